@@ -1,0 +1,161 @@
+package apply
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/doctor"
+	"github.com/kubefluent/kubefluent/fluent"
+	"github.com/kubefluent/kubefluent/manifest"
+)
+
+// Options adjust [Apply]. The zero value applies, and prunes nothing.
+type Options struct {
+	// FieldManager owns the fields that are applied. The default is "kubefluent".
+	FieldManager string
+	// Namespace is for the objects that name none, and for the set's parent. The default is "default".
+	Namespace string
+	// Force takes fields from other managers, and objects from other sets.
+	Force bool
+	// DryRun changes nothing. What the server cannot try, because it depends on a
+	// Namespace or a CRD that is not there yet, is validated against its schema instead.
+	DryRun bool
+
+	// Set names the set that the objects belong to, and its parent ConfigMap.
+	Set string
+	// Prune deletes the members of Set that are not among the documents.
+	Prune bool
+	// PruneDefinitions lets Prune delete Namespaces and CRDs, and with them all
+	// that is inside, other people's objects too.
+	PruneDefinitions bool
+	// AllowEmpty accepts an input with no objects, which with Prune deletes the whole set.
+	AllowEmpty bool
+
+	// Parallelism is how many objects are applied at once. The default is 8.
+	Parallelism int
+	// Timeout is how long a new CRD may take to be served. The default is one minute.
+	Timeout time.Duration
+	// OnChange and OnWarning, if set, see each as it happens, one call at a time.
+	OnChange  func(Change)
+	OnWarning func(diag.Warning)
+
+	_ struct{}
+}
+
+// Apply applies documents, which it does not change, and prunes if asked to.
+//
+// The result is never nil: with an error it still says what was done. If objects failed, the error is a [*FailedError].
+func Apply(ctx context.Context, c *fluent.Client, documents []manifest.Document, options Options) (*Result, error) {
+	options.FieldManager, options.Namespace = cmp.Or(options.FieldManager, "kubefluent"), cmp.Or(options.Namespace, "default")
+	options.Parallelism, options.Timeout = cmp.Or(max(options.Parallelism, 0), 8), cmp.Or(options.Timeout, time.Minute)
+	r := &run{Options: options, client: c, documents: documents}
+	err := r.execute(ctx)
+
+	result := &Result{Changes: []Change{}, Warnings: append(diag.Warnings{}, r.warnings...)}
+	for _, it := range r.items {
+		if it.Action != "" {
+			result.Changes = append(result.Changes, it.Change)
+		}
+	}
+	result.Changes = append(result.Changes, r.pruned...)
+	if failed := slices.DeleteFunc(slices.Clone(result.Changes), func(c Change) bool { return c.Action != Failed }); len(failed) > 0 && err == nil {
+		err = &FailedError{Changes: failed}
+	}
+	return result, err
+}
+
+// run is the state of one call.
+type run struct {
+	Options
+	client    *fluent.Client
+	documents []manifest.Document
+	items     []*item
+	// defined holds the CRDs in the input, by the kind that each defines.
+	defined map[schema.GroupKind]*item
+	set     *set
+
+	mutex    sync.Mutex
+	warnings diag.Warnings
+	pruned   []Change
+}
+
+func (r *run) execute(ctx context.Context) (err error) {
+	switch {
+	case r.Prune && r.Set == "":
+		return errors.New("pruning needs the name of a set, to know what belongs to it")
+	case len(r.documents) == 0 && !r.AllowEmpty:
+		return errors.New("the input holds no objects; nothing is applied or pruned unless an empty input is expressly allowed")
+	}
+	if r.Set != "" {
+		if r.set, err = r.openSet(ctx); err != nil {
+			return err
+		}
+	}
+	for _, finding := range doctor.Manifests(r.documents).Without(diag.CheckIncomplete) {
+		r.warn(finding)
+	}
+	r.plan(ctx)
+	if r.set != nil {
+		if err := r.growSet(ctx); err != nil {
+			return err
+		}
+	}
+	for stage := range stageCount {
+		if err := r.applyStage(ctx, stage); err != nil {
+			return err
+		}
+	}
+	if !r.Prune {
+		return nil
+	}
+	if slices.ContainsFunc(r.items, func(it *item) bool { return it.Action == Failed }) {
+		r.warn(r.set.warning(diag.PruneSkipped, diag.Skipped, r.Set, "nothing was pruned, because not every document was applied"))
+		return nil
+	}
+	return r.prune(ctx)
+}
+
+func (r *run) warn(w diag.Warning) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.warnings = append(r.warnings, w)
+	if r.OnWarning != nil {
+		r.OnWarning(w)
+	}
+}
+
+// finish settles the outcome for an object. An error makes it a failure, unless it was skipped.
+func (r *run) finish(change *Change, action Action, err error) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if change.Action, change.Err = action, err; err != nil && action != Skipped {
+		change.Action = Failed
+	}
+	if r.OnChange != nil {
+		r.OnChange(*change)
+	}
+}
+
+// callOptions are those of every write about one object.
+func (r *run) callOptions(about Change) []fluent.Option {
+	options := []fluent.Option{fluent.OnWarning(func(w diag.Warning) {
+		w.Subject = about.subject()
+		r.warn(w)
+	})}
+	if r.DryRun {
+		options = append(options, fluent.DryRun())
+	}
+	return options
+}
+
+// quiet is for reads, whose deprecation warnings the write repeats.
+func quiet() fluent.Option {
+	return fluent.OnWarning(func(diag.Warning) {})
+}

@@ -1,0 +1,19 @@
+// Package apply applies manifests with server-side apply, and prunes what has left them.
+//
+// One object's failure is its own. A kind that the cluster does not serve fails
+// with its file, its line and the versions that are served, and the rest goes
+// in. Namespaces and CRDs go first and are waited for, so a custom resource can
+// stand before its CRD.
+//
+// # Pruning
+//
+// Pruning follows the ApplySet convention. Each object gets a label that names
+// its set, and a ConfigMap, the set's parent, records which kinds and
+// namespaces the set has members in. Kinds are recorded without a version and
+// there is no built-in list of them, so an upgrade of the cluster cannot break a run.
+//
+// It errs toward keeping. Nothing is pruned unless every document was read and
+// applied. A kind that cannot be asked is held back, and stays recorded. The
+// parent grows before anything is applied and shrinks only after the deletions,
+// so a run that is killed at any point loses track of nothing.
+package apply

@@ -1,0 +1,120 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/kubefluent/kubefluent/fluent"
+)
+
+type objects = fluent.Resource[unstructured.Unstructured]
+
+func (r *run) objectsOf(it *item) objects {
+	return r.client.Kind(it.object.GroupVersionKind()).Namespace(it.Namespace)
+}
+
+// live returns the object as it is in the cluster, or nil if it is not there.
+func (r *run) live(ctx context.Context, it *item, in objects) (*unstructured.Unstructured, error) {
+	live, err := in.Get(ctx, it.Name, quiet())
+	if apierrors.IsNotFound(err) {
+		return nil, nil //nolint:nilnil // absence is an answer
+	}
+	if err != nil {
+		return nil, err
+	}
+	it.uid = live.GetUID()
+	if owner := live.GetLabels()[memberLabel]; r.set != nil && owner != "" && owner != r.set.id && !r.Force {
+		return nil, fmt.Errorf("it belongs to another set (%s), which would lose it; remove it there first, or force the apply", owner)
+	}
+	return live, nil
+}
+
+// put makes one object as the item says, and tells what that changed.
+func (r *run) put(ctx context.Context, it *item) (Action, *unstructured.Unstructured, error) {
+	live, err := r.live(ctx, it, r.objectsOf(it))
+	if err != nil {
+		return Failed, nil, err
+	}
+	options := append(r.callOptions(it.Change), fluent.FieldManager(r.FieldManager))
+	var applied *unstructured.Unstructured
+	reason := r.lacksApply(it)
+	if reason == "" {
+		applied, err = r.applyServerSide(ctx, it, options)
+		reason = r.cannotApply(err)
+	}
+	if reason != "" {
+		applied, err = r.fallBack(ctx, it, live != nil, reason, options)
+	}
+	if err != nil {
+		return Failed, nil, err
+	}
+	if applied.GetName() != it.Name {
+		return Failed, nil, errors.New("the answer is not the object; something other than the API server may have sent it")
+	}
+	it.uid = applied.GetUID()
+	switch {
+	case live == nil || it.premade:
+		return Created, applied, nil
+	case reflect.DeepEqual(substance(live), substance(applied)):
+		return Unchanged, applied, nil
+	}
+	return Configured, applied, nil
+}
+
+func (r *run) applyServerSide(ctx context.Context, it *item, options []fluent.Option) (*unstructured.Unstructured, error) {
+	if !r.Force {
+		applied, err := r.objectsOf(it).Apply(ctx, it.object, options...)
+		rivals := rivalsIn(err)
+		if len(rivals) == 0 {
+			return applied, err
+		}
+		// What a fallback wrote under our name counts as another manager's.
+		if rivals = slices.DeleteFunc(rivals, func(rival string) bool { return rival == strconv.Quote(r.FieldManager) }); len(rivals) > 0 {
+			return nil, fmt.Errorf("%w. Remove those fields from the manifest to leave them to %s, or force the apply to take them over", err, strings.Join(rivals, " and "))
+		}
+	}
+	return r.objectsOf(it).Apply(ctx, it.object, append(slices.Clip(options), fluent.Force())...)
+}
+
+// rivalsIn returns the quoted names of the managers in a conflict.
+func rivalsIn(err error) (rivals []string) {
+	var status *apierrors.StatusError
+	if !errors.As(err, &status) || status.ErrStatus.Details == nil {
+		return nil
+	}
+	for _, cause := range status.ErrStatus.Details.Causes {
+		if cause.Type == metav1.CauseTypeFieldManagerConflict {
+			name, err := strconv.QuotedPrefix(strings.TrimPrefix(cause.Message, "conflict with "))
+			if err != nil {
+				name = "another manager"
+			}
+			rivals = append(rivals, name)
+		}
+	}
+	slices.Sort(rivals)
+	return slices.Compact(rivals)
+}
+
+// substance leaves out what changes without an apply, or what a dry run does not compute.
+func substance(object *unstructured.Unstructured) map[string]any {
+	content := maps.Clone(object.Object)
+	delete(content, "status")
+	if metadata, ok := content["metadata"].(map[string]any); ok {
+		metadata = maps.Clone(metadata)
+		for _, name := range []string{"managedFields", "resourceVersion", "generation", "selfLink"} {
+			delete(metadata, name)
+		}
+		content["metadata"] = metadata
+	}
+	return content
+}

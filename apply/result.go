@@ -1,0 +1,104 @@
+package apply
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/internal/text"
+)
+
+// Action is what became of one object. In a dry run it is what would have.
+type Action string
+
+// The actions.
+const (
+	Created    Action = "created"
+	Configured Action = "configured"
+	Unchanged  Action = "unchanged"
+	Pruned     Action = "pruned"
+	// Skipped is an object that has left the set, and that was kept all the same.
+	Skipped Action = "skipped"
+	Failed  Action = "failed"
+)
+
+// Change is the outcome for one object.
+type Change struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Namespace  string `json:"namespace"`
+	Name       string `json:"name"`
+	Action     Action `json:"action"`
+	// File and Line are zero for an object that is not in the input.
+	File string `json:"file,omitempty"`
+	Line int    `json:"line,omitempty"`
+	// Err is why it failed or was skipped.
+	Err error `json:"-"`
+
+	_ struct{}
+}
+
+// String returns the change on one line, safe for a terminal.
+func (c Change) String() string {
+	line := strings.TrimSpace(fmt.Sprintf("%s %s", c.subject(), c.Action))
+	if c.Err != nil && c.File != "" {
+		line += fmt.Sprintf(": %s:%d", c.File, c.Line)
+	}
+	if c.Err != nil {
+		line += ": " + c.Err.Error()
+	}
+	return text.Line(line)
+}
+
+func (c Change) subject() string {
+	return strings.TrimSpace(c.Kind + " " + strings.TrimPrefix(c.Namespace+"/"+c.Name, "/"))
+}
+
+// MarshalJSON writes Err as text, under the key "error".
+func (c Change) MarshalJSON() ([]byte, error) {
+	type fields Change
+	written := struct {
+		fields
+		Error string `json:"error"`
+	}{fields: fields(c)}
+	if c.Err != nil {
+		written.Error = c.Err.Error()
+	}
+	return json.Marshal(written)
+}
+
+// Result is what a run did.
+type Result struct {
+	// Changes has one for each document, in order, and then those of the prune.
+	Changes  []Change      `json:"changes"`
+	Warnings diag.Warnings `json:"warnings"`
+
+	_ struct{}
+}
+
+// FailedError means that some objects failed. The others were applied.
+type FailedError struct {
+	Changes []Change
+}
+
+func (e *FailedError) Error() string {
+	const shown = 10
+	lines := []string{text.Count(len(e.Changes), "object") + " failed:"}
+	for _, change := range e.Changes[:min(len(e.Changes), shown)] {
+		lines = append(lines, "  "+change.String())
+	}
+	if len(e.Changes) > shown {
+		lines = append(lines, fmt.Sprintf("  and %d more", len(e.Changes)-shown))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Unwrap returns each object's error.
+func (e *FailedError) Unwrap() []error {
+	errs := make([]error, len(e.Changes))
+	for i, change := range e.Changes {
+		errs[i] = change.Err
+	}
+	return errs
+}

@@ -1,0 +1,110 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kubefluent/kubefluent/apply"
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/internal/text"
+)
+
+func (a *app) applyCommand() *cobra.Command {
+	var input files
+	var options apply.Options
+	var dryRun string
+	cmd := &cobra.Command{
+		Use:   "apply -f PATH...",
+		Short: "Apply manifests server-side, and prune what has left them",
+		Example: `  kubefluent apply -f manifests/
+  kubefluent apply -f manifests/ -n shop --set shop --prune --dry-run`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			switch options.DryRun = dryRun == "true" || dryRun == "server"; {
+			case !options.DryRun && dryRun != "false" && dryRun != "none":
+				return fmt.Errorf("--dry-run takes no value, or server or none, not %q; `kubefluent validate` checks on the client", dryRun)
+			case options.Prune && options.Set == "":
+				return errors.New("--prune needs --set NAME, to know which objects are yours")
+			case options.PruneDefinitions && !options.Prune:
+				return errors.New("--prune-definitions needs --prune")
+			}
+			documents, err := a.readManifests(input, args)
+			if err != nil {
+				return err
+			}
+			if len(documents) == 0 && !options.AllowEmpty {
+				return failed(errors.New("the input holds no objects; to prune a whole set, add --allow-empty"))
+			}
+			c, err := a.connect(cmd.Context(), needsDiscovery)
+			if err != nil {
+				return err
+			}
+			options.Namespace = a.namespace
+			a.followApply(&options, len(documents))
+			result, err := apply.Apply(cmd.Context(), c, documents, options)
+			return a.printApplied(result, err, options.DryRun)
+		},
+	}
+	input.addFlags(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&options.FieldManager, "field-manager", "kubefluent", "name of the owner of the applied fields")
+	flags.BoolVar(&options.Force, "force-conflicts", false, "take fields from other managers, and objects from other sets")
+	flags.StringVar(&dryRun, "dry-run", "none", "show what would change, and change nothing")
+	flags.Lookup("dry-run").NoOptDefVal = "server"
+	flags.StringVar(&options.Set, "set", "", "`name` of the set that the objects belong to")
+	flags.BoolVar(&options.Prune, "prune", false, "delete the set's members that are not in the input")
+	flags.BoolVar(&options.PruneDefinitions, "prune-definitions", false, "let --prune delete Namespaces and CRDs, with all that is in them")
+	flags.BoolVar(&options.AllowEmpty, "allow-empty", false, "accept an input with no objects; with --prune, that deletes the whole set")
+	return cmd
+}
+
+// followApply shows the doctor's findings before the server acts on them, and a count on a terminal.
+func (a *app) followApply(options *apply.Options, total int) {
+	options.OnWarning = func(w diag.Warning) {
+		if isFinding(w) {
+			a.printWarnings(diag.Warnings{w})
+		}
+	}
+	if done := 0; isTerminal(a.stderr) {
+		options.OnChange = func(change apply.Change) {
+			done++
+			fmt.Fprintf(a.stderr, "%s[%d/%d] %s", clearLine, min(done, total), total, text.Clip(change.String(), 60))
+		}
+	}
+}
+
+func isFinding(w diag.Warning) bool {
+	return w.Action == diag.Broken || w.Action == diag.AtRisk
+}
+
+func (a *app) printApplied(result *apply.Result, applyErr error, dryRun bool) error {
+	if isTerminal(a.stderr) {
+		fmt.Fprint(a.stderr, clearLine)
+	}
+	err := a.print(result, func(w io.Writer) {
+		a.printWarnings(slices.DeleteFunc(slices.Clone(result.Warnings), isFinding))
+		counts := map[apply.Action]int{}
+		for _, change := range result.Changes {
+			fmt.Fprintln(w, change)
+			counts[change.Action]++
+		}
+		var totals []string
+		for _, action := range []apply.Action{apply.Created, apply.Configured, apply.Unchanged, apply.Pruned, apply.Skipped, apply.Failed} {
+			if counts[action] > 0 {
+				totals = append(totals, fmt.Sprintf("%d %s", counts[action], action))
+			}
+		}
+		if fmt.Fprintf(w, "%s.\n", cmp.Or(strings.Join(totals, ", "), "No changes")); dryRun {
+			fmt.Fprintln(w, "This was a dry run; nothing was stored.")
+		}
+	})
+	if some := (*apply.FailedError)(nil); errors.As(applyErr, &some) { // each is listed above
+		applyErr = fmt.Errorf("%s failed", text.Count(len(some.Changes), "object"))
+	}
+	return cmp.Or(failed(applyErr), err, a.tolerate(result.Warnings))
+}

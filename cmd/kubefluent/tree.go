@@ -1,0 +1,39 @@
+package main
+
+import (
+	"cmp"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kubefluent/kubefluent/openapi"
+)
+
+func (a *app) treeCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "tree [PATH]",
+		Short: "List the operations at a path and below it",
+		Example: `  kubefluent tree /apis/apps/v1/namespaces/default/deployments
+  kubefluent tree --demo /apis/noid.example.com`,
+		Args: takes(0, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			c, err := a.connect(cmd.Context(), needsSpec)
+			if err != nil {
+				return err
+			}
+			node := c.Path(strings.FieldsFunc(strings.Join(args, ""), func(r rune) bool { return r == '/' })...)
+			if err := node.Err(); err != nil {
+				return failed(err)
+			}
+			operations := orNone(node.Operations())
+			return cmp.Or(a.print(map[string][]*openapi.Operation{"operations": operations}, func(w io.Writer) {
+				rows := make([][]string, len(operations))
+				for i, operation := range operations {
+					rows[i] = []string{operation.Method, operation.Path + "  (" + operation.ID + ")"}
+				}
+				table(w, rows)
+			}), a.tolerateLoad(c))
+		},
+	}
+}

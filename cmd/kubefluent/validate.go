@@ -1,0 +1,71 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kubefluent/kubefluent/internal/text"
+	"github.com/kubefluent/kubefluent/manifest"
+)
+
+func (a *app) validateCommand() *cobra.Command {
+	var input files
+	cmd := &cobra.Command{
+		Use:   "validate -f PATH...",
+		Short: "Check manifests against the API's schemas",
+		Long: `Check manifests against the API's schemas, and against the CRDs among them. No object is sent to the server.
+
+An object with no usable schema is "unchecked", which fails only under --strict.`,
+		Example: `  kubefluent validate -f manifests/
+  helm template ./chart | kubefluent validate --snapshot ./prod-api -f -`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			documents, err := a.readManifests(input, args)
+			if err != nil {
+				return err
+			}
+			c, err := a.connect(cmd.Context(), needsDiscovery)
+			if err != nil {
+				return err
+			}
+			stop := a.showProgress("validating")
+			results, err := manifest.Validate(cmd.Context(), c.Cluster, documents)
+			if stop(); err != nil {
+				return failed(err)
+			}
+			return a.printResults(results)
+		},
+	}
+	input.addFlags(cmd)
+	return cmd
+}
+
+func (a *app) printResults(results []manifest.Result) error {
+	counts := map[manifest.Status]int{}
+	for _, result := range results {
+		counts[result.Status]++
+	}
+	err := a.print(map[string][]manifest.Result{"results": results}, func(w io.Writer) {
+		for _, r := range results {
+			if r.Status == manifest.Valid {
+				continue
+			}
+			fmt.Fprintln(w, text.Line(strings.Join(strings.Fields(fmt.Sprintf("%s:%d: %s %s %s", r.File, r.Line, r.Kind, r.Name, r.Status)), " ")))
+			for _, problem := range r.Problems {
+				fmt.Fprintf(w, "  line %d: %s\n", problem.Line, problem)
+			}
+		}
+		fmt.Fprintf(w, "%d valid, %d invalid, %d unchecked.\n", counts[manifest.Valid], counts[manifest.Invalid], counts[manifest.Unchecked])
+	})
+	switch {
+	case err != nil:
+		return err
+	case counts[manifest.Invalid] > 0:
+		return failed(fmt.Errorf("found %s", text.Count(counts[manifest.Invalid], "invalid document")))
+	case a.strict && counts[manifest.Unchecked] > 0:
+		return failed(fmt.Errorf("--strict refuses %s", text.Count(counts[manifest.Unchecked], "unchecked document")))
+	}
+	return nil
+}

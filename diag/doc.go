@@ -1,0 +1,12 @@
+// Package diag is how kubefluent says what went wrong without stopping.
+//
+// A fault that costs only part of a result is a [Warning], not an error. Each
+// warning says what was found, where, whose it is, what kubefluent did about
+// it, and what a person can do. The doctor's findings are warnings too.
+//
+// Match on [Warning.Code], which is stable. Messages and remedies are written
+// for people and may change.
+//
+// Tolerance ends in two places: [StrictError], for callers who would rather
+// fail on some codes, and [Limits], which bound what any input may cost.
+package diag

@@ -1,0 +1,44 @@
+package diag
+
+import (
+	"cmp"
+	"fmt"
+)
+
+// Limits bound what one input may cost. A field that is zero takes its default.
+type Limits struct {
+	// Bytes is the size of a file, or of a response after decompression. Default 256 MiB.
+	Bytes int
+	// Depth is how far objects and arrays may nest. Default 256.
+	Depth int
+	// Expansion is how many bytes YAML aliases, or references that must be
+	// copied into place, may add to a file. Default 16 MiB.
+	Expansion int
+	// FanOut is how many references one value may have to be checked against. Default 1,000.
+	FanOut int
+	// Warnings is how many warnings one document may give. Default 10,000.
+	Warnings int
+
+	_ struct{}
+}
+
+// WithDefaults returns the limits with every unset field at its default.
+func (l Limits) WithDefaults() Limits {
+	return Limits{
+		Bytes:     cmp.Or(max(l.Bytes, 0), 256<<20),
+		Depth:     cmp.Or(max(l.Depth, 0), 256),
+		Expansion: cmp.Or(max(l.Expansion, 0), 16<<20),
+		FanOut:    cmp.Or(max(l.FanOut, 0), 1000),
+		Warnings:  cmp.Or(max(l.Warnings, 0), 10000),
+	}
+}
+
+// LimitError is the refusal of an input that is past a limit.
+type LimitError struct {
+	Limit string // the field of [Limits]
+	Value int    // what it was set to
+}
+
+func (e *LimitError) Error() string {
+	return fmt.Sprintf("past the %s limit of %d", e.Limit, e.Value)
+}

@@ -1,0 +1,66 @@
+package diag
+
+const reportIt = "Report it to whoever publishes this API. Nothing else is affected."
+
+// Remedy returns the general advice for a code, or "" for a code that it does
+// not know. The remedy of a warning may be more specific.
+func (c Code) Remedy() string {
+	return remedies[c]
+}
+
+var remedies = map[Code]string{
+	MissingOperationID:      reportIt,
+	DuplicateOperationID:    reportIt,
+	InvalidPath:             reportIt,
+	InvalidOperation:        reportIt,
+	InvalidParameter:        reportIt,
+	UndeclaredPathParameter: reportIt,
+	InvalidResponse:         reportIt,
+	InvalidSchema:           reportIt,
+	InvalidField:            reportIt,
+	DanglingReference:       reportIt,
+	ReferenceLoop:           reportIt,
+	InvalidDiscovery:        reportIt,
+	ExternalReference:       "Bundle the document into one file; references never reach a file or the network.",
+	DuplicateKey:            "Remove one of the two.",
+	InvalidEncoding:         "Save the document as UTF-8.",
+	InvalidSyntax:           "Correct the document at that place.",
+	TruncatedDocument:       "Fetch or save the document again.",
+	LimitExceeded:           "If the input is sound, raise that limit.",
+	NotConvertible:          "Use the original document where this matters.",
+
+	FetchFailed:      "Check what answers at that path: `kubectl get --raw` shows it.",
+	ParseFailed:      "The download worked. Check what answers at that path, such as a proxy's sign-in page: `kubectl get --raw` shows it.",
+	SpecMissing:      "If the API is new, wait a moment; otherwise ask its maintainers to publish /openapi/v2 and /openapi/v3.",
+	DiscoveryFailed:  "Check that this user has the system:discovery role, and that no proxy blocks /api and /apis.",
+	GroupUnavailable: "Run `kubefluent doctor` to find out why.",
+	GroupForbidden:   "Grant this user `get` on that path, as the system:discovery role does.",
+	CacheUnusable:    "Nothing is lost. If it recurs, check the cache folder's permissions and free space.",
+	ServerWarning:    "Change the request as the server advises.",
+	WatchInterrupted: "Nothing is lost; the watch resumes by itself. If this goes on, run `kubefluent doctor`.",
+
+	ApplyFallback:  "Remove dropped fields by hand, or upgrade the server.",
+	PruneSkipped:   "Correct the failures and apply again.",
+	PruneHeldBack:  "Apply again when that kind can be listed; the set still records it.",
+	PruneProtected: "Delete it by hand when nothing needs its contents.",
+	KindGone:       "Nothing to do: its objects went with it.",
+
+	CABundleMissing:        "Set caBundle to the CA that signed the backend's certificate, or repair the injector that should (cert-manager's cainjector, or a package manager such as Crossplane).",
+	CABundlePlaceholder:    "Remove the placeholder, and repair the injector that should have replaced it (usually cert-manager's cainjector).",
+	CABundleInvalid:        "Set caBundle to PEM certificates, base64-encoded exactly once.",
+	CABundleExpired:        "Renew the CA, reissue the backend's certificate, and update caBundle.",
+	CABundleExpiring:       "Renew the CA before then, reissue the backend's certificate, and update caBundle.",
+	CABundleWrongCA:        "Set caBundle to the CA that signed the backend's certificate; after a rotation, restart the backend.",
+	CertificateExpired:     "Renew the backend's serving certificate, and restart the backend.",
+	CertificateWrongName:   "Reissue the backend's certificate for the name that the API server dials, NAME.NAMESPACE.svc.",
+	ServiceNotNamed:        "Name the Service and its namespace, or install through the package manager that fills them in.",
+	ServiceMissing:         "Reinstall the add-on, or remove what still points to it.",
+	ServiceWrongPort:       "Point to a port that the Service has, or add this one to the Service.",
+	ServiceNoEndpoints:     "Check that the Service's selector matches pods, and that they are ready.",
+	BackendUnreachable:     "Check that the backend listens with TLS on that port, and that no firewall or network policy stands between it and the API server.",
+	BackendTimeout:         "Read the backend's logs, and check that no firewall drops the API server's traffic to it.",
+	BackendBadReply:        "Check that the path and port lead to the right program, and read its logs.",
+	CRDNotEstablished:      "Correct what the CRD's conditions name.",
+	StoredVersionNotServed: "Migrate the stored objects to the storage version, then remove the old one from status.storedVersions.",
+	CheckIncomplete:        "Run the doctor as a user who may read it.",
+}

@@ -1,0 +1,139 @@
+package discovery
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/version"
+
+	"github.com/kubefluent/kubefluent/internal/skew"
+	"github.com/kubefluent/kubefluent/internal/text"
+)
+
+// notServed says why a name is missing, and what serves the same kind.
+func (c *Catalog) notServed(q query) *NotServedError {
+	e := &NotServedError{Name: q.String(), Alternatives: c.alternatives(q)}
+	e.noMatch = &meta.NoResourceMatchError{PartialResource: q.groupVersion().WithResource(q.name)}
+	if q.isKind {
+		e.noMatch = &meta.NoKindMatchError{
+			GroupKind:        schema.GroupKind{Group: q.group, Kind: q.name},
+			SearchedVersions: strings.Fields(q.version),
+		}
+	}
+	kind := q.name
+	if len(e.Alternatives) > 0 {
+		kind = e.Alternatives[0].Kind
+	}
+	fact, _ := skew.Lookup(q.groupVersion(), kind)
+	release := skew.Minor(c.serverVersion)
+
+	var advice []string
+	switch {
+	case fact.Removed > 0 && (release == 0 || release >= fact.Removed):
+		e.RemovedIn = fmt.Sprintf("1.%d", fact.Removed)
+		advice = append(advice, "it was removed in Kubernetes "+e.RemovedIn)
+	case release > 0 && release < fact.Added:
+		advice = append(advice, fmt.Sprintf("the cluster is too old: it runs %s, and this version came in 1.%d", c.serverVersion, fact.Added))
+	case fact.Kind != "":
+		advice = append(advice, "this version is not enabled here")
+	case isNewerThanAll(q, e.Alternatives) && skew.IsBuiltIn(q.group):
+		advice = append(advice, "the cluster is too old for this version")
+	case isNewerThanAll(q, e.Alternatives):
+		advice = append(advice, "the installed CRD or add-on is older than this version")
+	}
+	switch {
+	case len(e.Alternatives) > 0:
+		advice = append(advice, servedAs(e.Alternatives))
+	case fact.Kind != "":
+		advice = append(advice, "no other version of "+fact.Kind+" is served")
+	default:
+		advice = append(advice, c.unknownName(q))
+	}
+	if e.RemovedIn != "" && fact.Change != "" {
+		advice = append(advice, fact.Change)
+	}
+	e.Advice = strings.Join(advice, "; ")
+	return e
+}
+
+// alternatives returns the resources of the same name: in the group that was asked for first, then in built-in ones.
+func (c *Catalog) alternatives(q query) []Resource {
+	name := strings.ToLower(q.name)
+	candidates := c.byName[name]
+	if candidates == nil && !q.isKind {
+		candidates = c.byShortName[name]
+	}
+	var found []Resource
+	for _, r := range candidates {
+		if !q.isKind || r.Kind == q.name {
+			found = append(found, *r)
+		}
+	}
+	rank := func(r Resource) int {
+		switch {
+		case r.Group == q.group:
+			return 0
+		case skew.IsBuiltIn(r.Group):
+			return 1
+		}
+		return 2
+	}
+	slices.SortStableFunc(found, func(a, b Resource) int { return cmp.Compare(rank(a), rank(b)) })
+	return found
+}
+
+func isNewerThanAll(q query, alternatives []Resource) bool {
+	return q.version != "" && len(alternatives) > 0 && alternatives[0].Group == q.group &&
+		!slices.ContainsFunc(alternatives, func(r Resource) bool {
+			return r.Group == q.group && version.CompareKubeAwareVersionStrings(q.version, r.Version) < 0
+		})
+}
+
+func servedAs(alternatives []Resource) string {
+	versions := make([]string, len(alternatives))
+	for i, r := range alternatives {
+		versions[i] = r.GroupVersionKind().GroupVersion().String()
+	}
+	return fmt.Sprintf("%s is served as %s, so change the apiVersion to %s", cmp.Or(alternatives[0].Kind, alternatives[0].Name), text.List(versions, 6), versions[0])
+}
+
+func (c *Catalog) unknownName(q query) string {
+	const install = "; if it is a custom resource, install its CRD first"
+	switch {
+	case !q.isKind && len(c.Category(q.name)) > 0:
+		return "that is a category of resources, not one"
+	case q.isKind && strings.HasSuffix(q.name, "List") && len(c.byName[strings.ToLower(strings.TrimSuffix(q.name, "List"))]) > 0:
+		return "it is a list of objects, not one; in a manifest, a list has no metadata.name"
+	case q.hasGroup && !c.groups[q.group]:
+		if near := text.Nearest(q.group, maps.Keys(c.groups)); near != "" {
+			return fmt.Sprintf("there is no group %q (did you mean %q?)", q.group, near) + install
+		}
+		return fmt.Sprintf("there is no group %q", q.group) + install
+	case q.hasGroup && skew.IsBuiltIn(q.group):
+		return "nothing has that name" + c.suggestion(q)
+	}
+	return "nothing has that name" + c.suggestion(q) + install
+}
+
+// suggestion returns the nearest spelling as an aside, or "".
+func (c *Catalog) suggestion(q query) string {
+	near := text.Nearest(q.name, func(yield func(string) bool) {
+		for name, resources := range c.byName {
+			if q.isKind {
+				name = resources[0].Kind
+			}
+			if !yield(name) {
+				return
+			}
+		}
+	})
+	if near == "" {
+		return ""
+	}
+	return fmt.Sprintf(" (did you mean %q?)", near)
+}

@@ -1,0 +1,174 @@
+package discovery
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/openapi"
+)
+
+// Source is where a catalog's description came from.
+type Source string
+
+// The sources, in the order in which they are tried.
+const (
+	SourceV2        Source = "openapi-v2"
+	SourceV3        Source = "openapi-v3"
+	SourceSwagger   Source = "swagger-json"
+	SourceDiscovery Source = "discovery"
+	SourceFile      Source = "file" // see [FromDocument]
+)
+
+// Catalog is what a cluster served at one moment. It never changes, and its methods make no request.
+type Catalog struct {
+	survey
+	description
+	serverVersion string
+	// outdated holds the group-versions that changed or went since the documents were read.
+	outdated map[schema.GroupVersion]bool
+
+	byGV        map[schema.GroupVersion]*api
+	groups      map[string]bool
+	byName      map[string][]*Resource // by plural, singular and kind, in lower case and in the server's order
+	byShortName map[string][]*Resource
+
+	operationsOnce sync.Once
+	operations     []*openapi.Operation
+}
+
+func (c *Catalog) indexed() *Catalog {
+	c.byGV, c.groups = make(map[schema.GroupVersion]*api, len(c.apis)), map[string]bool{}
+	c.byName, c.byShortName = make(map[string][]*Resource, 4*len(c.apis)), map[string][]*Resource{}
+	add := func(index map[string][]*Resource, r *Resource, names ...string) {
+		for _, name := range names {
+			name = strings.ToLower(name)
+			if known := index[name]; name != "" && (known == nil || known[len(known)-1] != r) {
+				index[name] = append(known, r)
+			}
+		}
+	}
+	for _, a := range c.apis {
+		c.byGV[a.gv], c.groups[a.gv.Group] = a, true
+		for i := range a.resources {
+			if r := &a.resources[i]; !r.isPlaceholder() {
+				add(c.byName, r, r.Name, r.Singular, r.Kind)
+				add(c.byShortName, r, r.ShortNames...)
+			}
+		}
+	}
+	return c
+}
+
+func (c *Catalog) isEmpty() bool {
+	return len(c.specs) == 0 && !slices.ContainsFunc(c.apis, func(a *api) bool { return a.failure == nil || len(a.resources) > 0 })
+}
+
+func (c *Catalog) loadError() error {
+	attempts := slices.Concat(c.survey.attempts(), c.description.attempts)
+	return &LoadError{Attempts: attempts}
+}
+
+func (c *Catalog) sameAs(other *Catalog) bool {
+	sameFault := func(a, b diag.Warning) bool { return keyOf(a) == keyOf(b) && a.Message == b.Message }
+	sameAPI := func(a, b *api) bool { // one that stays down is made anew each time
+		return a == b || a.gv == b.gv && a.failure != nil && b.failure != nil && len(a.resources)+len(b.resources) == 0
+	}
+	return c.source == other.source && c.serverVersion == other.serverVersion && maps.Equal(c.outdated, other.outdated) &&
+		slices.Equal(c.specs, other.specs) && slices.EqualFunc(c.apis, other.apis, sameAPI) &&
+		slices.EqualFunc(c.survey.warnings, other.survey.warnings, sameFault) &&
+		slices.EqualFunc(c.description.warnings, other.description.warnings, sameFault)
+}
+
+// Source returns where the description came from.
+func (c *Catalog) Source() Source {
+	return c.source
+}
+
+// ServerVersion returns the server's release, such as "v1.34.3", or "" if it is unknown.
+func (c *Catalog) ServerVersion() string {
+	return c.serverVersion
+}
+
+// GroupVersions returns all that the server lists, available or not, in its order of preference.
+func (c *Catalog) GroupVersions() []schema.GroupVersion {
+	gvs := make([]schema.GroupVersion, len(c.apis))
+	for i, a := range c.apis {
+		gvs[i] = a.gv
+	}
+	return gvs
+}
+
+// Resources returns every resource at every version, in the server's order of preference.
+func (c *Catalog) Resources() []Resource {
+	var resources []Resource
+	for _, a := range c.apis {
+		resources = append(resources, a.resources...)
+	}
+	return resources
+}
+
+// Category returns the resources in a category, such as "all", each at its preferred version.
+func (c *Catalog) Category(name string) []Resource {
+	seen := map[schema.GroupResource]bool{}
+	return slices.DeleteFunc(c.Resources(), func(r Resource) bool {
+		key := r.GroupVersionResource().GroupResource()
+		if seen[key] || !slices.Contains(r.Categories, strings.ToLower(name)) {
+			return true
+		}
+		seen[key] = true
+		return false
+	})
+}
+
+// Warnings returns the faults met while loading. Schemas are decoded on first use, so theirs are in [Catalog.Check].
+func (c *Catalog) Warnings() diag.Warnings {
+	return c.collect((*openapi.Document).Warnings)
+}
+
+// Check returns [Catalog.Warnings], and the faults of every schema in the documents that were loaded.
+func (c *Catalog) Check() diag.Warnings {
+	return c.collect((*openapi.Document).Check)
+}
+
+func (c *Catalog) collect(faultsOf func(*openapi.Document) diag.Warnings) diag.Warnings {
+	warnings := slices.Concat(c.survey.warnings, c.description.warnings)
+	for _, s := range c.specs {
+		warnings = append(warnings, s.faults(faultsOf)...)
+	}
+	if len(c.outdated) == 0 {
+		return warnings
+	}
+	gone := map[string]bool{}
+	for gv := range c.outdated {
+		gone[gv.Version+"."+gv.Group] = c.byGV[gv] == nil
+	}
+	return slices.DeleteFunc(warnings, func(w diag.Warning) bool { return gone[w.APIService] })
+}
+
+// faults blames a v3 document's group-version for whatever in it has no other owner.
+func (s *spec) faults(faultsOf func(*openapi.Document) diag.Warnings) diag.Warnings {
+	warnings := faultsOf(s.doc)
+	if path, ok := strings.CutPrefix(s.doc.Info().Source, v3Path); ok {
+		gv := groupVersionOf(path)
+		for i := range warnings {
+			if warnings[i].APIService == "" && !gv.Empty() {
+				warnings[i].APIService = gv.Version + "." + gv.Group
+			}
+		}
+	}
+	return warnings
+}
+
+// Documents returns the documents that were loaded at the start: one, or several from /openapi/v3, or none.
+func (c *Catalog) Documents() []*openapi.Document {
+	docs := make([]*openapi.Document, len(c.specs))
+	for i, s := range c.specs {
+		docs[i] = s.doc
+	}
+	return docs
+}

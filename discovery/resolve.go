@@ -1,0 +1,159 @@
+package discovery
+
+import (
+	"errors"
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kubefluent/kubefluent/internal/skew"
+)
+
+// query is a name, taken apart.
+type query struct {
+	name     string
+	version  string // "" is any
+	group    string
+	hasGroup bool
+	// byPrefix lets the group be the start of one, as kubectl does.
+	byPrefix bool
+	// isKind asks for a kind by its exact name, and for no other name.
+	isKind bool
+	typed  string // for messages
+}
+
+// Resolve finds a resource by any name that kubectl takes: a plural, singular,
+// kind or short name, in any case, alone or as name.group or name.version.group.
+// Without a version it is the preferred one that serves the resource.
+//
+// Full names beat short names, and built-in groups beat the rest; any other
+// tie is an [*AmbiguousError].
+//
+// Of several names it returns the first that is served. It passes over only
+// those that are certainly not, so an outage never changes the choice.
+func (c *Catalog) Resolve(names ...string) (Resource, error) {
+	return c.first(len(names), func(i int) query { return c.parseName(names[i]) })
+}
+
+// ResolveKind finds the resource of a kind. An empty version means the preferred one.
+// Of several kinds it returns the first that is served, as [Catalog.Resolve] does.
+func (c *Catalog) ResolveKind(kinds ...schema.GroupVersionKind) (Resource, error) {
+	return c.first(len(kinds), func(i int) query { return kindQuery(kinds[i]) })
+}
+
+func kindQuery(kind schema.GroupVersionKind) query {
+	return query{name: kind.Kind, version: kind.Version, group: kind.Group, hasGroup: true, isKind: true}
+}
+
+func (c *Catalog) first(count int, queryAt func(int) query) (Resource, error) {
+	if count == 0 {
+		return Resource{}, errors.New("no resource was named")
+	}
+	for i := range count {
+		q := queryAt(i)
+		best, tied := c.choose(q)
+		if tied != nil {
+			return Resource{}, &AmbiguousError{Name: q.String(), Matches: tied}
+		}
+		if best != nil {
+			return *best, nil
+		}
+		if err := c.doubtAbout(q); err != nil {
+			return Resource{}, err
+		}
+	}
+	absent := c.notServed(queryAt(0))
+	for i := 1; i < count; i++ {
+		absent.Name += " or " + queryAt(i).String()
+	}
+	return Resource{}, absent
+}
+
+var versionLike = regexp.MustCompile(`^v\d+((alpha|beta)\d+)?$`)
+
+func (c *Catalog) parseName(typed string) query {
+	q := query{typed: typed}
+	q.name, q.group, q.hasGroup = strings.Cut(strings.ToLower(typed), ".")
+	if !q.hasGroup {
+		return q
+	}
+	version, group, hasGroup := strings.Cut(q.group, ".")
+	if c.byGV[schema.GroupVersion{Group: group, Version: version}] != nil || !c.groups[q.group] && versionLike.MatchString(version) {
+		q.version, q.group, q.hasGroup = version, group, hasGroup
+	}
+	q.byPrefix = q.group != "" && !c.groups[q.group]
+	return q
+}
+
+func (q query) String() string {
+	switch {
+	case q.typed != "" || !q.hasGroup:
+		return q.typed
+	case q.version != "":
+		return q.groupVersion().String() + " " + q.name
+	case q.group != "":
+		return q.name + "." + q.group
+	}
+	return q.name
+}
+
+func (q query) groupVersion() schema.GroupVersion {
+	return schema.GroupVersion{Group: q.group, Version: q.version}
+}
+
+func (q query) admits(group, version string) bool {
+	return (q.version == "" || q.version == version) && (!q.hasGroup || q.group == group || q.byPrefix && strings.HasPrefix(group, q.group))
+}
+
+func (q query) matches(r *Resource) bool {
+	return q.admits(r.Group, r.Version) && (!q.isKind || r.Kind == q.name)
+}
+
+// choose returns the one best match, or those that tie, or neither.
+func (c *Catalog) choose(q query) (best *Resource, tied []Resource) {
+	name := strings.ToLower(q.name)
+	candidates := c.byName[name]
+	if !q.isKind && !slices.ContainsFunc(candidates, q.matches) {
+		candidates = c.byShortName[name]
+	}
+	for _, r := range candidates {
+		switch {
+		case !q.matches(r):
+		case skew.IsBuiltIn(r.Group) || q.isKind:
+			return r, nil
+		case best == nil:
+			best = r
+		case r.Group != best.Group || r.Name != best.Name:
+			if !slices.ContainsFunc(tied, func(t Resource) bool { return t.Group == r.Group && t.Name == r.Name }) {
+				tied = append(tied, *r)
+			}
+		}
+	}
+	if tied != nil {
+		return nil, slices.Insert(tied, 0, *best)
+	}
+	return best, nil
+}
+
+// doubtAbout returns why a name that nothing matched may be served all the same, or nil.
+func (c *Catalog) doubtAbout(q query) error {
+	name := func() string {
+		if q.hasGroup && !q.byPrefix {
+			return q.String()
+		}
+		return "cannot tell whether " + q.String() + " is served" + c.suggestion(q)
+	}
+	for _, a := range c.apis {
+		if a.failure != nil && q.admits(a.gv.Group, a.gv.Version) {
+			return couldNotAsk(name(), a.gv, a.failure)
+		}
+	}
+	for root, doubt := range c.doubts {
+		if doubt != nil && (!q.hasGroup || rootOf(q.group) == root) {
+			return couldNotAsk(name(), schema.GroupVersion{}, doubt)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,107 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/fluent"
+	"github.com/kubefluent/kubefluent/internal/cause"
+	"github.com/kubefluent/kubefluent/internal/crd"
+	"github.com/kubefluent/kubefluent/internal/parallel"
+	"github.com/kubefluent/kubefluent/internal/skew"
+	"github.com/kubefluent/kubefluent/internal/transport"
+)
+
+var apiServiceKind = schema.GroupKind{Group: "apiregistration.k8s.io", Kind: "APIService"}
+
+type apiService struct {
+	Metadata crd.Metadata `json:"metadata"`
+	Spec     struct {
+		crd.ClientConfig
+		Group                 string `json:"group"`
+		Version               string `json:"version"`
+		InsecureSkipTLSVerify bool   `json:"insecureSkipTLSVerify"`
+	} `json:"spec"`
+	Status struct {
+		Conditions crd.Conditions `json:"conditions"`
+	} `json:"status"`
+}
+
+func (s *apiService) groupVersion() schema.GroupVersion {
+	return schema.GroupVersion{Group: s.Spec.Group, Version: s.Spec.Version}
+}
+
+func (s *apiService) backend() *backend {
+	return &backend{
+		ClientConfig: s.Spec.ClientConfig, role: "the aggregated API server", resource: "apiservice", name: s.Metadata.Name, pointer: "/spec",
+		source: "/apis/apiregistration.k8s.io/v1/apiservices/" + s.Metadata.Name, apiService: s.Metadata.Name,
+		versions: []string{s.groupVersion().String()}, unverified: s.Spec.InsecureSkipTLSVerify,
+	}
+}
+
+func (e *examination) examineAggregatedAPIs(ctx context.Context) {
+	var services []*apiService
+	var addOns []schema.GroupVersion
+	listed := listAll(ctx, e, "apiservices.apiregistration.k8s.io", func(s *apiService) {
+		if s.Spec.Service != nil {
+			services, addOns = append(services, s), append(addOns, s.groupVersion())
+		}
+	})
+	if !listed { // any group that is not built in may be one
+		addOns = slices.DeleteFunc(e.client.Catalog().GroupVersions(), func(gv schema.GroupVersion) bool { return skew.IsBuiltIn(gv.Group) })
+	}
+
+	found := make([]diag.Warnings, len(services))
+	var described diag.Warnings
+	parallel.Each(len(services)+1, func(i int) {
+		if i == 0 {
+			described = e.descriptionFaults(ctx, addOns)
+		} else {
+			found[i-1] = e.examineAPIService(ctx, services[i-1])
+		}
+	})
+	// The faults in what a dead API publishes are only symptoms.
+	for i, findings := range found {
+		e.add(findings...)
+		if slices.ContainsFunc(findings, func(w diag.Warning) bool { return w.Action == diag.Broken }) {
+			described = slices.DeleteFunc(described, func(w diag.Warning) bool { return w.APIService == services[i].Metadata.Name })
+		}
+	}
+	e.add(summarize(described)...)
+}
+
+func (e *examination) examineAPIService(ctx context.Context, s *apiService) diag.Warnings {
+	b, available := s.backend(), s.Status.Conditions.Get("Available")
+	inspected := b.inspectBundle(time.Now())
+	if available.Status == "False" {
+		return b.conclude(append(inspected, e.inspectService(ctx, b)...), cause.Of(available.Message), available.String())
+	}
+	// The server's own check skips certificates, and a malformed bundle stops it; so True proves little.
+	err := e.probeAPI(ctx, s.groupVersion())
+	switch {
+	case err == nil:
+		return inspected.Only(diag.CABundleExpiring)
+	case apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err):
+		return append(inspected, b.finding(diag.CheckIncomplete, evidence(err)))
+	case len(inspected.Only(diag.CABundleInvalid, diag.CABundlePlaceholder)) > 0:
+		return b.conclude(inspected, diag.CABundleInvalid, available.String())
+	case errors.Is(err, context.DeadlineExceeded):
+		return b.conclude(append(inspected, e.inspectService(ctx, b)...), diag.BackendTimeout, evidence(err))
+	case available.Status != "True" || errors.As(err, new(*fluent.PathError)) && !errors.As(err, new(*apierrors.StatusError)):
+		return append(append(inspected, e.inspectService(ctx, b)...), b.finding(diag.CheckIncomplete, available.String()+"; "+evidence(err)))
+	}
+	return b.conclude(append(inspected, e.inspectService(ctx, b)...), cause.Of(evidence(err)), evidence(err))
+}
+
+// probeAPI asks an aggregated API what it serves.
+func (e *examination) probeAPI(ctx context.Context, gv schema.GroupVersion) error {
+	ctx, cancel := transport.WithDeadline(ctx, e.Timeout)
+	defer cancel()
+	return e.client.Apis(gv.Group, gv.Version).Get(ctx, &struct{}{}, quiet())
+}

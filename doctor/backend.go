@@ -1,0 +1,177 @@
+package doctor
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/x509"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/cert"
+
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/internal/crd"
+	"github.com/kubefluent/kubefluent/internal/text"
+)
+
+// expiryNotice is under the 30 days at which cert-manager renews by default, so that a working renewal stays quiet.
+const expiryNotice = 28 * 24 * time.Hour
+
+// backend is a conversion webhook or an aggregated API server, as the object that points to it describes it.
+type backend struct {
+	crd.ClientConfig
+	role     string // for messages
+	resource string // of that object, for kubectl
+	name     string
+	// pointer is where that object holds the configuration.
+	pointer    string
+	source     string
+	apiService string
+	versions   []string
+	// unverified is an APIService's insecureSkipTLSVerify.
+	unverified bool
+}
+
+func (b *backend) String() string {
+	switch {
+	case b.Service != nil && b.Service.Name != "":
+		return fmt.Sprintf("%s (Service %s/%s, port %d)", b.role, b.Service.Namespace, b.Service.Name, b.port())
+	case b.URL != "":
+		return fmt.Sprintf("%s (%s)", b.role, b.URL)
+	}
+	return b.role
+}
+
+func (b *backend) port() int {
+	return cmp.Or(b.Service.Port, 443)
+}
+
+var symptoms = map[diag.Code]string{
+	diag.CABundleMissing:      "has no caBundle, so the API server cannot trust it",
+	diag.CABundlePlaceholder:  "has only a placeholder for its caBundle",
+	diag.CABundleInvalid:      "has a caBundle that is not PEM certificates",
+	diag.CABundleExpired:      "has a caBundle that has expired",
+	diag.CABundleExpiring:     "has a caBundle that is about to expire",
+	diag.CABundleWrongCA:      "serves a certificate that its caBundle did not sign",
+	diag.CertificateExpired:   "serves a certificate that has expired, or is not yet valid",
+	diag.CertificateWrongName: "serves a certificate for another name",
+	diag.ServiceNotNamed:      "names no Service and no URL",
+	diag.ServiceMissing:       "points to a Service that does not exist",
+	diag.ServiceWrongPort:     "points to a port that its Service does not have",
+	diag.ServiceNoEndpoints:   "has no ready endpoints",
+	diag.BackendUnreachable:   "cannot be reached from the API server",
+	diag.BackendTimeout:       "does not answer in time",
+	diag.BackendBadReply:      "answers, but not as it should",
+	diag.CheckIncomplete:      "could not be checked",
+}
+
+func (b *backend) finding(code diag.Code, seen string) diag.Warning {
+	action := diag.Broken
+	switch code { //nolint:exhaustive // the rest are faults
+	case diag.CABundleExpiring:
+		action = diag.AtRisk
+	case diag.CheckIncomplete:
+		action = diag.NotChecked
+	}
+	return diag.Warning{
+		Code: code, Action: action, Subject: b.name, Source: b.source, Pointer: b.pointer, APIService: b.apiService, Versions: b.versions,
+		Message: fmt.Sprintf("%s %s", b, symptoms[code]), Evidence: seen, Remedy: withCommand(code.Remedy(), b.command(code)),
+	}
+}
+
+// command returns what to run to see a cause for oneself.
+func (b *backend) command(code diag.Code) string {
+	show := fmt.Sprintf("kubectl get %s %s -o yaml", b.resource, word(b.name))
+	if slices.Contains(bundleCodes, code) && code != diag.CABundleMissing && code != diag.CABundlePlaceholder {
+		field := strings.ReplaceAll(b.pointer, "/", ".")
+		return fmt.Sprintf("kubectl get %s %s -o jsonpath='{%s.caBundle}' | base64 -d | openssl x509 -noout -subject -dates", b.resource, word(b.name), field)
+	}
+	if b.Service == nil || slices.Contains(bundleCodes, code) || code == diag.CheckIncomplete || code == diag.ServiceNotNamed {
+		return show
+	}
+	kubectl := "kubectl -n " + word(b.Service.Namespace)
+	switch code { //nolint:exhaustive // the rest start from the Service
+	case diag.ServiceMissing:
+		return kubectl + " get services"
+	case diag.BackendTimeout, diag.BackendBadReply:
+		return kubectl + " logs service/" + word(b.Service.Name)
+	}
+	return kubectl + " describe service " + word(b.Service.Name)
+}
+
+var (
+	bundleCodes  = []diag.Code{diag.CABundleMissing, diag.CABundlePlaceholder, diag.CABundleInvalid, diag.CABundleExpired, diag.CABundleExpiring, diag.CABundleWrongCA}
+	serviceCodes = []diag.Code{diag.ServiceMissing, diag.ServiceWrongPort, diag.ServiceNoEndpoints}
+)
+
+// inspectBundle returns what is wrong with the caBundle itself, if anything.
+func (b *backend) inspectBundle(now time.Time) diag.Warnings {
+	one := func(code diag.Code, format string, args ...any) diag.Warnings {
+		return diag.Warnings{b.finding(code, fmt.Sprintf(format, args...))}
+	}
+	bundle, err := base64.StdEncoding.DecodeString(b.CABundle)
+	switch {
+	case b.CABundle == "" && b.unverified:
+		return nil
+	case b.CABundle == "":
+		missing := one(diag.CABundleMissing, "caBundle is empty")
+		if b.URL != "" { // a public CA may have signed its certificate
+			missing[0].Action = diag.AtRisk
+		}
+		return missing
+	case err != nil:
+		return one(diag.CABundleInvalid, "caBundle is not base64")
+	case len(bytes.TrimSpace(bundle)) == 0:
+		return one(diag.CABundlePlaceholder, "caBundle is %q, which is only white space", text.Clip(b.CABundle, 20))
+	}
+	certificates, err := cert.ParseCertsPEM(bundle)
+	if err != nil {
+		return one(diag.CABundleInvalid, "its %d bytes hold no certificate", len(bundle))
+	}
+	// During a rotation the old CA stands beside the new, so the one that lasts longest counts.
+	last := slices.MaxFunc(certificates, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
+	switch until := last.NotAfter.UTC().Format(time.RFC3339); {
+	case now.After(last.NotAfter):
+		return one(diag.CABundleExpired, "%q expired at %s", last.Subject, until)
+	case now.Add(expiryNotice).After(last.NotAfter):
+		return one(diag.CABundleExpiring, "%q expires at %s", last.Subject, until)
+	}
+	return nil
+}
+
+// conclude joins what inspection found with a probe's failure, so that each cause is reported once.
+func (b *backend) conclude(inspected diag.Warnings, observed diag.Code, seen string) diag.Warnings {
+	explains := []diag.Code{observed}
+	switch observed { //nolint:exhaustive // the rest explain only themselves
+	case diag.CABundleWrongCA, diag.CABundleInvalid:
+		explains = []diag.Code{diag.CABundleMissing, diag.CABundlePlaceholder, diag.CABundleInvalid, diag.CABundleExpired}
+	case diag.CertificateExpired:
+		explains = []diag.Code{diag.CABundleExpired}
+	case diag.BackendUnreachable, diag.BackendTimeout, diag.ServiceNoEndpoints:
+		explains = serviceCodes
+	}
+	explained := false
+	for i, found := range inspected {
+		inspected[i].Versions = b.versions
+		if slices.Contains(explains, found.Code) {
+			explained, inspected[i].Action, inspected[i].Evidence = true, diag.Broken, found.Evidence+"; "+seen
+		}
+	}
+	if explained {
+		return inspected
+	}
+	return append(inspected, b.finding(observed, seen))
+}
+
+// evidence returns the server's own words, without the advice that the client wraps them in.
+func evidence(err error) string {
+	if status := (*apierrors.StatusError)(nil); errors.As(err, &status) {
+		err = status
+	}
+	return text.Clip(err.Error(), 600)
+}

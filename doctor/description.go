@@ -1,0 +1,102 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/discovery"
+	"github.com/kubefluent/kubefluent/internal/text"
+)
+
+// descriptionFaults returns what is wrong with the documents that the cluster and its add-ons publish.
+func (e *examination) descriptionFaults(ctx context.Context, addOns []schema.GroupVersion) diag.Warnings {
+	catalog := e.client.Catalog()
+	faults := catalog.Check().Without(diag.CacheUnusable)
+	for _, w := range e.client.CheckV3(ctx, addOns...) {
+		// The API server leaves these dangling itself, when it converts an add-on's v2 document.
+		if w.Code != diag.DanglingReference || !strings.Contains(w.Message, "#/components/parameters/") {
+			faults = append(faults, w)
+		}
+	}
+	if len(catalog.Documents()) > 0 {
+		return faults
+	}
+	for _, gv := range addOns { // a client that loads on demand has not looked for gaps
+		owner := gv.Version + "." + gv.Group
+		hasResources := slices.ContainsFunc(catalog.Resources(), func(r discovery.Resource) bool { return r.Group == gv.Group && r.Version == gv.Version })
+		if !hasResources || slices.ContainsFunc(faults, func(w diag.Warning) bool { return w.APIService == owner }) {
+			continue
+		}
+		if _, err := e.client.Document(ctx, gv); err != nil {
+			faults = append(faults, diag.Warning{Code: diag.SpecMissing, APIService: owner, Source: "/openapi/v2", Message: err.Error(), Remedy: diag.SpecMissing.Remedy()})
+		}
+	}
+	return faults
+}
+
+// summarize makes one finding of each owner's faults of one kind.
+func summarize(faults diag.Warnings) (findings diag.Warnings) {
+	type kind struct {
+		subject string
+		code    diag.Code
+	}
+	groups := map[kind]diag.Warnings{}
+	for _, w := range faults {
+		key := kind{cmp.Or(w.APIService, w.Source), w.Code}
+		if len(groups[key]) == 0 || groups[key][0].Source == w.Source { // v3 repeats what v2 has
+			groups[key] = append(groups[key], w)
+		}
+	}
+	for key, alike := range groups {
+		finding := alike[0]
+		finding.Subject, finding.Action, finding.Message = key.subject, diag.Broken, impactOf(finding)
+		finding.Evidence = strings.TrimPrefix(alike[0].Subject+": "+alike[0].Message, ": ")
+		if len(alike) > 1 {
+			finding.Evidence += fmt.Sprintf(" (and %s)", text.Count(len(alike)-1, "other place"))
+		}
+		command := "kubectl get --raw " + word(finding.Source)
+		if version, group, ok := strings.Cut(finding.APIService, "."); ok {
+			finding.Versions = []string{schema.GroupVersion{Group: group, Version: version}.String()}
+		}
+		switch advice := "Report it to whoever publishes this API; until then, package heal shields client-go programs."; {
+		case key.code == diag.GroupUnavailable:
+			finding.Remedy = withCommand("Ask someone who may read APIServices to find the cause.", "kubectl get apiservice "+word(key.subject)+" -o yaml")
+		case key.code == diag.GroupForbidden:
+			finding.Action, finding.Remedy = diag.NotChecked, withCommand(finding.Remedy, command)
+		case finding.APIService == "" || key.code == diag.SpecMissing:
+			finding.Remedy = withCommand(finding.Remedy, command)
+		default:
+			finding.Remedy = withCommand(advice, command)
+		}
+		findings = append(findings, finding)
+	}
+	return findings
+}
+
+// impactOf says what a fault does to other clients, for kubefluent works in spite of it.
+func impactOf(w diag.Warning) string {
+	const damaged = "its OpenAPI document is damaged: "
+	switch w.Code { //nolint:exhaustive // the rest fail only strict loaders
+	case diag.DanglingReference, diag.ExternalReference, diag.ReferenceLoop:
+		return damaged + "one bad reference fails client-go's models of the whole cluster, and kin-openapi"
+	case diag.InvalidSchema:
+		return damaged + "one bad schema can fail client-go's models and its type converter for the whole cluster"
+	case diag.InvalidParameter, diag.InvalidResponse, diag.InvalidOperation:
+		return damaged + "the server may be unable to make the protobuf /openapi/v2 that client-go and kubectl ask for"
+	case diag.SpecMissing:
+		return "it publishes no usable OpenAPI document, so clients cannot explain or validate its kinds"
+	case diag.FetchFailed, diag.ParseFailed, diag.LimitExceeded:
+		return "an OpenAPI document cannot be had: a client that reads them all, as client-go's type converter does, fails or hangs"
+	case diag.GroupUnavailable, diag.DiscoveryFailed, diag.InvalidDiscovery:
+		return `its discovery fails: clients say "unable to retrieve the complete list of server APIs", and namespaces cannot finish deleting`
+	case diag.GroupForbidden:
+		return "this user may not ask what it serves"
+	}
+	return damaged + "strict loaders, such as kin-openapi, and client generators refuse the whole cluster's"
+}

@@ -1,0 +1,73 @@
+package doctor
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/internal/crd"
+	"github.com/kubefluent/kubefluent/manifest"
+)
+
+// injectors are the annotations that ask a controller to fill in caBundle.
+var injectors = []string{
+	"cert-manager.io/inject-ca-from", "cert-manager.io/inject-ca-from-secret", "cert-manager.io/inject-apiserver-ca",
+	"certmanager.k8s.io/inject-ca-from", "certmanager.k8s.io/inject-ca-from-secret", "certmanager.k8s.io/inject-apiserver-ca",
+	"service.beta.openshift.io/inject-cabundle", "service.alpha.openshift.io/inject-cabundle",
+}
+
+const whoInjects = "The bundle is normally injected after the manifest is written: by cert-manager, if the annotation cert-manager.io/inject-ca-from is set, " +
+	"or by a package manager such as Crossplane, which also names the Service. " +
+	"If Crossplane says that it \"cannot deploy a CRD with webhook conversion strategy without having a TLS bundle\", " +
+	"an old Crossplane release is the usual cause: upgrade it, and install the CRD through its package. " +
+	"Run: kubectl get deployments -A -o wide -l 'app.kubernetes.io/name in (crossplane, cainjector)'"
+
+// Manifests examines the CRDs and APIServices among some documents, before
+// they are installed. It needs no cluster. A document that could not be read is
+// a finding too, since it may have been one of them.
+func Manifests(documents []manifest.Document) diag.Warnings {
+	var findings diag.Warnings
+	for _, d := range documents {
+		source := fmt.Sprintf("%s:%d", d.File, d.Line)
+		switch definition := crd.From(d.Object); {
+		case d.Object == nil:
+			findings = append(findings, diag.Warning{
+				Code: diag.CheckIncomplete, Action: diag.NotChecked, Subject: source, Source: source, Message: "the document could not be read",
+				Evidence: fmt.Sprint(d.Problems), Remedy: withCommand("Correct it.", "kubefluent validate -f "+word(d.File)),
+			})
+		case definition != nil && definition.Webhook() != nil:
+			findings = append(findings, webhookOf(definition, source).inspectManifest(definition.Metadata)...)
+		case d.Object.GroupVersionKind().GroupKind() == apiServiceKind:
+			if s := crd.Decode[apiService](d.Object); s.Spec.Service != nil {
+				b := s.backend()
+				b.source = source
+				findings = append(findings, b.inspectManifest(s.Metadata)...)
+			}
+		}
+	}
+	return findings
+}
+
+func (b *backend) inspectManifest(metadata crd.Metadata) diag.Warnings {
+	findings := b.inspectBundle(time.Now())
+	if slices.ContainsFunc(injectors, func(key string) bool { return metadata.Annotations[key] != "" && metadata.Annotations[key] != "false" }) {
+		findings = findings.Without(diag.CABundleMissing)
+		for i := range findings { // it is overwritten once installed, but each later apply puts it back or is refused
+			findings[i].Action = diag.AtRisk
+			findings[i].Remedy = withCommand("Remove caBundle from the manifest, and leave it to the injector.", b.command(diag.CABundleMissing))
+		}
+	}
+	if b.URL == "" && (b.Service == nil || b.Service.Name == "" || b.Service.Namespace == "") {
+		findings = append(findings, b.finding(diag.ServiceNotNamed, "the API server refuses a service without a name and a namespace"))
+	}
+	for i, found := range findings {
+		switch found.Code { //nolint:exhaustive // the rest keep their remedy
+		case diag.CABundleMissing:
+			findings[i].Remedy = whoInjects
+		case diag.ServiceNotNamed:
+			findings[i].Remedy = withCommand(found.Code.Remedy(), "kubectl get services -A")
+		}
+	}
+	return findings
+}

@@ -1,0 +1,94 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/fluent"
+	"github.com/kubefluent/kubefluent/internal/transport"
+)
+
+type service struct {
+	Spec struct {
+		Type  string `json:"type"`
+		Ports []struct {
+			Port int `json:"port"`
+		} `json:"ports"`
+	} `json:"spec"`
+}
+
+type endpoints struct {
+	Subsets []struct {
+		Addresses []struct{} `json:"addresses"`
+	} `json:"subsets"`
+}
+
+type endpointSlice struct {
+	Endpoints []struct {
+		Conditions struct {
+			Ready *bool `json:"ready"`
+		} `json:"conditions"`
+	} `json:"endpoints"`
+}
+
+// inspectService follows a backend to its Service and on to that one's endpoints.
+func (e *examination) inspectService(ctx context.Context, b *backend) diag.Warnings {
+	if b.Service == nil {
+		return nil
+	}
+	ctx, cancel := transport.WithDeadline(ctx, e.Timeout)
+	defer cancel()
+	found, err := fluent.As[service](e.client.Resource("services.v1.").Namespace(b.Service.Namespace)).Get(ctx, b.Service.Name, quiet())
+	switch {
+	case apierrors.IsNotFound(err):
+		return diag.Warnings{b.finding(diag.ServiceMissing, evidence(err))}
+	case err != nil:
+		return diag.Warnings{b.finding(diag.CheckIncomplete, "its Service could not be read: "+evidence(err))}
+	case found.Spec.Type == "ExternalName":
+		return nil
+	}
+	ports := make([]int, len(found.Spec.Ports))
+	for i, port := range found.Spec.Ports {
+		ports[i] = port.Port
+	}
+	if !slices.Contains(ports, b.port()) {
+		return diag.Warnings{b.finding(diag.ServiceWrongPort, fmt.Sprintf("the Service's ports are %v", ports))}
+	}
+	switch ready, err := e.hasReadyEndpoint(ctx, b); {
+	case err != nil:
+		return diag.Warnings{b.finding(diag.CheckIncomplete, "its endpoints could not be read: "+evidence(err))}
+	case !ready:
+		return diag.Warnings{b.finding(diag.ServiceNoEndpoints, "no ready address is listed for the Service")}
+	}
+	return nil
+}
+
+// hasReadyEndpoint looks at both APIs, since which one a cluster keeps up depends on its age.
+func (e *examination) hasReadyEndpoint(ctx context.Context, b *backend) (bool, error) {
+	old, oldErr := fluent.As[endpoints](e.client.Resource("endpoints.v1.").Namespace(b.Service.Namespace)).Get(ctx, b.Service.Name, quiet())
+	if oldErr == nil {
+		for _, subset := range old.Subsets {
+			if len(subset.Addresses) > 0 {
+				return true, nil
+			}
+		}
+	} else if apierrors.IsNotFound(oldErr) {
+		oldErr = nil
+	}
+	slicesOf := fluent.As[endpointSlice](e.client.Resource("endpointslices.discovery.k8s.io").Namespace(b.Service.Namespace))
+	for slice, err := range slicesOf.List(ctx, fluent.Labels("kubernetes.io/service-name="+b.Service.Name), quiet()) {
+		if err != nil {
+			return false, oldErr
+		}
+		for _, endpoint := range slice.Endpoints {
+			if ready := endpoint.Conditions.Ready; ready == nil || *ready {
+				return true, nil
+			}
+		}
+	}
+	return false, nil
+}

@@ -1,0 +1,110 @@
+package fluent
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/kubefluent/kubefluent/internal/jsontree"
+)
+
+var errNotJSON = errors.New("the answer is not JSON; something other than the API server may have sent it")
+
+// decodeInto reads JSON as client-go does: case-sensitively, with integers kept whole.
+func decodeInto(data []byte, out any) error {
+	if u, ok := out.(*unstructured.Unstructured); ok {
+		u.Object = nil
+		out = &u.Object // its own decoder would refuse an object without a kind
+	}
+	err := kjson.Unmarshal(data, out)
+	switch {
+	case err == nil:
+		return nil
+	case !json.Valid(data):
+		return errNotJSON
+	}
+	return fmt.Errorf("the answer does not fit %T: %w", out, err)
+}
+
+func decode[T any](data []byte, err error) (*T, error) {
+	if err != nil {
+		return nil, err
+	}
+	object := new(T)
+	if err := decodeInto(data, object); err != nil {
+		return nil, err
+	}
+	return object, nil
+}
+
+// document is an object's JSON, opened as far as its metadata.
+type document struct {
+	jsontree.Node
+}
+
+func openDocument(data []byte) (document, error) {
+	var parser jsontree.Parser
+	d := document{parser.Shallow(data)}
+	if !d.Is(jsontree.Object) {
+		return d, errNotJSON
+	}
+	if metadata := d.Get("metadata"); metadata.Is(jsontree.Object) {
+		metadata.Replace(parser.Shallow(metadata.Raw))
+	}
+	return d, nil
+}
+
+func encode[T any](object *T) (document, error) {
+	if object == nil {
+		return document{}, errors.New("the object is nil")
+	}
+	data, err := json.Marshal(object)
+	if err != nil {
+		return document{}, fmt.Errorf("encoding the object: %w", err)
+	}
+	d, err := openDocument(data)
+	if err != nil {
+		return d, fmt.Errorf("%T does not encode as a JSON object", object)
+	}
+	return d, nil
+}
+
+func (d *document) meta(field string) string {
+	return d.Get("metadata").Get(field).Text()
+}
+
+// completeType fills in an apiVersion and a kind that are missing, and never changes one.
+func (d *document) completeType(kind schema.GroupVersionKind) {
+	if d.Get("apiVersion").Text() == "" && kind.Version != "" {
+		d.Set("apiVersion", jsontree.NewString(kind.GroupVersion().String()))
+	}
+	if d.Get("kind").Text() == "" && kind.Kind != "" {
+		d.Set("kind", jsontree.NewString(kind.Kind))
+	}
+}
+
+func (d *document) bytes() []byte {
+	return d.Append(make([]byte, 0, len(d.Raw)+64))
+}
+
+// encodeBody takes bytes as they are, and anything else as JSON.
+func encodeBody(body any) ([]byte, error) {
+	switch body := body.(type) {
+	case nil:
+		return nil, nil
+	case []byte:
+		return bytes.Clone(body), nil
+	case unstructured.Unstructured: // its MarshalJSON is on the pointer
+		return json.Marshal(body.Object)
+	}
+	data, err := json.Marshal(body)
+	if err != nil {
+		return nil, fmt.Errorf("encoding the body: %w", err)
+	}
+	return data, nil
+}

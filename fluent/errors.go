@@ -1,0 +1,115 @@
+package fluent
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/discovery"
+	"github.com/kubefluent/kubefluent/internal/cause"
+	"github.com/kubefluent/kubefluent/internal/pathtemplate"
+	"github.com/kubefluent/kubefluent/internal/skew"
+	"github.com/kubefluent/kubefluent/internal/text"
+	"github.com/kubefluent/kubefluent/internal/transport"
+)
+
+// ConversionError means that a call needed a CRD's conversion webhook, and that failed. Other kinds are unaffected.
+type ConversionError struct {
+	// Cause is the likeliest, going by the server's message.
+	Cause diag.Code
+	// StoredVersion is the version that the object is stored at, and so may
+	// still be read at, or "" if the message does not tell.
+	StoredVersion string
+	// Err is the server's status.
+	Err error
+}
+
+func (e *ConversionError) Error() string {
+	way := "Calls at the CRD's storage version may still work."
+	if e.StoredVersion != "" {
+		way = fmt.Sprintf("The object is stored as %s, and may still be readable at that version.", e.StoredVersion)
+	}
+	return text.Line(fmt.Sprintf("the CRD's conversion webhook is broken (%s): %v. %s %s `kubefluent doctor` tells more.", e.Cause, e.Err, way, e.Cause.Remedy()))
+}
+
+func (e *ConversionError) Unwrap() error {
+	return e.Err
+}
+
+// PathError means that a chain leads to nothing in the tree.
+type PathError struct {
+	// Path is the chain, up to where it went wrong.
+	Path string
+	// Valid are the segments, or the methods, that could have stood there.
+	Valid []string
+	// Err is package discovery's answer, if that knows why.
+	Err error
+
+	problem string
+}
+
+func (e *PathError) Error() string {
+	if e.Err != nil {
+		return text.Line(fmt.Sprintf("%s: %v", e.Path, e.Err))
+	}
+	return text.Line(fmt.Sprintf("%s: %s", e.Path, e.problem))
+}
+
+func (e *PathError) Unwrap() error {
+	return e.Err
+}
+
+// explainStatus adds a cause to the failures whose own words give none.
+func (c *Client) explainStatus(r call, status *apierrors.StatusError) error {
+	group, version, _ := pathtemplate.GroupVersion(r.path)
+	if _, from, ok := cause.Conversion(status.Error()); ok {
+		failure := &ConversionError{Cause: cause.Of(status.Error()), Err: status}
+		if from != version { // on a write it is the request that is converted
+			failure.StoredVersion = from
+		}
+		return failure
+	}
+	if status.Status().Code == http.StatusServiceUnavailable && version != "" && !skew.IsBuiltIn(group) {
+		return unavailable(r, status)
+	}
+	return status
+}
+
+func unavailable(r call, err error) error {
+	group, version, _ := pathtemplate.GroupVersion(r.path)
+	return &discovery.UnavailableError{Name: r.method + " " + r.path, GroupVersion: schema.GroupVersion{Group: group, Version: version}, Err: err}
+}
+
+// explainBreak names a call that got no whole answer.
+func (c *Client) explainBreak(r call, err error) error {
+	group, version, _ := pathtemplate.GroupVersion(r.path)
+	if r.method != http.MethodGet && !r.query.Has("dryRun") && !isUnsent(err) {
+		err = fmt.Errorf("%w (the server may or may not have acted on it)", err)
+	}
+	isStale := func(known discovery.Resource) bool {
+		return known.Stale && known.Group == group && known.Version == version
+	}
+	if errors.As(err, new(*transport.TimeoutError)) && slices.ContainsFunc(c.Catalog().Resources(), isStale) {
+		return unavailable(r, err)
+	}
+	return fmt.Errorf("%s %s: %w", r.method, c.conn.Address(r.path), err)
+}
+
+func isUnsent(err error) bool {
+	return strings.HasPrefix(err.Error(), "dial ") || strings.HasPrefix(err.Error(), "tls: ")
+}
+
+// isMissingPath tells a 404 for the whole resource, which names no object, from one for an object.
+func isMissingPath(err error) bool {
+	var status *apierrors.StatusError
+	if !errors.As(err, &status) || !apierrors.IsNotFound(status) {
+		return false
+	}
+	return status.ErrStatus.Details == nil || status.ErrStatus.Details.Name == ""
+}

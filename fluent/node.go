@@ -1,0 +1,164 @@
+package fluent
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/discovery"
+	"github.com/kubefluent/kubefluent/internal/pathtemplate"
+	"github.com/kubefluent/kubefluent/internal/text"
+	"github.com/kubefluent/kubefluent/openapi"
+)
+
+// Node is a path in the tree of all that the cluster describes.
+//
+// A segment matches a literal before a template, and the walk goes back if that
+// leads nowhere. Each segment is escaped, so a name cannot reach another path.
+type Node struct {
+	client   *Client
+	segments []string
+	slash    bool
+}
+
+// Path returns the node at some segments from the root, such as "version" or "api", "v1", "nodes".
+func (c *Client) Path(segments ...string) Node {
+	return Node{client: c}.Path(segments...)
+}
+
+// Apis returns the node of a group-version. The core group is "".
+func (c *Client) Apis(group, version string) Node {
+	if group == "" {
+		return c.Path("api", version)
+	}
+	return c.Path("apis", group, version)
+}
+
+// Path returns the node at some segments below this one.
+func (n Node) Path(segments ...string) Node {
+	return Node{client: n.client, segments: slices.Concat(n.segments, segments)}
+}
+
+// TrailingSlash chooses /x/ where a document has the same method at /x too.
+func (n Node) TrailingSlash() Node {
+	n.slash = true
+	return n
+}
+
+// String returns the path, escaped.
+func (n Node) String() string {
+	return cmp.Or(appendSegments("", n.segments...), "/")
+}
+
+// Err checks the chain against the current catalog, with no request.
+func (n Node) Err() error {
+	_, err := n.reach()
+	return err
+}
+
+// Children returns the segments that can follow: literals, and then templates such as "{name}".
+func (n Node) Children() []string {
+	branches, _ := n.reach()
+	return children(branches)
+}
+
+// Methods returns the HTTP methods that can be called here.
+func (n Node) Methods() []string {
+	branches, _ := n.reach()
+	return methods(branches)
+}
+
+// Operations returns those at this node and below it, by path and then method.
+func (n Node) Operations() []*openapi.Operation {
+	branches, _ := n.reach()
+	var operations []*openapi.Operation
+	for _, b := range branches {
+		operations = b.collect(operations)
+	}
+	slices.SortFunc(operations, func(a, b *openapi.Operation) int {
+		return cmp.Or(strings.Compare(a.Path, b.Path), strings.Compare(a.Method, b.Method))
+	})
+	return slices.Compact(operations)
+}
+
+func (n Node) reach() ([]*branch, error) {
+	for _, segment := range n.segments {
+		if err := checkSegment("path segment", segment); err != nil {
+			return nil, err
+		}
+	}
+	t := n.client.currentTree()
+	if branches := t.root.reach(n.segments); len(branches) > 0 {
+		return branches, nil
+	}
+	good := len(n.segments) - 1
+	for len(t.root.reach(n.segments[:good])) == 0 {
+		good--
+	}
+	wrong := &PathError{Path: appendSegments("", n.segments[:good+1]...), Valid: children(t.root.reach(n.segments[:good]))}
+	wrong.problem = fmt.Sprintf("there is no %q here", n.segments[good])
+	if near := text.Nearest(n.segments[good], slices.Values(wrong.Valid)); near != "" {
+		wrong.problem += fmt.Sprintf(" (did you mean %q?)", near)
+	}
+	return nil, n.explain(t.catalog, wrong, good+1)
+}
+
+func (n Node) operation(method string) (*openapi.Operation, error) {
+	branches, err := n.reach()
+	if err != nil {
+		return nil, err
+	}
+	for _, b := range branches {
+		if operation := b.operation(method, n.slash); operation != nil {
+			return operation, nil
+		}
+	}
+	wrong := &PathError{Path: n.String(), Valid: methods(branches), problem: fmt.Sprintf("there is no %s here", method)}
+	if len(wrong.Valid) == 0 {
+		wrong.Valid, wrong.problem = children(branches), "the path is incomplete"
+	}
+	return nil, n.explain(n.client.Catalog(), wrong, len(n.segments))
+}
+
+// explain looks for why the first segments lead nowhere: an operation that was skipped, an outage, or version skew.
+func (n Node) explain(catalog *discovery.Catalog, wrong *PathError, depth int) error {
+	for _, w := range catalog.Warnings().Only(diag.InvalidPath, diag.InvalidOperation) {
+		if _, path, _ := strings.Cut(w.Subject, "/"); w.Action == diag.Skipped && resembles(strings.Split(path, "/"), n.segments[:depth]) {
+			wrong.problem = "it was skipped while loading: " + w.String()
+			return wrong
+		}
+	}
+	if len(wrong.Valid) > 0 {
+		wrong.problem += "; valid: " + text.List(wrong.Valid, 30)
+	}
+	group, version, rest := pathtemplate.GroupVersion(n.String())
+	if version == "" {
+		return wrong
+	}
+	names := strings.Split(rest, "/")
+	if len(names) > 2 && names[0] == "namespaces" {
+		names = names[2:]
+	}
+	_, err := catalog.Resolve(names[0] + "." + version + "." + group)
+	switch answer := err.(type) { //nolint:errorlint // the catalog's own, unwrapped
+	case *discovery.UnavailableError:
+		answer.Name, wrong.Err = "cannot tell what is there", answer
+	case *discovery.ForbiddenError:
+		answer.Name, wrong.Err = "cannot tell what is there", answer
+	case *discovery.NotServedError:
+		if len(answer.Alternatives) == 0 && answer.RemovedIn == "" {
+			answer.Advice = wrong.problem
+		}
+		wrong.Err = answer
+	}
+	return wrong
+}
+
+// resembles reports whether a chain may have been meant for a path whose template may be damaged.
+func resembles(written, chain []string) bool {
+	return len(written) >= len(chain) && slices.EqualFunc(written[:len(chain)], chain, func(pattern, segment string) bool {
+		return pattern == segment || strings.ContainsAny(pattern, "{}")
+	})
+}

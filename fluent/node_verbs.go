@@ -1,0 +1,147 @@
+package fluent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubefluent/kubefluent/internal/pathtemplate"
+)
+
+// Get reads the node into out, as [Node.Do] describes.
+func (n Node) Get(ctx context.Context, out any, options ...Option) error {
+	return n.Do(ctx, http.MethodGet, nil, out, options...)
+}
+
+// Post sends a body to the node, as [Node.Do] describes.
+func (n Node) Post(ctx context.Context, body, out any, options ...Option) error {
+	return n.Do(ctx, http.MethodPost, body, out, options...)
+}
+
+// Put replaces the node, as [Node.Do] describes.
+func (n Node) Put(ctx context.Context, body, out any, options ...Option) error {
+	return n.Do(ctx, http.MethodPut, body, out, options...)
+}
+
+// Patch changes the node, as [Node.Do] describes.
+func (n Node) Patch(ctx context.Context, patchType types.PatchType, body, out any, options ...Option) error {
+	return n.Do(ctx, http.MethodPatch, body, out, append([]Option{Header("Content-Type", string(patchType))}, options...)...)
+}
+
+// Delete deletes the one thing at the node. It refuses a collection.
+func (n Node) Delete(ctx context.Context, out any, options ...Option) error {
+	return n.Do(ctx, http.MethodDelete, nil, out, options...)
+}
+
+// DeleteCollection deletes all that is in the collection at the node, or all that the selectors match.
+func (n Node) DeleteCollection(ctx context.Context, out any, options ...Option) error {
+	return n.exchange(ctx, http.MethodDelete, true, nil, out, options)
+}
+
+// Do calls any method that the node has.
+//
+// The body may be nil, a []byte to send as it is, or anything to send as JSON.
+// Likewise out may be nil, a *[]byte or *string to take the answer as it is, or
+// a pointer to decode JSON into.
+func (n Node) Do(ctx context.Context, method string, body, out any, options ...Option) error {
+	return n.exchange(ctx, strings.ToUpper(method), false, body, out, options)
+}
+
+// Stream is a GET whose answer is read as it comes, with no deadline but the context's. The caller closes it.
+func (n Node) Stream(ctx context.Context, options ...Option) (io.ReadCloser, error) {
+	r, err := n.prepare(ctx, http.MethodGet, false, options)
+	if err != nil {
+		return nil, err
+	}
+	response, err := n.client.open(ctx, r) //nolint:bodyclose // the caller's to close
+	if err != nil {
+		return nil, err
+	}
+	return response.Body, nil
+}
+
+func (n Node) exchange(ctx context.Context, method string, wholeCollection bool, body, out any, options []Option) error {
+	r, err := n.prepare(ctx, method, wholeCollection, options)
+	if err != nil {
+		return err
+	}
+	if r.deletion != nil && body != nil {
+		return errors.New("a DELETE takes either a body or the option Deletion")
+	}
+	if r.deletion != nil {
+		r.body, err = json.Marshal(r.deletion)
+	} else {
+		r.body, err = encodeBody(body)
+	}
+	if err != nil {
+		return err
+	}
+	answer, err := n.client.do(ctx, r)
+	if err != nil {
+		return err
+	}
+	switch out := out.(type) {
+	case nil:
+	case *[]byte:
+		*out = answer
+	case *string:
+		*out = string(answer)
+	default:
+		if len(answer) > 0 {
+			return decodeInto(answer, out)
+		}
+	}
+	return nil
+}
+
+var methodTraits = map[string]trait{
+	http.MethodGet:    selects,
+	http.MethodPost:   writes | manages,
+	http.MethodPut:    writes | manages,
+	http.MethodPatch:  writes | manages | applies,
+	http.MethodDelete: writes | deletes,
+}
+
+func (n Node) prepare(ctx context.Context, method string, wholeCollection bool, options []Option) (call, error) {
+	operation, err := n.operation(method)
+	if group, version, _ := pathtemplate.GroupVersion(n.String()); errors.As(err, new(*PathError)) && version != "" {
+		if err := n.client.Rediscover(ctx, group); err != nil && ctx.Err() != nil {
+			return call{}, err
+		}
+		operation, err = n.operation(method)
+	}
+	if err != nil {
+		return call{}, err
+	}
+	traits := methodTraits[method]
+	switch isCollection := method == http.MethodDelete && n.isCollection(operation.Action); {
+	case isCollection && !wholeCollection:
+		return call{}, fmt.Errorf("%s is a whole collection: add a name, or call DeleteCollection", n)
+	case wholeCollection && !isCollection:
+		return call{}, fmt.Errorf("%s is not a collection: call Delete", n)
+	case wholeCollection:
+		traits |= selects
+	}
+	r := call{method: method, path: n.String(), contentType: mediaJSON}
+	if strings.HasSuffix(operation.Path, "/") && r.path != "/" {
+		r.path += "/"
+	}
+	r.settings, err = settle(method, traits, options)
+	return r, err
+}
+
+// isCollection goes by the operation's action or, where an add-on gives none, by the shape of a Kubernetes path.
+func (n Node) isCollection(action string) bool {
+	if action != "" {
+		return action == "deletecollection"
+	}
+	_, _, rest := pathtemplate.GroupVersion(n.String())
+	names := strings.Split(rest, "/")
+	return rest != "" && (len(names) == 1 || len(names) == 3 && names[0] == "namespaces")
+}

@@ -1,0 +1,156 @@
+package fluent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"net/http"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/kubefluent/kubefluent/internal/jsontree"
+)
+
+const (
+	defaultPageSize = "500"
+	maxListRestarts = 3
+)
+
+// Get returns one object.
+func (r Resource[T]) Get(ctx context.Context, name string, options ...Option) (*T, error) {
+	s, err := settle("Get", 0, options)
+	if err != nil {
+		return nil, err
+	}
+	return decode[T](r.get(ctx, name, s))
+}
+
+func (h handle) get(ctx context.Context, name string, s settings) ([]byte, error) {
+	return h.exchange(ctx, nil, func(t target) (call, error) {
+		path, err := h.objectPath(t, "", name)
+		return call{settings: s, method: http.MethodGet, path: path}, err
+	})
+}
+
+// List yields every object, fetching a page at a time. An error is the last thing yielded.
+//
+// If the loop is so slow that the server forgets its place, List starts over
+// and passes over the objects that it has yielded.
+func (r Resource[T]) List(ctx context.Context, options ...Option) iter.Seq2[*T, error] {
+	return func(yield func(*T, error) bool) {
+		s, err := settle("List", selects, options)
+		if err == nil {
+			_, err = r.list(ctx, s, func(item document) error {
+				object, err := decode[T](item.bytes(), nil)
+				if err != nil {
+					return fmt.Errorf("%s: %w", item.key(), err)
+				}
+				if !yield(object, nil) {
+					return errStopped
+				}
+				return nil
+			})
+		}
+		if err != nil && !errors.Is(err, errStopped) {
+			yield(nil, err)
+		}
+	}
+}
+
+// errStopped carries the caller's break up through the loops.
+var errStopped = errors.New("the caller has stopped")
+
+// objectKey names an object within its resource.
+type objectKey struct {
+	namespace, name string
+}
+
+func (k objectKey) String() string {
+	return fmt.Sprintf("%q", cmp.Or(k.namespace, "-")+"/"+k.name)
+}
+
+func (d *document) key() objectKey {
+	return objectKey{d.meta("namespace"), d.meta("name")}
+}
+
+// list passes on each object, and returns the resource version from which a watch misses nothing.
+func (h handle) list(ctx context.Context, s settings, each func(document) error) (resourceVersion string, _ error) {
+	if h.subresource != nil {
+		return "", errors.New("a subresource cannot be listed or watched")
+	}
+	s.query, s.idle = maps.Clone(s.query), 0
+	if !s.query.Has("limit") {
+		s.query.Set("limit", defaultPageSize)
+	}
+	first, passed, tokens := maps.Clone(s.query), map[objectKey]bool{}, map[string]bool{}
+	for restarts := 0; ; {
+		page, items, err := h.page(ctx, s)
+		if isExpired(err) && s.query.Has("continue") && restarts < maxListRestarts {
+			restarts, s.query, tokens = restarts+1, maps.Clone(first), map[string]bool{}
+			continue
+		}
+		if err != nil {
+			return "", err
+		}
+		// After a restart it stays the first, for what was passed on is as old as that.
+		resourceVersion = cmp.Or(resourceVersion, page.meta("resourceVersion"))
+		for _, item := range items {
+			if restarts > 0 && passed[item.key()] {
+				continue
+			}
+			passed[item.key()] = true
+			if err := each(item); err != nil {
+				return "", err
+			}
+		}
+		token := page.meta("continue")
+		if token == "" {
+			return resourceVersion, nil
+		}
+		if tokens[token] {
+			return "", errors.New("the server's pages go round in a circle")
+		}
+		tokens[token] = true
+		s.query.Set("continue", token)
+		s.query.Del("resourceVersion") // the token holds it, and the server refuses both
+		s.query.Del("resourceVersionMatch")
+	}
+}
+
+func isExpired(err error) bool {
+	return apierrors.IsResourceExpired(err) || apierrors.IsGone(err)
+}
+
+func (h handle) page(ctx context.Context, s settings) (page document, items []document, _ error) {
+	var listed target
+	answer, err := h.exchange(ctx, nil, func(t target) (call, error) {
+		path, err := h.collectionPath(t, "", true)
+		listed = t
+		return call{settings: s, method: http.MethodGet, path: path}, err
+	})
+	if err != nil {
+		return page, nil, err
+	}
+	if page, err = openDocument(answer); err != nil {
+		return page, nil, err
+	}
+	raw := page.Get("items")
+	if !raw.Is(jsontree.Array) && !raw.Is(jsontree.Null) && (raw != nil || page.Get("metadata") == nil) {
+		return page, nil, fmt.Errorf("the answer is not a list of %s", listed.Name)
+	}
+	if !raw.Is(jsontree.Array) {
+		return page, nil, nil
+	}
+	for _, n := range new(jsontree.Parser).Shallow(raw.Raw).Kids {
+		item, err := openDocument(n.Raw)
+		if err != nil {
+			return page, nil, fmt.Errorf("an item in the list of %s is %s, not an object", listed.Name, n.Kind)
+		}
+		item.completeType(listed.kind) // the items of built-in lists have none
+		items = append(items, item)
+	}
+	return page, items, nil
+}

@@ -1,0 +1,55 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"k8s.io/client-go/tools/remotecommand"
+
+	"github.com/kubefluent/kubefluent/fluent"
+)
+
+// Command is what to run, and where its streams lead.
+type Command struct {
+	// Args are the program and its arguments. No shell reads them.
+	Args []string
+	// Container may be "" if the pod has only one.
+	Container string
+	remotecommand.StreamOptions
+
+	_ struct{}
+}
+
+// Exec runs a command in a pod, and waits for it to end. A status other than
+// zero is an ExitError of k8s.io/client-go/util/exec.
+func Exec(ctx context.Context, c *fluent.Client, pod Pod, command Command) error {
+	if len(command.Args) == 0 {
+		return errors.New("there is no command to run")
+	}
+	config, address, err := pod.address(c, "exec")
+	if err != nil {
+		return err
+	}
+	address.RawQuery = url.Values{
+		"command": command.Args, "container": {command.Container}, "tty": {strconv.FormatBool(command.Tty)},
+		"stdin": {strconv.FormatBool(command.Stdin != nil)}, "stdout": {strconv.FormatBool(command.Stdout != nil)},
+		"stderr": {strconv.FormatBool(command.Stderr != nil && !command.Tty)},
+	}.Encode()
+
+	webSocket, err := remotecommand.NewWebSocketExecutor(config, http.MethodGet, address.String())
+	if err != nil {
+		return err
+	}
+	spdy, err := remotecommand.NewSPDYExecutor(config, http.MethodPost, address)
+	if err != nil {
+		return err
+	}
+	executor, err := remotecommand.NewFallbackExecutor(webSocket, spdy, shouldFallBack)
+	if err != nil {
+		return err
+	}
+	return executor.StreamWithContext(ctx, command.StreamOptions)
+}

@@ -1,0 +1,110 @@
+package fluent
+
+import (
+	"context"
+	"errors"
+	"path"
+	"reflect"
+	"regexp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kubefluent/kubefluent/discovery"
+)
+
+// Resource is a handle on one kind of object, which it reads and writes as T.
+//
+// A namespaced resource needs [Resource.Namespace], or [Resource.AllNamespaces],
+// or an object that names its namespace. A cluster-scoped one ignores them.
+//
+// An object is always sent at the version that it says it is. If the handle
+// names no version, the object's decides; if it names another, that is an error.
+type Resource[T any] struct {
+	handle
+}
+
+// handle is all of a Resource that does not depend on its Go type.
+type handle struct {
+	client *Client
+	names  []string
+	kinds  []schema.GroupVersionKind
+	// goType is the version and kind that the Go type's name suggests.
+	goType schema.GroupVersionKind
+
+	namespace     *string
+	allNamespaces bool
+	subresource   *string
+}
+
+// Resource returns a handle by any name that kubectl takes: "deploy", "Pod",
+// "ingresses.networking.k8s.io", "cronjobs.v1beta1.batch". Given several, it is
+// the first that is served. [discovery.Catalog.Resolve] has the rules.
+func (c *Client) Resource(names ...string) Resource[unstructured.Unstructured] {
+	return Resource[unstructured.Unstructured]{handle{client: c, names: slices.Clone(names)}}
+}
+
+// Kind returns a handle by group, version and kind. An empty version is the
+// preferred one. Given several, it is the first that is served.
+func (c *Client) Kind(kinds ...schema.GroupVersionKind) Resource[unstructured.Unstructured] {
+	return Resource[unstructured.Unstructured]{handle{client: c, kinds: slices.Clone(kinds)}}
+}
+
+var versionLike = regexp.MustCompile(`^v\d+((alpha|beta)\d+)?$`)
+
+// As returns the handle with another Go type: any that JSON can be decoded
+// into, with no scheme to register it in.
+//
+// A type that is named after the kind, in a package that is named after a
+// version, is taken to be of that version. So autoscaling/v1's
+// HorizontalPodAutoscaler is read at v1 even where v2 is preferred. To overrule
+// that, name the version in the handle.
+func As[T, From any](r Resource[From]) Resource[T] {
+	r.goType = schema.GroupVersionKind{}
+	if t := reflect.TypeFor[T](); versionLike.MatchString(path.Base(t.PkgPath())) {
+		r.goType = schema.GroupVersionKind{Version: path.Base(t.PkgPath()), Kind: t.Name()}
+	}
+	return Resource[T](r)
+}
+
+// Namespace returns the handle within one namespace.
+func (r Resource[T]) Namespace(namespace string) Resource[T] {
+	r.namespace, r.allNamespaces = &namespace, false
+	return r
+}
+
+// AllNamespaces returns the handle for listing and watching across namespaces.
+func (r Resource[T]) AllNamespaces() Resource[T] {
+	r.namespace, r.allNamespaces = nil, true
+	return r
+}
+
+// Subresource returns the handle on a part of each object, such as "status" or "scale".
+func (r Resource[T]) Subresource(name string) Resource[T] {
+	r.subresource = &name
+	return r
+}
+
+// Resolve returns what the handle stands for now.
+func (r Resource[T]) Resolve(ctx context.Context) (discovery.Resource, error) {
+	t, err := r.resolve(ctx, nil)
+	return t.Resource, err
+}
+
+// Served reports whether the cluster has the resource, so that a program can
+// do without an optional API. If the cluster could not be asked, that is an
+// error, never false.
+func (r Resource[T]) Served(ctx context.Context) (bool, error) {
+	resource, err := r.Resolve(ctx)
+	if err == nil && resource.Stale {
+		// It was there before its group stopped answering, and may be back.
+		if err = r.client.Rediscover(ctx, resource.Group); ctx.Err() == nil {
+			_, err = r.Resolve(ctx)
+		}
+	}
+	if errors.As(err, new(*discovery.NotServedError)) {
+		return false, nil
+	}
+	return err == nil, err
+}

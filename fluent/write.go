@@ -1,0 +1,145 @@
+package fluent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Create creates an object, and returns it as the server stored it.
+func (r Resource[T]) Create(ctx context.Context, object *T, options ...Option) (*T, error) {
+	return r.write(ctx, "Create", http.MethodPost, object, options)
+}
+
+// Update replaces an object. It fails with a conflict if the object has changed
+// since it was read, and it clears the fields that T lacks; [Resource.Modify] does neither.
+func (r Resource[T]) Update(ctx context.Context, object *T, options ...Option) (*T, error) {
+	return r.write(ctx, "Update", http.MethodPut, object, options)
+}
+
+// Apply is server-side apply: it creates the object, or makes the fields that
+// it sets the [FieldManager]'s. It sets every field that T encodes, zero or not.
+func (r Resource[T]) Apply(ctx context.Context, object *T, options ...Option) (*T, error) {
+	return r.write(ctx, "Apply", http.MethodPatch, object, options)
+}
+
+func (r Resource[T]) write(ctx context.Context, verb, method string, object *T, options []Option) (*T, error) {
+	s, err := settle(verb, methodTraits[method], options)
+	if err != nil {
+		return nil, err
+	}
+	body, err := encode(object)
+	if err != nil {
+		return nil, err
+	}
+	if method == http.MethodPatch {
+		if s.query.Get("fieldManager") == "" {
+			return nil, errors.New("Apply needs the option FieldManager, to name the owner of the fields") //nolint:staticcheck // a method's name
+		}
+		body.Get("metadata").Get("managedFields").Drop()
+	}
+	return decode[T](r.send(ctx, method, body, s))
+}
+
+func (h handle) send(ctx context.Context, method string, body document, s settings) ([]byte, error) {
+	return h.exchange(ctx, &body, func(t target) (call, error) {
+		body.completeType(t.kind)
+		r := call{settings: s, method: method, contentType: mediaJSON, body: body.bytes()}
+		if method == http.MethodPatch {
+			r.contentType = string(types.ApplyYAMLPatchType)
+		}
+		var err error
+		if method == http.MethodPost && h.subresource == nil {
+			r.path, err = h.collectionPath(t, body.meta("namespace"), false)
+		} else {
+			r.path, err = h.objectPath(t, body.meta("namespace"), body.meta("name"))
+		}
+		return r, err
+	})
+}
+
+// Patch changes an object with a JSON patch, a merge patch, a strategic merge patch or an apply patch.
+func (r Resource[T]) Patch(ctx context.Context, name string, patchType types.PatchType, patch []byte, options ...Option) (*T, error) {
+	traits := writes | manages
+	if patchType == types.ApplyYAMLPatchType {
+		traits |= applies
+	}
+	s, err := settle("this type of patch", traits, options)
+	if err != nil {
+		return nil, err
+	}
+	return decode[T](r.exchange(ctx, nil, func(t target) (call, error) {
+		path, err := r.objectPath(t, "", name)
+		return call{settings: s, method: http.MethodPatch, path: path, contentType: string(patchType), body: patch}, err
+	}))
+}
+
+// Delete asks for an object's deletion. Finalizers may hold it for a while; [Resource.WaitFor] can wait.
+func (r Resource[T]) Delete(ctx context.Context, name string, options ...Option) error {
+	if r.subresource != nil {
+		return errors.New("a subresource cannot be deleted; delete the object through a handle without one")
+	}
+	return r.delete(ctx, "Delete", 0, options, func(t target) (string, error) { return r.objectPath(t, "", name) })
+}
+
+// DeleteCollection deletes every object in the namespace, or all that the selectors match.
+func (r Resource[T]) DeleteCollection(ctx context.Context, options ...Option) error {
+	return r.delete(ctx, "DeleteCollection", selects, options, func(t target) (string, error) {
+		if r.subresource != nil || !t.Namespaced && r.namespace != nil {
+			return "", fmt.Errorf("this would delete whole %s across the cluster: call it without Namespace or Subresource if that is meant", t.Name)
+		}
+		return r.collectionPath(t, "", false)
+	})
+}
+
+func (h handle) delete(ctx context.Context, verb string, traits trait, options []Option, pathOf func(target) (string, error)) error {
+	s, err := settle(verb, traits|writes|deletes, options)
+	if err != nil {
+		return err
+	}
+	answer, err := h.exchange(ctx, nil, func(t target) (r call, err error) {
+		r = call{settings: s, method: http.MethodDelete, contentType: mediaJSON}
+		if s.deletion != nil {
+			if r.body, err = json.Marshal(s.deletion); err != nil {
+				return r, err
+			}
+		}
+		r.path, err = pathOf(t)
+		return r, err
+	})
+	return checkAcknowledged(answer, err)
+}
+
+// checkAcknowledged keeps a proxy's page from passing for success.
+func checkAcknowledged(answer []byte, err error) error {
+	if err == nil && len(answer) > 0 && !json.Valid(answer) {
+		return errNotJSON
+	}
+	return err
+}
+
+// Evict deletes a pod if its disruption budgets allow, at whichever version of
+// Eviction the cluster takes. If they do not, the error is IsTooManyRequests.
+func (r Resource[T]) Evict(ctx context.Context, name string, options ...Option) error {
+	s, err := settle("Evict", writes|deletes, options)
+	if err != nil {
+		return err
+	}
+	if s.deletion != nil && s.query.Has("dryRun") {
+		s.deletion.DryRun = slices.Clone(s.query["dryRun"])
+	}
+	body, err := encode(&struct {
+		Metadata      metav1.ObjectMeta     `json:"metadata"`
+		DeleteOptions *metav1.DeleteOptions `json:"deleteOptions,omitempty"`
+	}{metav1.ObjectMeta{Name: name}, s.deletion})
+	if err != nil {
+		return err
+	}
+	return checkAcknowledged(r.Subresource("eviction").send(ctx, http.MethodPost, body, s))
+}

@@ -1,0 +1,47 @@
+// Package cause reads why the API server could not use a backend, a conversion
+// webhook or an aggregated API, out of its messages. They carry no code of their own.
+package cause
+
+import (
+	"regexp"
+
+	"github.com/kubefluent/kubefluent/diag"
+)
+
+// signs are tried in order, since a message nests its cause within vaguer words.
+var signs = []struct {
+	code    diag.Code
+	pattern *regexp.Regexp
+}{
+	{diag.CABundleInvalid, regexp.MustCompile(`unable to load root certificates|as PEM block`)},
+	{diag.CertificateExpired, regexp.MustCompile(`certificate has expired or is not yet valid`)},
+	{diag.CertificateWrongName, regexp.MustCompile(`certificate is valid for|not valid for any names|IP SANs|legacy Common Name`)},
+	{diag.CABundleWrongCA, regexp.MustCompile(`signed by unknown authority|x509: `)},
+	{diag.ServiceWrongPort, regexp.MustCompile(`no service port|is not listening on port`)},
+	{diag.ServiceNoEndpoints, regexp.MustCompile(`no endpoints available|cannot find endpoint|have no addresses`)},
+	{diag.ServiceMissing, regexp.MustCompile(`service "[^"]*" not found|service/\S+ in "[^"]*" is not present`)},
+	{diag.BackendUnreachable, regexp.MustCompile(`dial tcp|connection refused|connection reset|no route to host|no such host|cannot route to service|tls: |HTTP response to HTTPS|: EOF`)},
+	{diag.BackendTimeout, regexp.MustCompile(`(?i)deadline exceeded|timeout exceeded|timed out|timeout: |handshake timeout`)},
+}
+
+// Of returns the cause in a message that is known to be about a backend. One
+// with no sign of failing to connect means that the backend answered wrongly.
+func Of(message string) diag.Code {
+	for _, sign := range signs {
+		if sign.pattern.MatchString(message) {
+			return sign.code
+		}
+	}
+	return diag.BackendBadReply
+}
+
+var conversionFailure = regexp.MustCompile(`conversion webhook for ([^/\s]+)/([^,\s]+), Kind=`)
+
+// Conversion returns the group, and the version that was converted from, if a message is about a conversion webhook.
+func Conversion(message string) (group, version string, ok bool) {
+	match := conversionFailure.FindStringSubmatch(message)
+	if match == nil {
+		return "", "", false
+	}
+	return match[1], match[2], true
+}

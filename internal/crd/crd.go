@@ -1,0 +1,197 @@
+// Package crd reads the parts of a CustomResourceDefinition that kubefluent
+// needs, from v1 or v1beta1, without linking the API server's packages.
+package crd
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// GroupKind is that of a CRD itself.
+var GroupKind = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
+
+// Definition is a CRD.
+type Definition struct {
+	APIVersion string   `json:"apiVersion"`
+	Metadata   Metadata `json:"metadata"`
+	Spec       struct {
+		Group string `json:"group"`
+		Scope string `json:"scope"`
+		Names struct {
+			Kind string `json:"kind"`
+		} `json:"names"`
+		Versions   []Version `json:"versions"`
+		Conversion struct {
+			Strategy string `json:"strategy"`
+			Webhook  struct {
+				ClientConfig *ClientConfig `json:"clientConfig"`
+			} `json:"webhook"`
+			BetaClientConfig *ClientConfig `json:"webhookClientConfig"`
+		} `json:"conversion"`
+
+		PreserveUnknownFields *bool         `json:"preserveUnknownFields"`
+		BetaVersion           string        `json:"version"`
+		BetaSchema            *Validation   `json:"validation"`
+		BetaSubresources      *Subresources `json:"subresources"`
+	} `json:"spec"`
+	Status struct {
+		Conditions     Conditions `json:"conditions"`
+		StoredVersions []string   `json:"storedVersions"`
+	} `json:"status"`
+}
+
+// Metadata is the part of an object's metadata that matters here.
+type Metadata struct {
+	Name        string            `json:"name"`
+	Namespace   string            `json:"namespace"`
+	Annotations map[string]string `json:"annotations"`
+}
+
+// Version is one version of the custom resource.
+type Version struct {
+	Name         string        `json:"name"`
+	Served       bool          `json:"served"`
+	Storage      bool          `json:"storage"`
+	Schema       *Validation   `json:"schema"`
+	Subresources *Subresources `json:"subresources"`
+}
+
+// Validation holds a schema, undecoded.
+type Validation struct {
+	OpenAPIV3Schema json.RawMessage `json:"openAPIV3Schema"`
+}
+
+// Subresources says whether there is a status subresource.
+type Subresources struct {
+	Status *struct{} `json:"status"`
+}
+
+// ClientConfig says how the API server reaches a backend. An APIService's spec has the same fields.
+type ClientConfig struct {
+	URL     string   `json:"url"`
+	Service *Service `json:"service"`
+	// CABundle is left in base64, which a manifest may have got wrong.
+	CABundle string `json:"caBundle"`
+}
+
+// Service names a Service and a port.
+type Service struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	Port      int    `json:"port"`
+}
+
+// Condition is one entry of status.conditions.
+type Condition struct {
+	Type    string `json:"type"`
+	Status  string `json:"status"`
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+}
+
+// Conditions is status.conditions.
+type Conditions []Condition
+
+// Get returns a condition, whose status is "" if it is absent.
+func (cs Conditions) Get(conditionType string) Condition {
+	if i := slices.IndexFunc(cs, func(c Condition) bool { return c.Type == conditionType }); i >= 0 {
+		return cs[i]
+	}
+	return Condition{Type: conditionType}
+}
+
+func (c Condition) String() string {
+	if c.Status == "" {
+		return "no " + c.Type + " condition"
+	}
+	return c.Type + "=" + c.Status + ", " + c.Reason + ": " + c.Message
+}
+
+// From returns the CRD that an object is, or nil if it is something else.
+func From(object *unstructured.Unstructured) *Definition {
+	if object == nil || object.GroupVersionKind().GroupKind() != GroupKind {
+		return nil
+	}
+	return Decode[Definition](object)
+}
+
+// Decode reads as much of an object as fits T. Validation reports the rest.
+func Decode[T any](object *unstructured.Unstructured) *T {
+	decoded := new(T)
+	if data, err := json.Marshal(object.Object); err == nil {
+		_ = json.Unmarshal(data, decoded)
+	}
+	return decoded
+}
+
+// Defines returns the group and kind of the custom resource.
+func (d *Definition) Defines() schema.GroupKind {
+	return schema.GroupKind{Group: d.Spec.Group, Kind: d.Spec.Names.Kind}
+}
+
+// Namespaced reports the scope of the custom resource.
+func (d *Definition) Namespaced() bool {
+	return d.Spec.Scope != "Cluster"
+}
+
+// Versions returns each version, with what v1beta1 says once for all of them filled in.
+func (d *Definition) Versions() []Version {
+	versions := slices.Clone(d.Spec.Versions)
+	if len(versions) == 0 && d.Spec.BetaVersion != "" {
+		versions = []Version{{Name: d.Spec.BetaVersion, Served: true, Storage: true}}
+	}
+	for i, v := range versions {
+		versions[i].Schema, versions[i].Subresources = cmp.Or(v.Schema, d.Spec.BetaSchema), cmp.Or(v.Subresources, d.Spec.BetaSubresources)
+	}
+	return versions
+}
+
+// Served returns the names of the versions that are served.
+func (d *Definition) Served() (names []string) {
+	for _, v := range d.Versions() {
+		if v.Served {
+			names = append(names, v.Name)
+		}
+	}
+	return names
+}
+
+// Storage returns the name of the version that objects are written at.
+func (d *Definition) Storage() string {
+	for _, v := range d.Versions() {
+		if v.Storage {
+			return v.Name
+		}
+	}
+	return ""
+}
+
+// KeepsUnknownFields reports whether the server leaves undeclared fields alone, as v1beta1 does by default.
+func (d *Definition) KeepsUnknownFields() bool {
+	if d.Spec.PreserveUnknownFields != nil {
+		return *d.Spec.PreserveUnknownFields
+	}
+	return d.APIVersion == GroupKind.Group+"/v1beta1"
+}
+
+// Webhook returns how the conversion webhook is reached, or nil if there is none.
+func (d *Definition) Webhook() *ClientConfig {
+	if d.Spec.Conversion.Strategy != "Webhook" {
+		return nil
+	}
+	return cmp.Or(d.Spec.Conversion.Webhook.ClientConfig, d.Spec.Conversion.BetaClientConfig, &ClientConfig{})
+}
+
+// Refusal returns the condition that keeps the CRD from being served. It is
+// false if the CRD is established, and while the server is still at work on it.
+func (d *Definition) Refusal() (Condition, bool) {
+	names, established := d.Status.Conditions.Get("NamesAccepted"), d.Status.Conditions.Get("Established")
+	if names.Status == "False" && established.Status != "True" {
+		return names, true
+	}
+	return established, established.Status == "False" && established.Reason != "Installing"
+}

@@ -1,0 +1,230 @@
+package mend
+
+import (
+	"hash/maphash"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/internal/jsontree"
+	"github.com/kubefluent/kubefluent/internal/pathtemplate"
+)
+
+// route is a path and its item, while they are walked.
+type route struct {
+	path      string
+	item      *jsontree.Node
+	variables []string
+}
+
+func (r *route) methods() string {
+	if r == nil {
+		return ""
+	}
+	var methods []string
+	for member := range r.item.All {
+		if method := httpMethods[string(member.Name)]; method != "" {
+			methods = append(methods, method)
+		}
+	}
+	return strings.Join(methods, ",")
+}
+
+func visitPath(w *walker, item *jsontree.Node) bool {
+	w.route = &route{path: string(item.Name), item: item}
+	defer func() { w.route = nil }()
+
+	template, err := pathtemplate.Parse(w.route.path)
+	if err != nil {
+		return w.skipped("%v", err)
+	}
+	if !strings.HasPrefix(w.route.path, "/") {
+		w.repaired(`the path does not start with "/"`)
+	}
+	w.route.variables = template.Variables()
+	if !w.visit(item, w.grammar.pathItem) {
+		return false
+	}
+	shared := w.dropUnusedPathParameters(item)
+	for operation := range item.All {
+		if method := httpMethods[string(operation.Name)]; method != "" {
+			w.position = append(w.position, step{operation.Name, -1})
+			w.finishEndpoint(method, operation, shared)
+			w.position = w.position[:len(w.position)-1]
+		}
+	}
+	if w.purpose == exporting {
+		return w.exportPath(item, template)
+	}
+	return true
+}
+
+// finishEndpoint applies the rules that need to know an operation's path.
+func (w *walker) finishEndpoint(method string, operation *jsontree.Node, shared []string) {
+	own := w.dropUnusedPathParameters(operation)
+	for _, name := range w.route.variables {
+		if !slices.Contains(own, name) && !slices.Contains(shared, name) {
+			w.warn(diag.UndeclaredPathParameter, diag.Repaired, "the path has {%s}, but no such parameter is declared", name)
+			list := w.parser.Unfold(operation.Ensure("parameters", jsontree.NewArray()))
+			list.Kids = append(list.Kids, w.newPathParameter(name))
+			own = append(slices.Clip(own), name)
+		}
+	}
+
+	id := operation.Get("operationId").Text()
+	switch {
+	case strings.TrimSpace(id) == "":
+		w.warn(diag.MissingOperationID, diag.Repaired, "no operationId; the endpoint works under a derived name")
+		id = pathtemplate.OperationID(method, w.route.path)
+		operation.Set("operationId", jsontree.NewString(id))
+	case w.operationIDs[id]:
+		w.warn(diag.DuplicateOperationID, diag.Kept, "the operationId %q is not unique; the endpoint works all the same", id)
+	}
+	if w.purpose == exporting && w.operationIDs[id] {
+		id = unusedName(id, func(name string) bool { return w.operationIDs[name] || w.exporter.operationIDs[name] })
+		operation.Set("operationId", jsontree.NewString(id))
+	}
+	w.operationIDs[id] = true
+
+	if w.found != nil {
+		w.found(Endpoint{
+			Method: method, Path: w.route.path, ID: id,
+			Action: w.intern(operation.Get("x-kubernetes-action").Bytes()), Kind: w.kindOf(operation.Get(kindExtension)),
+		})
+	}
+}
+
+func (w *walker) intern(content []byte) string {
+	s, known := w.interned[string(content)]
+	if !known {
+		s = string(content)
+		w.interned[s] = s
+	}
+	return s
+}
+
+func (w *walker) kindOf(n *jsontree.Node) Kind {
+	if n == nil {
+		return Kind{}
+	}
+	kind, known := w.kinds[string(n.Raw)]
+	if !known {
+		w.parser.Unfold(n)
+		kind = Kind{w.intern(n.Get("group").Bytes()), w.intern(n.Get("version").Bytes()), w.intern(n.Get("kind").Bytes())}
+		w.kinds[string(n.Raw)] = kind
+	}
+	return kind
+}
+
+func (w *walker) newPathParameter(name string) jsontree.Node {
+	parameter := jsontree.NewObject(
+		jsontree.NewString(name).Named("name"), jsontree.NewString("path").Named("in"), jsontree.NewBool(true).Named("required"))
+	stringType := jsontree.NewString("string").Named("type")
+	if w.grammar.v3 {
+		stringType = jsontree.NewObject(stringType).Named("schema")
+	}
+	parameter.Kids = append(parameter.Kids, stringType)
+	return parameter
+}
+
+// pathParameters returns the names of the path parameters in a mended list.
+func (w *walker) pathParameters(list *jsontree.Node) (names []string) {
+	if list != nil && list.Folded { // a survey passed over it, having seen the same text before
+		return w.sound[soundKey{w.grammar.pathItem.fields["parameters"], maphash.Bytes(w.seed, list.Raw)}]
+	}
+	for item := range list.All {
+		if parameter := w.behind(item, w.grammar.parameter); string(parameter.Get("in").Bytes()) == "path" {
+			names = append(names, w.intern(parameter.Get("name").Bytes()))
+		}
+	}
+	return names
+}
+
+// dropUnusedPathParameters takes an operation or a path item, and returns the names that it declares.
+func (w *walker) dropUnusedPathParameters(owner *jsontree.Node) []string {
+	list := owner.Get("parameters")
+	names := w.pathParameters(list)
+	for _, name := range names {
+		if slices.Contains(w.route.variables, name) {
+			continue
+		}
+		w.warn(diag.InvalidParameter, diag.Skipped, "the path parameter %q is not in the path", name)
+		for item := range list.All {
+			if parameter := w.behind(item, w.grammar.parameter); parameter.Get("in").Text() == "path" && parameter.Get("name").Text() == name {
+				item.Drop()
+			}
+		}
+	}
+	return names
+}
+
+func (w *walker) checkLocation(parameter *jsontree.Node, locations ...string) bool {
+	in := parameter.Get("in").Text()
+	if !slices.Contains(locations, in) {
+		return w.skipped("the parameter %q is in %q, which version %s does not have", parameter.Get("name").Text(), in, w.Version)
+	}
+	if in == "path" {
+		parameter.Set("required", jsontree.NewBool(true))
+	}
+	return true
+}
+
+// parameterKey is what identifies a mended parameter. There can be one body, whatever its name.
+func (w *walker) parameterKey(item *jsontree.Node) string {
+	parameter := w.behind(item, w.grammar.parameter)
+	in := parameter.Get("in").Bytes()
+	if string(in) == "body" {
+		return "body"
+	}
+	return string(in) + " parameter " + string(parameter.Get("name").Bytes())
+}
+
+func dropRepeatedParameters(w *walker, list *jsontree.Node) bool {
+	dropRepeatsBy(list, w.parameterKey, func(key string) { w.skipped("the %s is declared twice; the last one counts", key) })
+	return true
+}
+
+func blankResponse() jsontree.Node {
+	return jsontree.NewObject(jsontree.NewString("").Named("description"))
+}
+
+func finishResponse(w *walker, n *jsontree.Node) bool {
+	if w.purpose == exporting {
+		n.Ensure("description", jsontree.NewString(""))
+	}
+	return true
+}
+
+var (
+	statusV2 = regexp.MustCompile(`^([1-5]\d\d|default)$`)
+	statusV3 = regexp.MustCompile(`^([1-5](\d\d|XX)|default)$`)
+)
+
+func finishResponses(w *walker, n *jsontree.Node) bool {
+	status, usable := statusV2, 0
+	if w.grammar.v3 {
+		status = statusV3
+	}
+	for response := range n.All {
+		switch name := response.Name; {
+		case isExtension(name):
+		case string(name) == "200" || string(name) == "401" || status.Match(name):
+			usable++
+		default:
+			w.skipped("%q is not a status code", name)
+			w.demote(n, response)
+		}
+	}
+	return usable > 0
+}
+
+func finishOperation(w *walker, n *jsontree.Node) bool {
+	if n.Get("responses") == nil {
+		if !w.is31 {
+			w.warn(diag.InvalidResponse, diag.Repaired, "the operation has no responses; any answer is accepted")
+		}
+		n.Set("responses", jsontree.NewObject(blankResponse().Named("default")))
+	}
+	return true
+}

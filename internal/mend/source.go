@@ -1,0 +1,175 @@
+package mend
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/internal/jsontree"
+)
+
+// Source is a document, indexed. It does not change after [Read], and is safe for concurrent use.
+type Source struct {
+	Name       string // of the file or URL path
+	Version    string // as declared, or as inferred
+	Title      string
+	APIVersion string
+	// Partial is set if the text broke off, so that only its beginning is here.
+	Partial bool
+	Schemas []*Component
+	// MediaTypes holds Swagger 2.0's document-wide "consumes" and "produces".
+	MediaTypes map[string][]string
+
+	limits      diag.Limits
+	data        []byte
+	grammar     *grammar
+	is31        bool
+	components  map[string]*Component // by canonical reference
+	pathItems   map[string][]byte     // by the path as written
+	inputFaults diag.Warnings
+	owners      func() map[*Component]string
+}
+
+// Kind is a Kubernetes group, version and kind.
+type Kind struct {
+	Group   string `json:"group"`
+	Version string `json:"version"`
+	Kind    string `json:"kind"`
+}
+
+// Endpoint is an operation, with only what is needed to find and call it.
+type Endpoint struct {
+	Method, Path, ID, Action string
+	Kind                     Kind
+}
+
+// Read indexes a document and checks all of it but its named schemas. It
+// passes each endpoint to found, in the order written.
+func Read(data []byte, name string, limits diag.Limits, found func(Endpoint)) (*Source, diag.Warnings, error) {
+	s := &Source{Name: name, limits: limits.WithDefaults()}
+	root, err := s.outline(data)
+	if err == nil {
+		err = s.chooseGrammar(&root)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	s.index(&root)
+	s.owners = sync.OnceValue(s.findOwners)
+
+	w := s.newWalker(surveying)
+	w.found = found
+	w.visit(&root, s.grammar.root)
+	s.Title, s.APIVersion = root.Get("info").Get("title").Text(), root.Get("info").Get("version").Text()
+	s.MediaTypes = map[string][]string{}
+	for _, field := range []string{"consumes", "produces"} {
+		for mediaType := range w.parser.Unfold(root.Get(field)).All {
+			s.MediaTypes[field] = append(s.MediaTypes[field], mediaType.Text())
+		}
+	}
+	return s, slices.Concat(s.inputFaults, w.faults), nil
+}
+
+// IsV3 reports whether the document is OpenAPI 3, not Swagger 2.
+func (s *Source) IsV3() bool {
+	return s.grammar.v3
+}
+
+// Check returns the faults of the named schemas.
+func (s *Source) Check() diag.Warnings {
+	w := s.newWalker(reading)
+	for _, component := range s.Schemas {
+		w.parser.Recycle()
+		w.moveTo(component.Ref)
+		n := w.parser.Parse(component.raw)
+		w.visit(&n, s.grammar.schema)
+	}
+	return w.faults
+}
+
+// Schema returns the mended schema at a canonical reference, or nil.
+func (s *Source) Schema(ref string) *jsontree.Node {
+	w := s.newWalker(reading)
+	if w.locate(ref) == nil {
+		return nil
+	}
+	return w.target(ref, s.grammar.schema)
+}
+
+// Operation returns a mended operation, and the mended parameters of its path.
+// Only references to schemas are left in them.
+func (s *Source) Operation(method, path string) (operation, shared *jsontree.Node) {
+	w := s.newWalker(inlining)
+	w.muted = true
+	paths := jsontree.NewObject(w.parser.Parse(s.pathItems[path]).Named(path))
+	w.moveTo("#/paths")
+	w.visit(&paths, s.grammar.paths)
+	item := &paths.Kids[0]
+	return item.Get(strings.ToLower(method)), item.Get("parameters")
+}
+
+func (s *Source) note(code diag.Code, action diag.Action, pointer, format string, args ...any) {
+	s.inputFaults = append(s.inputFaults, diag.Warning{
+		Code: code, Action: action, Source: s.Name, Pointer: pointer,
+		Message: fmt.Sprintf(format, args...), Remedy: code.Remedy(),
+	})
+}
+
+func (s *Source) chooseGrammar(root *jsontree.Node) error {
+	if !root.Is(jsontree.Object) {
+		return errors.New("it is not an object of keys and values")
+	}
+	swagger, openAPI := root.Get("swagger"), root.Get("openapi")
+	switch {
+	case strings.HasPrefix(scalarText(openAPI), "3"):
+		s.Version = scalarText(openAPI)
+	case strings.HasPrefix(scalarText(swagger), "2"):
+		s.Version = "2.0"
+	case root.Get("swaggerVersion") != nil:
+		return errors.New("it is Swagger 1; only Swagger 2.0 and OpenAPI 3 can be read")
+	case !hasAPIContent(root) && len(s.inputFaults) > 0:
+		return errors.New(strings.Split(s.inputFaults[len(s.inputFaults)-1].Message, "; what")[0])
+	case !hasAPIContent(root):
+		return errors.New(`it has no "swagger" or "openapi" version, and no paths or schemas`)
+	default:
+		s.Version = guessVersion(root, swagger != nil, openAPI != nil)
+		s.note(diag.InvalidField, diag.Repaired, "", `there is no usable "swagger" or "openapi" version; it is read as %s`, s.Version)
+	}
+	s.grammar = swagger2()
+	if s.Version[0] == '3' {
+		s.grammar = openAPI3()
+		s.is31 = strings.HasPrefix(s.Version, "3.") && !strings.HasPrefix(s.Version, "3.0")
+	}
+	return nil
+}
+
+func scalarText(n *jsontree.Node) string {
+	if n.Is(jsontree.Number) {
+		return string(n.Raw)
+	}
+	return strings.TrimSpace(n.Text())
+}
+
+func hasAPIContent(root *jsontree.Node) bool {
+	for item := range root.Get("paths").All {
+		if strings.HasPrefix(string(item.Name), "/") {
+			return true
+		}
+	}
+	return root.Get("definitions").Len() > 0 || root.Get("components").Get("schemas").Len() > 0
+}
+
+func guessVersion(root *jsontree.Node, saysSwagger, saysOpenAPI bool) string {
+	switch {
+	case root.Get("components") != nil:
+		return "3.0.0"
+	case root.Get("definitions") != nil || saysSwagger:
+		return "2.0"
+	case saysOpenAPI || strings.Contains(string(root.Raw), `"content"`):
+		return "3.0.0"
+	}
+	return "2.0"
+}

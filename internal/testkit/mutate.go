@@ -1,0 +1,103 @@
+package testkit
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/kubefluent/kubefluent/internal/jsontree"
+)
+
+// Mutant is a document with one fault.
+type Mutant struct {
+	Fault string
+	// Place is the names and indexes that lead to the fault. A cut has none.
+	Place []string
+	Data  []byte
+}
+
+func (m Mutant) String() string {
+	return fmt.Sprintf("%s at /%s", m.Fault, strings.Join(m.Place, "/"))
+}
+
+// Faults that tests treat apart from the rest.
+const (
+	Dropped = "dropped"
+	Cut     = "cut"
+)
+
+// Mutants returns every document that one fault, at any one place, makes of sound JSON.
+func Mutants(sound []byte) []Mutant {
+	root := new(jsontree.Parser).Parse(sound)
+	var mutants []Mutant
+	var visit func(parent *jsontree.Node, place []string)
+	visit = func(parent *jsontree.Node, place []string) {
+		for i, original := range parent.Kids {
+			place := append(slices.Clip(place), strconv.Itoa(i))
+			if parent.Kind == jsontree.Object {
+				place[len(place)-1] = string(original.Name)
+			}
+			kids := parent.Kids
+			for _, fault := range faultsOf(original, place) {
+				parent.Kids = slices.Concat(kids[:i], fault.nodes, kids[i+1:])
+				data := bytes.ReplaceAll(root.Append(nil), []byte(invalidMark), []byte{0xff})
+				mutants = append(mutants, Mutant{Fault: fault.name, Place: place, Data: data})
+			}
+			parent.Kids = kids
+			visit(&kids[i], place)
+		}
+	}
+	visit(&root, nil)
+	compact := root.Append(nil)
+	for end := len(compact) - 1; end > 0; end -= 7 {
+		mutants = append(mutants, Mutant{Fault: Cut, Data: compact[:end]})
+	}
+	return mutants
+}
+
+// invalidMark stands for an invalid byte until the tree is written, which would mend one.
+const invalidMark = "@@"
+
+type fault struct {
+	name  string
+	nodes []jsontree.Node
+}
+
+func faultsOf(n jsontree.Node, place []string) []fault {
+	becomes := func(raw string) []jsontree.Node {
+		replaced := n
+		replaced.Replace(new(jsontree.Parser).Parse([]byte(raw)))
+		return []jsontree.Node{replaced}
+	}
+	renamed := func(name string) []jsontree.Node { return []jsontree.Node{n.Named(name)} }
+
+	faults := []fault{{Dropped, nil}, {"doubled", []jsontree.Node{n, n}}}
+	for _, raw := range []string{`null`, `true`, `-1.5`, `"text"`, `[7]`, `{"a":7}`} {
+		if nodes := becomes(raw); nodes[0].Kind != n.Kind {
+			faults = append(faults, fault{"replaced by " + raw, nodes})
+		}
+	}
+	if n.Kind == jsontree.String {
+		faults = append(faults, fault{"invalid UTF-8 in the value", becomes(`"` + invalidMark + string(n.Raw[1:]))})
+	}
+	if n.Name != nil {
+		faults = append(faults, fault{"invalid UTF-8 in the key", renamed(invalidMark + string(n.Name))})
+	}
+	if string(n.Name) == "$ref" {
+		self := "#"
+		for _, name := range place[:len(place)-1] {
+			self += "/" + strings.ReplaceAll(name, "/", "~1")
+		}
+		for _, ref := range []string{n.Text() + "Gone", "other.json#/Box", "https://example.com/a.json", "#", "", self} {
+			faults = append(faults, fault{"refers to " + ref, becomes(strconv.Quote(ref))})
+		}
+	}
+	if len(place) == 2 && place[0] == "paths" {
+		for _, tail := range []string{"/{open", "/shut}", "/{}", "/../up"} {
+			faults = append(faults, fault{"template ends in " + tail, renamed(string(n.Name) + tail)})
+		}
+	}
+	return faults
+}

@@ -1,0 +1,242 @@
+package manifest
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/kubefluent/kubefluent/internal/text"
+	"github.com/kubefluent/kubefluent/openapi"
+)
+
+// maxProblems keeps a long list of wrong values from making as long a report.
+const maxProblems = 1000
+
+// checker walks one object beside its schema. Its messages never quote a
+// value, since any field may hold a secret.
+type checker struct {
+	*rules
+	document    *Document
+	constraints constraints
+	problems    []Problem
+	doubts      []Problem // what may be wrong, but that the schema cannot settle
+}
+
+// mode is how much of a value the server looks at.
+type mode struct {
+	// discarded marks status, which the server decodes and then drops.
+	discarded bool
+	// open marks an object whose undeclared fields are kept.
+	open bool
+}
+
+func (c *checker) report(at *field, format string, args ...any) {
+	if len(c.problems) < maxProblems {
+		c.problems = append(c.problems, c.document.problem(at, format, args...))
+	}
+}
+
+func (c *checker) doubt(at *field, format string, args ...any) {
+	c.doubts = append(c.doubts, c.document.problem(at, format, args...))
+}
+
+func (c *checker) checkRoot() {
+	var root *field
+	content := c.document.Object.Object
+	switch {
+	case c.refusal != nil:
+		c.report(root.child("apiVersion"), "%v", c.refusal)
+		return
+	case c.rules.doubt != nil:
+		c.doubt(root, "%v", c.rules.doubt)
+	case c.custom:
+		content, _ = withDefaults(content, c.schema).(map[string]any)
+		fallthrough
+	default:
+		c.checkObject(content, c.schema, root, mode{}, true)
+		c.checkConstraints(content, c.schema, root)
+	}
+	c.checkMetadata(content)
+}
+
+func (c *checker) check(value any, declared *openapi.Schema, at *field, m mode) {
+	s := declared.Target()
+	switch {
+	case s == nil:
+		return
+	case value == nil: // a Go type takes it for its zero value
+		if c.custom && !c.lossy && !m.discarded && !s.Nullable && (s.Type != "" || s.IntOrString) {
+			c.report(at, "must not be null")
+		}
+		return
+	case c.checkSpecialType(value, s, at):
+		return
+	}
+	if wanted := mismatch(value, s); wanted != "" {
+		if !c.custom || !m.discarded {
+			c.report(at, "must be %s, not %s%s", wanted, describe(value), quotingHint(value, s))
+		}
+		return
+	}
+	m.open = m.open || s.PreserveUnknownFields
+	switch value := value.(type) {
+	case map[string]any:
+		c.checkObject(value, s, at, m, s.EmbeddedResource)
+	case []any:
+		for i, item := range value {
+			c.check(item, s.Items, at.item(i), m)
+		}
+		if c.custom && !m.discarded {
+			c.checkListType(value, s, at)
+		}
+	default:
+		if !c.custom || !m.discarded {
+			c.checkFormat(value, s, at)
+		}
+	}
+	if !m.discarded {
+		c.checkConstraints(value, s, at)
+	}
+}
+
+// mismatch returns what a value should have been, or "".
+func mismatch(value any, s *openapi.Schema) string {
+	actual := jsonType(value)
+	switch {
+	case s.IntOrString && actual != "integer" && actual != "string":
+		return "an integer or a string"
+	case s.IntOrString, s.Type == "", s.Type == actual, s.Type == "number" && actual == "integer":
+		return ""
+	}
+	return typeWords[s.Type]
+}
+
+var typeWords = map[string]string{
+	"string": "a string", "integer": "an integer", "number": "a number", "boolean": "true or false", "array": "a list", "object": "a mapping",
+}
+
+func jsonType(value any) string {
+	switch value := value.(type) {
+	case string:
+		return "string"
+	case bool:
+		return "boolean"
+	case int64, int, int32:
+		return "integer"
+	case float64:
+		if value == math.Trunc(value) && math.Abs(value) < 1<<53 {
+			return "integer"
+		}
+		return "number"
+	case []any:
+		return "array"
+	}
+	return "object"
+}
+
+func describe(value any) string {
+	if jsonType(value) == "boolean" {
+		return "a boolean"
+	}
+	return typeWords[jsonType(value)]
+}
+
+func quotingHint(value any, s *openapi.Schema) string {
+	if actual := jsonType(value); s.Type == "string" && actual != "array" && actual != "object" {
+		return "; put it in quotes"
+	}
+	return ""
+}
+
+func isTypeOrMetadata(name string) bool {
+	return name == "apiVersion" || name == "kind" || name == "metadata"
+}
+
+// checkObject takes isResource for an object with a type and metadata, whatever its schema says.
+func (c *checker) checkObject(object map[string]any, s *openapi.Schema, at *field, m mode, isResource bool) {
+	open := m.open || s.PreserveUnknownFields || c.keepsUnknown || s.AdditionalProperties == nil && c.leavesOpen(s)
+	for _, name := range slices.Sorted(maps.Keys(object)) {
+		inner := mode{discarded: m.discarded || at == nil && name == "status" && c.ignoresStatus}
+		switch property := s.Properties[name]; {
+		case isResource && name == "metadata":
+			c.checkMetadataShape(object[name], property, at.child(name))
+		case property != nil:
+			c.check(object[name], property, at.child(name), inner)
+		case isResource && isTypeOrMetadata(name):
+		case s.AdditionalProperties != nil && !refusesAll(s.AdditionalProperties):
+			c.check(object[name], s.AdditionalProperties, at.child(name), inner)
+		case !open:
+			c.reportUnknown(at, name, s)
+		}
+	}
+	if m.discarded {
+		return
+	}
+	required := s.Required
+	if isResource && at != nil {
+		required = slices.Concat(required, []string{"apiVersion", "kind"})
+	}
+	for i, name := range required {
+		if !slices.Contains(required[:i], name) {
+			c.checkRequired(object, s, name, at)
+		}
+	}
+	if !c.custom {
+		c.checkBuiltInRules(object, s, at)
+	}
+}
+
+// leavesOpen reports whether a schema with no properties means "anything". In a CRD it means "nothing".
+func (c *checker) leavesOpen(s *openapi.Schema) bool {
+	return len(s.Properties) == 0 && (!c.custom || c.lossy || s.Type == "")
+}
+
+func refusesAll(s *openapi.Schema) bool {
+	return s.Not != nil && s.Not.Type == "" && s.Not.Required == nil && s.Not.Enum == nil && s.Not.Properties == nil
+}
+
+func (c *checker) reportUnknown(at *field, name string, s *openapi.Schema) {
+	if near := text.Nearest(name, maps.Keys(s.Properties)); near != "" {
+		c.report(at.child(name), "unknown field (did you mean %q?)", near)
+		return
+	}
+	c.report(at.child(name), "unknown field")
+}
+
+func (c *checker) checkRequired(object map[string]any, s *openapi.Schema, name string, at *field) {
+	value, present := object[name]
+	switch {
+	case value != nil, present && c.custom && !c.lossy:
+	case at == nil && (name == "metadata" || name == "status" && c.ignoresStatus && !c.custom):
+	case c.lossy:
+		c.doubt(at.child(name), "required, unless the CRD gives it a default; /openapi/v2 does not say")
+	case c.custom || !mayBeOmitted(s, name):
+		c.report(at.child(name), "required")
+	}
+}
+
+// checkListType finds the repeats that a CRD's sets and maps forbid.
+func (c *checker) checkListType(items []any, s *openapi.Schema, at *field) {
+	if s.ListType != "set" && s.ListType != "map" {
+		return
+	}
+	first := map[string]int{}
+	for i, item := range items {
+		what := "the same"
+		if fields, isObject := item.(map[string]any); isObject && s.ListType == "map" {
+			key := make([]any, len(s.ListMapKeys))
+			for k, name := range s.ListMapKeys {
+				key[k] = fields[name]
+			}
+			item, what = key, fmt.Sprintf("the same in %s", text.List(s.ListMapKeys, 8))
+		}
+		spelled, _ := json.Marshal(item) //nolint:errchkjson // it came from JSON
+		if earlier, seen := first[string(spelled)]; seen {
+			c.report(at.item(i), "duplicate: item %d is %s", earlier, what)
+		} else {
+			first[string(spelled)] = i
+		}
+	}
+}

@@ -1,0 +1,109 @@
+package manifest
+
+import (
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kubefluent/kubefluent/internal/skew"
+	"github.com/kubefluent/kubefluent/internal/yamljson"
+)
+
+func (p *fileParser) addRoot(root *yaml.Node, linesBefore int) {
+	if err := p.budget.Admit(root); err != nil {
+		p.failAt(err, root, linesBefore)
+		return
+	}
+	p.add(root, linesBefore, schema.GroupVersionKind{})
+}
+
+func (p *fileParser) failAt(err error, n *yaml.Node, linesBefore int) {
+	line, cause := yamljson.SplitError(err)
+	p.fail(linesBefore+max(line, n.Line), cause.Error())
+}
+
+// add appends an object, or the items of a list in order. The item of a typed list may leave its type to that.
+func (p *fileParser) add(n *yaml.Node, linesBefore int, inherited schema.GroupVersionKind) {
+	if n = yamljson.Resolve(n); n.Kind != yaml.MappingNode {
+		p.fail(linesBefore+n.Line, "a manifest is a mapping with apiVersion and kind; for several, separate them with --- or use a v1 List")
+		return
+	}
+	if items, itemKind, isList := asList(n); isList {
+		for _, item := range items {
+			p.add(item, linesBefore, itemKind)
+		}
+		return
+	}
+	d := Document{File: p.file, Line: linesBefore + n.Line}
+	c := converter{linesBefore: linesBefore}
+	content, err := c.convertMapping(n, nil, &d.positions)
+	if err != nil {
+		p.failAt(err, n, linesBefore)
+		return
+	}
+	if inherited.Kind != "" && content["apiVersion"] == nil && content["kind"] == nil {
+		content["apiVersion"], content["kind"] = inherited.GroupVersion().String(), inherited.Kind
+	}
+	if d.Problems = d.typeProblems(content); d.Problems == nil {
+		d.Object = &unstructured.Unstructured{Object: content}
+	}
+	d.Problems = append(d.Problems, c.duplicates...)
+	p.documents = append(p.documents, d)
+}
+
+func (d *Document) typeProblems(content map[string]any) (problems []Problem) {
+	for _, name := range []string{"apiVersion", "kind"} {
+		at := (*field)(nil).child(name)
+		value, _ := content[name].(string)
+		if value == "" {
+			problems = append(problems, d.problem(at, "required, as text"))
+		} else if gv, err := schema.ParseGroupVersion(value); name == "apiVersion" && (err != nil || gv.Version == "") {
+			problems = append(problems, d.problem(at, "must be VERSION or GROUP/VERSION"))
+		}
+	}
+	return problems
+}
+
+// asList tells a list from an object whose kind merely ends in "List". When in
+// doubt it is an object, which is reported later; a list could vanish.
+func asList(n *yaml.Node) (items []*yaml.Node, itemKind schema.GroupVersionKind, isList bool) {
+	fields, sound := fieldsOf(n)
+	if !sound || fields["kind"] == nil || !strings.HasSuffix(fields["kind"].Value, "List") {
+		return nil, itemKind, false
+	}
+	var apiVersion string
+	if fields["apiVersion"] != nil {
+		apiVersion = fields["apiVersion"].Value
+	}
+	itemKind = schema.FromAPIVersionAndKind(apiVersion, strings.TrimSuffix(fields["kind"].Value, "List"))
+	for name := range fields {
+		if !slices.Contains([]string{"apiVersion", "kind", "metadata", "items"}, name) && (fields["items"] == nil || !skew.IsBuiltIn(itemKind.Group)) {
+			return nil, itemKind, false
+		}
+	}
+	list := fields["items"]
+	if metadata, _ := fieldsOf(fields["metadata"]); !skew.IsBuiltIn(itemKind.Group) && itemKind.Kind != "" &&
+		(list == nil || metadata["name"] != nil || metadata["generateName"] != nil) {
+		return nil, itemKind, false
+	}
+	if list == nil || list.Tag == "!!null" {
+		return nil, itemKind, true
+	}
+	return list.Content, itemKind, list.Kind == yaml.SequenceNode
+}
+
+// fieldsOf is not sound if a key is written twice, for then one "items" would be lost.
+func fieldsOf(n *yaml.Node) (fields map[string]*yaml.Node, sound bool) {
+	if n == nil || n.Kind != yaml.MappingNode {
+		return nil, false
+	}
+	members, err := yamljson.Members(n)
+	fields = make(map[string]*yaml.Node, len(members))
+	for _, member := range members {
+		fields[member.Key.Value] = member.Value
+	}
+	return fields, err == nil && len(fields) == len(members)
+}

@@ -1,0 +1,152 @@
+package manifest
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/kubefluent/kubefluent/diag"
+)
+
+// Option adjusts reading.
+type Option func(*reader)
+
+// WithLimits bounds what one file may cost.
+func WithLimits(limits diag.Limits) Option {
+	return func(r *reader) { r.limits = limits }
+}
+
+// TopLevelOnly leaves out the folders within a folder, as kubectl does without -R.
+func TopLevelOnly() Option {
+	return func(r *reader) { r.topLevelOnly = true }
+}
+
+type reader struct {
+	limits       diag.Limits
+	topLevelOnly bool
+	files        fs.FS
+	base         string // what a name in files is shown under
+}
+
+func newReader(options []Option) *reader {
+	r := &reader{}
+	for _, option := range options {
+		option(r)
+	}
+	r.limits = r.limits.WithDefaults()
+	return r
+}
+
+// Read reads a file, or the .yaml, .yml and .json files in a folder and in those
+// within it, in order of name. Folders whose names start with a dot are left out.
+//
+// It fails only if the path itself cannot be read. A file within it that cannot is a [Document] with a problem.
+func Read(name string, options ...Option) ([]Document, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || !info.IsDir() {
+		return Decode(name, file, options...)
+	}
+	r := newReader(options)
+	r.files, r.base = os.DirFS(name), name
+	return r.readFolder(".", nil)
+}
+
+// ReadFS is [Read] for any file system, such as an embed.FS.
+func ReadFS(files fs.FS, name string, options ...Option) ([]Document, error) {
+	r := newReader(options)
+	r.files = files
+	info, err := fs.Stat(files, name)
+	if err != nil {
+		return nil, err
+	}
+	if info.IsDir() {
+		return r.readFolder(name, nil)
+	}
+	return r.readFile(name)
+}
+
+// Decode reads a stream of YAML or JSON documents, such as standard input. The name is for messages.
+func Decode(name string, content io.Reader, options ...Option) ([]Document, error) {
+	return newReader(options).decode(name, content)
+}
+
+func (r *reader) decode(name string, content io.Reader) ([]Document, error) {
+	data, err := io.ReadAll(io.LimitReader(content, int64(r.limits.Bytes)+1))
+	if err == nil && len(data) > r.limits.Bytes {
+		err = fmt.Errorf("its size is %w", &diag.LimitError{Limit: "Bytes", Value: r.limits.Bytes})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading %s: %w", name, err)
+	}
+	return parseFile(name, data, r.limits), nil
+}
+
+func (r *reader) shown(name string) string {
+	if r.base == "" {
+		return name
+	}
+	return filepath.Join(r.base, filepath.FromSlash(name))
+}
+
+func (r *reader) readFile(name string) ([]Document, error) {
+	file, err := r.files.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return r.decode(r.shown(name), file)
+}
+
+// readFolder follows symbolic links, as a mounted ConfigMap needs, but not back into a folder that it is in.
+func (r *reader) readFolder(name string, enclosing []fs.FileInfo) ([]Document, error) {
+	self, statErr := fs.Stat(r.files, name)
+	entries, err := fs.ReadDir(r.files, name)
+	if err = errors.Join(statErr, err); err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(enclosing, func(other fs.FileInfo) bool { return os.SameFile(self, other) }) {
+		return nil, nil
+	}
+	var documents []Document
+	for _, entry := range entries {
+		inner := path.Join(name, entry.Name())
+		var found []Document
+		switch info, statErr := fs.Stat(r.files, inner); {
+		case statErr == nil && info.IsDir():
+			if r.topLevelOnly || strings.HasPrefix(entry.Name(), ".") {
+				continue
+			}
+			found, err = r.readFolder(inner, append(slices.Clip(enclosing), self))
+		case !isManifestName(entry.Name()):
+			continue
+		case statErr == nil && !info.Mode().IsRegular():
+			err = errors.New("it is not a regular file")
+		default:
+			found, err = r.readFile(inner)
+		}
+		if err != nil {
+			found = []Document{unreadable(r.shown(inner), 1, err.Error())}
+		}
+		documents = append(documents, found...)
+	}
+	return documents, nil
+}
+
+// isManifestName passes over the "._" companions that macOS leaves beside files.
+func isManifestName(name string) bool {
+	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(name))) && !strings.HasPrefix(name, "._")
+}
+
+func unreadable(file string, line int, message string) Document {
+	return Document{File: file, Line: line, Problems: []Problem{{Line: line, Message: message}}}
+}

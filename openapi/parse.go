@@ -1,0 +1,51 @@
+package openapi
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/internal/mend"
+)
+
+// Option adjusts [Parse].
+type Option func(*settings)
+
+type settings struct {
+	source string
+	limits diag.Limits
+}
+
+// WithSource names the file or URL path that the bytes came from, for warnings.
+func WithSource(name string) Option {
+	return func(s *settings) { s.source = name }
+}
+
+// WithLimits bounds what the document may cost.
+func WithLimits(limits diag.Limits) Option {
+	return func(s *settings) { s.limits = limits }
+}
+
+// Parse reads a document. It keeps data, which the caller must not change afterwards.
+//
+// Damage gives warnings, not an error. Parse fails only if data is not an
+// OpenAPI document, or with a [*diag.LimitError].
+func Parse(data []byte, options ...Option) (*Document, error) {
+	var chosen settings
+	for _, option := range options {
+		option(&chosen)
+	}
+	d := &Document{}
+	var err error
+	d.source, d.warnings, err = mend.Read(data, chosen.source, chosen.limits, func(e mend.Endpoint) {
+		d.operations = append(d.operations, &Operation{
+			Method: e.Method, Path: e.Path, ID: e.ID, Action: e.Action, Kind: GroupVersionKind(e.Kind), document: d,
+		})
+	})
+	if err != nil {
+		return nil, fmt.Errorf("not a usable OpenAPI document: %w", err)
+	}
+	d.schemaWarnings = sync.OnceValue(d.source.Check)
+	d.byKind = sync.OnceValue(d.indexKinds)
+	return d, nil
+}

@@ -1,0 +1,79 @@
+package openapi
+
+import "encoding/json"
+
+// Schema describes a value, in the terms of OpenAPI 3.0 whatever the document's
+// version. A damaged part is left out, so that it accepts more, never less.
+// It marshals as a JSON schema.
+//
+// References are not expanded, which keeps recursion finite: call [Schema.Target].
+type Schema struct {
+	// Name is the schema's name in the document, or "" if it has none.
+	Name string `json:"-"`
+	Ref  string `json:"$ref,omitempty"`
+
+	// Type is "" if the value may be of any.
+	Type        string            `json:"type,omitempty"`
+	Format      string            `json:"format,omitempty"`
+	Description string            `json:"description,omitempty"`
+	Nullable    bool              `json:"nullable,omitempty"`
+	Default     json.RawMessage   `json:"default,omitempty"`
+	Enum        []json.RawMessage `json:"enum,omitempty"`
+
+	Minimum          *float64 `json:"minimum,omitempty"`
+	Maximum          *float64 `json:"maximum,omitempty"`
+	ExclusiveMinimum bool     `json:"exclusiveMinimum,omitempty"`
+	ExclusiveMaximum bool     `json:"exclusiveMaximum,omitempty"`
+	MultipleOf       *float64 `json:"multipleOf,omitempty"`
+
+	MinLength *int64 `json:"minLength,omitempty"`
+	MaxLength *int64 `json:"maxLength,omitempty"`
+	// Pattern compiles with package regexp.
+	Pattern string `json:"pattern,omitempty"`
+
+	Items       *Schema `json:"items,omitempty"`
+	MinItems    *int64  `json:"minItems,omitempty"`
+	MaxItems    *int64  `json:"maxItems,omitempty"`
+	UniqueItems bool    `json:"uniqueItems,omitempty"`
+
+	Properties map[string]*Schema `json:"properties,omitempty"`
+	Required   []string           `json:"required,omitempty"`
+	// AdditionalProperties is the empty schema for true, and "not" the empty schema for false.
+	AdditionalProperties *Schema `json:"additionalProperties,omitempty"`
+	MinProperties        *int64  `json:"minProperties,omitempty"`
+	MaxProperties        *int64  `json:"maxProperties,omitempty"`
+
+	AllOf []*Schema `json:"allOf,omitempty"`
+	AnyOf []*Schema `json:"anyOf,omitempty"`
+	OneOf []*Schema `json:"oneOf,omitempty"`
+	Not   *Schema   `json:"not,omitempty"`
+
+	Kinds                 []GroupVersionKind `json:"x-kubernetes-group-version-kind,omitempty"`
+	IntOrString           bool               `json:"x-kubernetes-int-or-string,omitempty"`
+	EmbeddedResource      bool               `json:"x-kubernetes-embedded-resource,omitempty"`
+	PreserveUnknownFields bool               `json:"x-kubernetes-preserve-unknown-fields,omitempty"`
+	ListType              string             `json:"x-kubernetes-list-type,omitempty"`
+	ListMapKeys           []string           `json:"x-kubernetes-list-map-keys,omitempty"`
+	MapType               string             `json:"x-kubernetes-map-type,omitempty"`
+	PatchStrategy         string             `json:"x-kubernetes-patch-strategy,omitempty"`
+	PatchMergeKey         string             `json:"x-kubernetes-patch-merge-key,omitempty"`
+
+	document *Document
+}
+
+// Target returns the schema that s stands for. It follows references, and the
+// allOf of one reference in which Kubernetes wraps a field's description. If s
+// is neither, it returns s; so a nil schema has a nil target.
+func (s *Schema) Target() *Schema {
+	for s != nil {
+		switch {
+		case s.Ref != "" && s.document != nil:
+			s = s.document.schemaAt(s.Ref)
+		case len(s.AllOf) == 1 && s.AllOf[0].Ref != "" && s.Properties == nil:
+			s = s.AllOf[0]
+		default:
+			return s
+		}
+	}
+	return nil
+}
