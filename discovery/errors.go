@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/text"
+	"github.com/kubefluent/kubefluent/internal/transport"
 )
 
 // NotServedError means that the cluster was asked, and does not have it.
@@ -146,7 +147,7 @@ func (a *Attempt) outcome() string {
 	if a.Fetched {
 		return fmt.Sprintf("fetched%s, but the parse failed: %v", answer, a.Err)
 	}
-	return fmt.Sprintf("the fetch failed%s: %v", answer, a.Err)
+	return fmt.Sprintf("the fetch failed%s: %s", answer, transport.Brief(a.Err))
 }
 
 // LoadError means that no source gave anything usable.

@@ -128,7 +128,7 @@ func (c *Cluster) readGroup(ctx context.Context, gv schema.GroupVersion, known *
 		code, message = diag.GroupForbidden, "this user may not ask what the API serves"
 	}
 	a = staleCopy(gv, known, failed)
-	a.faults = diag.Warnings{warningAbout(gv, code, diag.Skipped, r.path, fmt.Sprintf("%s: %s", message, failed.outcome()))}
+	a.faults = diag.Warnings{warningAbout(gv, code, diag.Skipped, r.path, fmt.Sprintf("%s; %s", message, failed.outcome()))}
 	return a
 }
 

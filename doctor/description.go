@@ -17,10 +17,14 @@ import (
 // descriptionFaults returns what is wrong with the documents that the cluster and its add-ons publish.
 func (e *examination) descriptionFaults(ctx context.Context, addOns []schema.GroupVersion) diag.Warnings {
 	catalog := e.client.Catalog()
-	faults := catalog.Check().Without(diag.CacheUnusable)
+	known := catalog.Check().Without(diag.CacheUnusable)
+	faults := slices.Clone(known)
 	for _, w := range e.client.CheckV3(ctx, addOns...) {
 		// The API server leaves these dangling itself, when it converts an add-on's v2 document.
-		if w.Code != diag.DanglingReference || !strings.Contains(w.Message, "#/components/parameters/") {
+		serversOwn := w.Code == diag.DanglingReference && strings.Contains(w.Message, "#/components/parameters/")
+		// Damage that is known from v2 shows again in v3, in other words.
+		echo := w.Action != diag.FellBack && slices.ContainsFunc(known, func(k diag.Warning) bool { return k.APIService == w.APIService })
+		if !serversOwn && !echo {
 			faults = append(faults, w)
 		}
 	}
@@ -49,9 +53,7 @@ func summarize(faults diag.Warnings) (findings diag.Warnings) {
 	groups := map[kind]diag.Warnings{}
 	for _, w := range faults {
 		key := kind{cmp.Or(w.APIService, w.Source), w.Code}
-		if len(groups[key]) == 0 || groups[key][0].Source == w.Source { // v3 repeats what v2 has
-			groups[key] = append(groups[key], w)
-		}
+		groups[key] = append(groups[key], w)
 	}
 	for key, alike := range groups {
 		finding := alike[0]

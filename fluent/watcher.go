@@ -194,9 +194,14 @@ func (w *watcher) stream(ctx context.Context) error {
 	r.query.Set("watch", "true")
 	r.query.Set("allowWatchBookmarks", "true")
 	r.query.Set("resourceVersion", w.position)
-	if !r.query.Has("timeoutSeconds") {
-		r.query.Set("timeoutSeconds", strconv.Itoa(connectionSeconds+rand.IntN(connectionSeconds))) //nolint:gosec // jitter
+	seconds, _ := strconv.Atoi(r.query.Get("timeoutSeconds"))
+	if seconds <= 0 {
+		seconds = connectionSeconds + rand.IntN(connectionSeconds) //nolint:gosec // jitter
+		r.query.Set("timeoutSeconds", strconv.Itoa(seconds))
 	}
+	// The server ends it then. A proxy that trickles would never.
+	ctx, cancel := transport.WithDeadline(ctx, time.Duration(seconds)*time.Second+w.idle)
+	defer cancel()
 	response, err := w.client.open(ctx, r)
 	if err != nil {
 		return err

@@ -33,8 +33,13 @@ func (a *app) print(result any, forPeople func(w io.Writer)) error {
 
 // printJSON writes JSON indented, or as YAML if that was asked for.
 func (a *app) printJSON(data []byte) (err error) {
-	data = escapeControls(bytes.TrimSpace(data))
-	if a.output == "yaml" {
+	// In compact JSON the characters that a terminal acts on can stand only in strings, where an escape is as good.
+	data = bytes.TrimSpace(data)
+	hasControls := bytes.ContainsFunc(data, text.IsControl)
+	if hasControls {
+		data = []byte(text.Line(string(data)))
+	}
+	if a.output == "yaml" && !hasControls { // the YAML writer would unescape some, and JSON is YAML too
 		data, err = yaml.JSONToYAML(data)
 	} else {
 		var indented bytes.Buffer
@@ -45,14 +50,6 @@ func (a *app) printJSON(data []byte) (err error) {
 		_, err = a.stdout.Write(data)
 	}
 	return failed(err)
-}
-
-// escapeControls takes compact JSON, in which the characters that a terminal acts on can stand only in strings.
-func escapeControls(data []byte) []byte {
-	if !bytes.ContainsFunc(data, text.IsControl) {
-		return data
-	}
-	return []byte(text.Line(string(data)))
 }
 
 // table writes aligned columns, whose cells may hold a server's text.

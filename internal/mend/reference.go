@@ -23,18 +23,22 @@ func (w *walker) resolve(member *jsontree.Node, s *shape, consequence string) st
 	}
 	written := member.Text()
 	ref, guessed := w.canonical(written, s.section)
+	action := diag.Skipped
+	if s == w.grammar.schema { // it stays, and accepts anything
+		action = diag.Repaired
+	}
 	switch {
 	case !member.Is(jsontree.String):
-		w.warn(diag.DanglingReference, diag.Repaired, `"$ref" is %s, not a string; %s`, member.Kind, consequence)
+		w.warn(diag.DanglingReference, action, `"$ref" is %s, not a string; %s`, member.Kind, consequence)
 	case guessed:
 		w.warn(diag.DanglingReference, diag.Repaired, "the reference %q is misspelled; it is read as %q", written, ref)
 	case ref != "":
 	case written != "" && written[0] != '#':
-		w.warn(diag.ExternalReference, diag.Repaired, "%q is outside the document; %s", written, consequence)
+		w.warn(diag.ExternalReference, action, "%q is outside the document; %s", written, consequence)
 	case w.Partial:
 		w.faultCount++ // the warning about the cut covers what lay beyond it
 	default:
-		w.warn(diag.DanglingReference, diag.Repaired, "%q refers to nothing; %s", written, consequence)
+		w.warn(diag.DanglingReference, action, "%q refers to nothing; %s", written, consequence)
 	}
 	return ref
 }

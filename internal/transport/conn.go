@@ -125,6 +125,9 @@ func (c *Conn) send(ctx context.Context, r Request) (*http.Response, error) {
 	if wrapped := (*url.Error)(nil); errors.As(err, &wrapped) {
 		err = wrapped.Err // callers name the request themselves
 	}
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx) // HTTP/2 would not say which deadline it was
+	}
 	return response, err
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -54,4 +55,11 @@ func describe(response *http.Response, body []byte) string {
 		return message + ": " + text.Line(text.Clip(said, 300))
 	}
 	return message
+}
+
+var statusPreamble = regexp.MustCompile(`^the server answered \d+ (?:[^:,]*: )?`)
+
+// Brief returns an error's text for a message that gives the status itself.
+func Brief(err error) string {
+	return statusPreamble.ReplaceAllString(err.Error(), "")
 }

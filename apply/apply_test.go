@@ -1,0 +1,134 @@
+package apply_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/kubefluent/kubefluent/apply"
+	"github.com/kubefluent/kubefluent/discovery"
+	"github.com/kubefluent/kubefluent/fluent"
+	"github.com/kubefluent/kubefluent/fluent/fluenttest"
+	"github.com/kubefluent/kubefluent/manifest"
+)
+
+// What apply does to a cluster is tested against real API servers, in the test module.
+
+// emptyCluster has no objects, and accepts any write.
+func emptyCluster(onWrite func(*http.Request)) (*fluent.Client, *fluenttest.Server) {
+	server, err := fluenttest.NewServer(fluenttest.Sample())
+	if err != nil {
+		log.Fatal(err)
+	}
+	c, err := fluent.New(context.Background(), server.Config(), discovery.OnDemand())
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, path := range []string{"/api/v1/*", "/apis/apps/v1/*", "/apis/admissionregistration.k8s.io/v1/*"} {
+		server.Inject(path, fluenttest.Handler(func(w http.ResponseWriter, r *http.Request) {
+			if r.Method == http.MethodGet {
+				http.Error(w, `{"kind":"Status","reason":"NotFound","details":{"name":"it"}}`, http.StatusNotFound)
+				return
+			}
+			onWrite(r)
+			body, _ := io.ReadAll(r.Body)
+			_, _ = w.Write(body)
+		}))
+	}
+	return c, server
+}
+
+func documents(parts ...string) []manifest.Document {
+	read, err := manifest.Decode("shop.yaml", strings.NewReader(strings.Join(parts, "\n---\n")))
+	if err != nil {
+		log.Fatal(err)
+	}
+	return read
+}
+
+func ExampleApply() {
+	c, server := emptyCluster(func(*http.Request) {})
+	defer server.Close()
+
+	result, err := apply.Apply(context.Background(), c, documents(
+		`{apiVersion: policy/v1beta1, kind: PodDisruptionBudget, metadata: {name: web}}`,
+		`{apiVersion: v1, kind: ConfigMap, metadata: {name: prices}}`,
+	), apply.Options{Namespace: "shop", Set: "shop", Prune: true})
+	for _, change := range result.Changes {
+		fmt.Println(change.Action, change.Kind)
+	}
+	fmt.Println(result.Warnings[0].Message)
+	fmt.Println(strings.Split(err.Error(), ";")[0])
+	// Output:
+	// failed PodDisruptionBudget
+	// created ConfigMap
+	// nothing was pruned, because not every document was applied
+	// 1 object failed:
+	//   PodDisruptionBudget web failed: shop.yaml:1: policy/v1beta1 PodDisruptionBudget is not served: it was removed in Kubernetes 1.25
+}
+
+func TestWhatOthersDependOnGoesFirst(t *testing.T) {
+	var order []string
+	c, server := emptyCluster(func(r *http.Request) { order = append(order, r.URL.Path[strings.LastIndexByte(r.URL.Path, '/')+1:]) })
+	defer server.Close()
+	_, err := apply.Apply(t.Context(), c, documents(
+		`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: hook}}`,
+		`{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}}`,
+		`{apiVersion: v1, kind: ServiceAccount, metadata: {name: account}}`,
+		`{apiVersion: v1, kind: Namespace, metadata: {name: space}}`,
+	), apply.Options{Set: "set"})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"configmaps", "space", "account", "web", "hook"}, order)
+}
+
+func TestParallelismIsBounded(t *testing.T) {
+	var running, excess atomic.Int64
+	c, server := emptyCluster(func(*http.Request) {
+		if running.Add(1) > 3 {
+			excess.Add(1)
+		}
+		time.Sleep(time.Millisecond)
+		running.Add(-1)
+	})
+	defer server.Close()
+	parts, reported := make([]string, 50), 0
+	for i := range parts {
+		parts[i] = fmt.Sprintf(`{apiVersion: v1, kind: Secret, metadata: {name: s%d}}`, i)
+	}
+	_, err := apply.Apply(t.Context(), c, documents(parts...), apply.Options{Parallelism: 3, OnChange: func(apply.Change) { reported++ }})
+	require.NoError(t, err)
+	assert.Zero(t, excess.Load())
+	assert.Equal(t, 50, reported)
+}
+
+func TestADocumentThatCannotBeMeantFailsBeforeItIsSent(t *testing.T) {
+	const first = `{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}`
+	for metadata, want := range map[string]string{
+		`{generateName: b-}`:                                     "cannot use generateName",
+		`{name: b, namespace: 123}`:                              "put it in quotes",
+		`{name: a, labels: {a: b}}`:                              "defined differently at shop.yaml:1",
+		`{name: set}`:                                            "the set's own parent",
+		`{name: b, labels: [a]}`:                                 "must be a mapping",
+		`{name: b, namespace: "../x"}`:                           "cannot be a namespace",
+		`{name: b, labels: {applyset.kubernetes.io/part-of: x}}`: "remove it from the manifest",
+	} {
+		var writes atomic.Int64
+		c, server := emptyCluster(func(*http.Request) { writes.Add(1) })
+		input := documents(first, `{apiVersion: v1, kind: ConfigMap, metadata: `+metadata+`}`)
+		result, err := apply.Apply(t.Context(), c, input, apply.Options{Set: "set"})
+		server.Close()
+		require.ErrorContains(t, err, want)
+		assert.Equal(t, apply.Created, result.Changes[0].Action)
+		assert.EqualValues(t, 2, writes.Load(), "the parent and the first document")
+		assert.Equal(t, documents(first)[0], input[0], "the input is not changed")
+	}
+}

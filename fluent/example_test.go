@@ -1,0 +1,68 @@
+package fluent_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+
+	"github.com/kubefluent/kubefluent/discovery"
+	"github.com/kubefluent/kubefluent/fluent"
+	"github.com/kubefluent/kubefluent/fluent/fluenttest"
+)
+
+// sample is a client of a recorded cluster that has faulty add-ons.
+func sample() *fluent.Client {
+	config, err := discovery.OpenSnapshot(fluenttest.Sample())
+	if err != nil {
+		log.Fatal(err)
+	}
+	c, err := fluent.New(context.Background(), config)
+	if err != nil {
+		log.Fatal(err)
+	}
+	return c
+}
+
+func ExampleNew() {
+	ctx := context.Background()
+	config, err := discovery.OpenSnapshot(fluenttest.Sample()) // or any *rest.Config
+	if err != nil {
+		log.Fatal(err)
+	}
+	c, err := fluent.New(ctx, config)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(c.Warnings()[0].APIService, c.Warnings()[0].Code)
+	widget, err := c.Resource("widgets.noid.example.com").Namespace("default").Get(ctx, "one")
+	fmt.Println(widget.GetName(), err)
+	// Output:
+	// v1alpha1.down.example.com group-unavailable
+	// one <nil>
+}
+
+func ExampleAs() {
+	type widget struct {
+		Size int `json:"size"`
+	}
+	widgets := fluent.As[widget](sample().Resource("widgets.healthy.example.com").Namespace("default"))
+	for w, err := range widgets.List(context.Background()) {
+		fmt.Println(w.Size, err)
+	}
+	// Output: 1 <nil>
+}
+
+func ExampleResource_Served() {
+	served, err := sample().Resource("certificates.cert-manager.io").Served(context.Background())
+	fmt.Println(served, err)
+	// Output: false <nil>
+}
+
+func ExampleNode() {
+	web := sample().Apis("apps", "v1").Path("namespaces", "default", "deployments", "web")
+	fmt.Println(web.Methods(), web.Children())
+	fmt.Println(web.Path("scael").Err())
+	// Output:
+	// [DELETE GET PATCH PUT] [scale status]
+	// /apis/apps/v1/namespaces/default/deployments/web/scael: there is no "scael" here (did you mean "scale"?); valid: scale, status
+}

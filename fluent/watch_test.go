@@ -1,0 +1,122 @@
+package fluent_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/fluent"
+	"github.com/kubefluent/kubefluent/internal/testkit"
+	"github.com/kubefluent/kubefluent/internal/testkit/small"
+)
+
+func frame(eventType, object string) string {
+	return fmt.Sprintf(`{"type":%q,"object":%s}`, eventType, object)
+}
+
+func thenSilence(frames string) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, frames)
+		_ = http.NewResponseController(w).Flush()
+		<-r.Context().Done()
+	}
+}
+
+// follow watches pods until one called "last" comes.
+func follow(ctx context.Context, c *fluent.Client, options ...fluent.Option) (seen []string, _ error) {
+	for event, err := range c.Resource("pods").Namespace("ns").Watch(ctx, append(options, fluent.IdleTimeout(time.Second/2))...) {
+		switch {
+		case err != nil:
+			return seen, err
+		case event.Object == nil:
+			seen = append(seen, string(event.Type))
+		case event.Object.GetName() == "last":
+			return seen, nil
+		default:
+			seen = append(seen, fmt.Sprint(event.Type, " ", event.Object.GetName()))
+		}
+	}
+	return seen, nil
+}
+
+func TestAWatchResumesAndRelists(t *testing.T) {
+	c, server := smallCluster(t)
+	server.Inject(podsPath, script(
+		page("", 10, pod("same", 1), pod("changed", 2), pod("gone", 3), pod("reborn", 4)),
+		say(`%s`, frame("ADDED", pod("streamed", 11))),
+		thenSilence(frame("BOOKMARK", `{"metadata":{"resourceVersion":"20"}}`)),
+		say(`%s`, frame("ERROR", `{"kind":"Status","code":410,"reason":"Expired"}`)),
+		page("", 30, pod("same", 1), pod("changed", 25), pod("streamed", 11), strings.Replace(pod("reborn", 26), "uid-", "new-", 1)),
+		thenSilence(frame("DELETED", pod("same", 31))+frame("ADDED", pod("last", 32))),
+	))
+	seen, err := follow(t.Context(), c, fluent.Labels("a=b"))
+	require.NoError(t, err)
+	assert.Equal(t, []string{
+		"Added same", "Added changed", "Added gone", "Added reborn", "Synced", "Added streamed",
+		"Relisting", "Modified changed", "Deleted reborn", "Added reborn", "Deleted gone", "Synced", "Deleted same",
+	}, seen)
+
+	var positions []string
+	for _, request := range server.Requests() {
+		query, err := url.ParseQuery(strings.SplitN(request, "?", 2)[1])
+		require.NoError(t, err)
+		assert.Equal(t, "a=b", query.Get("labelSelector"))
+		positions = append(positions, query.Get("resourceVersion"))
+	}
+	assert.Equal(t, []string{"", "10", "11", "20", "", "30"}, positions)
+}
+
+func TestABadNetworkOnEachRequestOfAWatch(t *testing.T) {
+	last := thenSilence(frame("ADDED", pod("last", 9)))
+	for name, fault := range testkit.NetworkFaults(t) {
+		for phase, steps := range map[string][]http.HandlerFunc{
+			"first list":   {fault, fault, fault, fault, fault, fault},
+			"reconnecting": {page("", 1), say(""), fault, last},
+			"relisting":    {page("", 1), refuse(410), fault, page("", 2), last},
+		} {
+			t.Run(name+" while "+phase, func(t *testing.T) {
+				t.Parallel()
+				server := small.Serve(t)
+				config := server.Config()
+				config.BearerToken, config.Timeout = testkit.Token, time.Second/2
+				server.Inject(podsPath, script(steps...))
+				var said diag.Warnings
+				_, err := follow(t.Context(), connect(t, config), fluent.Query("timeoutSeconds", "1"), fluent.OnWarning(func(w diag.Warning) { said = append(said, w) }))
+				assert.Equal(t, phase == "first list", err != nil, err)
+				testkit.AssertPrintable(t, fmt.Sprint(err, said))
+			})
+		}
+	}
+}
+
+func TestAWatchEndsOnARefusalOrWithItsContext(t *testing.T) {
+	c, server := smallCluster(t)
+	server.Inject(podsPath, script(page("", 1), refuse(403), page("", 1), thenSilence("")))
+	_, err := follow(t.Context(), c)
+	assert.True(t, apierrors.IsForbidden(err))
+
+	ctx, cancel := context.WithCancel(t.Context())
+	time.AfterFunc(200*time.Millisecond, cancel)
+	_, err = follow(ctx, c)
+	require.ErrorIs(t, err, context.Canceled)
+}
+
+func TestAConditionMustBeOfTheCurrentGeneration(t *testing.T) {
+	ready := func(observed int) string {
+		return fmt.Sprintf(`{"metadata":{"name":"a","generation":2},"status":{"conditions":[{"type":"Ready","status":"True","observedGeneration":%d}]}}`, observed)
+	}
+	c, server := smallCluster(t)
+	server.Inject(podsPath, script(page("", 1, ready(1)), thenSilence(frame("MODIFIED", ready(2)))))
+	got, err := c.Resource("pods").Namespace("ns").WaitForCondition(t.Context(), "a", "Ready")
+	require.NoError(t, err)
+	assert.Contains(t, fmt.Sprint(got.Object["status"]), "observedGeneration:2")
+}

@@ -1,0 +1,168 @@
+package openapi_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"sigs.k8s.io/yaml"
+
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/internal/testkit"
+	"github.com/kubefluent/kubefluent/openapi"
+)
+
+func parse(t *testing.T, data []byte, options ...openapi.Option) *openapi.Document {
+	t.Helper()
+	doc, err := openapi.Parse(data, options...)
+	require.NoError(t, err)
+	return doc
+}
+
+func fixture(t *testing.T, name string) *openapi.Document {
+	t.Helper()
+	return parse(t, testkit.Read(t, testkit.Path(name)))
+}
+
+func faultyDocuments(tb testing.TB) []string {
+	tb.Helper()
+	paths, err := filepath.Glob(testkit.Path("documents/*.[jy][sa][om][nl]"))
+	require.NoError(tb, err)
+	require.NotEmpty(tb, paths)
+	return paths
+}
+
+func TestFaultyDocuments(t *testing.T) {
+	for _, path := range faultyDocuments(t) {
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			doc := parse(t, testkit.Read(t, path))
+			var got strings.Builder
+			for _, operation := range doc.Operations() {
+				fmt.Fprintln(&got, operation.Method, operation.Path, operation.ID)
+			}
+			for _, name := range doc.SchemaNames() {
+				schema, err := json.Marshal(doc.Schema(name))
+				require.NoError(t, err)
+				fmt.Fprintf(&got, "%s = %s\n", name, schema)
+			}
+			for _, w := range doc.Check() {
+				assert.NotEmpty(t, w.Remedy)
+				fmt.Fprintf(&got, "\n%s, %s, at %q, of %q\n  %s\n", w.Code, w.Action, w.Pointer, w.APIService, w.Message)
+			}
+			testkit.Golden(t, path+".want", got.String())
+			requireStableRepair(t, doc)
+			assertStrictLoadersAccept(t, doc)
+		})
+	}
+}
+
+func TestBothVersionsGiveOneModel(t *testing.T) {
+	for _, name := range []string{"sound/v2.json", "sound/v3.json"} {
+		doc := fixture(t, name)
+		list, create := doc.Operations()[0], doc.Operations()[1].Details()
+		kind := openapi.GroupVersionKind{Group: "example.com", Version: "v1", Kind: "Box"}
+		assert.Equal(t, "list", list.Action)
+		assert.Equal(t, kind, list.Kind)
+
+		details := list.Details()
+		assert.Equal(t, "Lists boxes.", details.Description)
+		assert.Equal(t, []string{"namespace", "limit"}, []string{details.Parameters[0].Name, details.Parameters[1].Name})
+		assert.True(t, details.Parameters[0].Required)
+		assert.Equal(t, "500", string(details.Parameters[1].Schema.Default))
+		assert.Equal(t, []string{"application/json"}, details.Responses[0].MediaTypes)
+
+		box := doc.SchemaFor(kind)
+		assert.Equal(t, "Box", box.Name)
+		assert.Same(t, box, details.Responses[0].Schema.Items.Target())
+		assert.Same(t, box, create.Body.Schema.Target())
+		assert.Same(t, box, box.Properties["inner"].Items.Target(), "true recursion")
+		assert.Equal(t, "Lid", box.Properties["lid"].Target().Name)
+		assert.Nil(t, doc.Schema("absent").Target())
+	}
+}
+
+func TestSchemasAreCheckedOnlyWhenAsked(t *testing.T) {
+	doc := fixture(t, "documents/broken-schemas.json")
+	assert.Empty(t, doc.Warnings())
+	assert.NotEmpty(t, doc.Check())
+}
+
+func TestRepairKeepsAllThatWasSound(t *testing.T) {
+	for _, name := range []string{"sound/v2.json", "sound/v3.json"} {
+		repaired, warnings := fixture(t, name).Repair()
+		assert.Empty(t, warnings)
+		assert.JSONEq(t, string(testkit.Read(t, testkit.Path(name))), string(repaired))
+	}
+}
+
+func TestWhatIsNoDocumentIsRefusedByName(t *testing.T) {
+	for input, want := range map[string]string{
+		"":                            "it is empty",
+		"# only a comment":            "it is empty",
+		"<html>Sign in</html>":        "HTML",
+		"[1]":                         "not an object",
+		"service unavailable":         "not an object",
+		`{"kind":"Status"}`:           `no "swagger" or "openapi"`,
+		`{"paths":{"apis/a/v1":{}}}`:  `no "swagger" or "openapi"`,
+		`{"swaggerVersion":"1.2"}`:    "Swagger 1",
+		`{"swag`:                      "ends in the middle, at offset 6",
+		"swagger: '2.0'\tx\n\tpaths:": "yaml",
+	} {
+		doc, err := openapi.Parse([]byte(input))
+		require.ErrorContains(t, err, want, input)
+		assert.Nil(t, doc)
+	}
+}
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	asJSON := testkit.Read(t, testkit.Path("sound/v2.json"))
+	asYAML, err := yaml.JSONToYAML(asJSON)
+	require.NoError(t, err)
+	want := inventory(t, parse(t, asJSON))
+	for _, clean := range [][]byte{asJSON, asYAML, bytes.ReplaceAll(asJSON, []byte("  "), []byte("\t")), append([]byte("# A comment\n---\n"), asYAML...)} {
+		for name, saved := range testkit.AsSaved(clean) {
+			doc := parse(t, saved)
+			assert.Empty(t, doc.Check(), name)
+			assert.Equal(t, want, inventory(t, doc), name)
+		}
+	}
+	latin1 := parse(t, bytes.Replace(asJSON, []byte("A box."), []byte("A b\xf6x."), 1))
+	assert.Len(t, latin1.Check().Only(diag.InvalidEncoding), 1)
+	assert.Equal(t, "A b\ufffdx.", latin1.Schema("Box").Description)
+}
+
+func TestParseLeavesItsInputAlone(t *testing.T) {
+	for _, path := range faultyDocuments(t) {
+		data := testkit.Read(t, path)
+		doc := parse(t, data)
+		doc.Repair()
+		inventory(t, doc)
+		assert.Equal(t, testkit.Read(t, path), data)
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	for _, path := range append(faultyDocuments(f), testkit.Path("sound/v2.json"), testkit.Path("sound/v3.json")) {
+		f.Add(testkit.Read(f, path))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		doc, err := openapi.Parse(data)
+		if err != nil {
+			return
+		}
+		doc.Check()
+		inventory(t, doc)
+		for _, name := range doc.SchemaNames() {
+			require.NotNil(t, doc.Schema(name).Target())
+		}
+		repaired, _ := doc.Repair()
+		require.True(t, json.Valid(repaired), "%s", repaired)
+		twice, _ := parse(t, repaired).Repair()
+		require.Equal(t, string(repaired), string(twice))
+	})
+}

@@ -1,0 +1,136 @@
+package e2e
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/discovery"
+	"github.com/kubefluent/kubefluent/doctor"
+	"github.com/kubefluent/kubefluent/fluent"
+	"github.com/kubefluent/kubefluent/internal/testkit"
+	"github.com/kubefluent/kubefluent/test/lab"
+)
+
+type examined struct{ Findings diag.Warnings }
+
+// causes returns the codes found for each add-on or webhook, by the second word of its name.
+func causes(t *testing.T, findings diag.Warnings) map[string]string {
+	t.Helper()
+	found := map[string]string{}
+	for _, w := range findings {
+		assert.Contains(t, w.Remedy, "Run: kube", w.Subject)
+		assert.NotEmpty(t, w.Evidence, w.Subject)
+		name := strings.Split(w.Subject+".", ".")[1]
+		found[name] = strings.TrimSpace(found[name] + " " + string(w.Code))
+	}
+	return found
+}
+
+func TestTheDoctorFindsEachTrueCause(t *testing.T) {
+	t.Parallel()
+	for _, release := range []string{"1.17", "1.34"} {
+		t.Run(release, func(t *testing.T) {
+			t.Parallel()
+			want := map[string]string{
+				"noca": "ca-bundle-missing", "blankca": "ca-bundle-placeholder", "badca": "ca-bundle-invalid", "wrongca": "ca-bundle-wrong-ca",
+				"expiredca": "ca-bundle-expired", "expiringca": "ca-bundle-expiring", "expiredcert": "certificate-expired", "wrongsan": "certificate-wrong-name",
+				"noservice": "service-missing", "noendpoints": "service-no-endpoints", "wrongport": "service-wrong-port",
+				"garbage": "backend-bad-reply", "silent": "backend-timeout",
+
+				"down": "backend-unreachable", "nospec": "spec-missing", "dangling": "dangling-reference", "badschema": "invalid-schema",
+				"badparam": "invalid-parameter", "badpath": "invalid-path", "templates": "duplicate-operation-id",
+				"noid": "missing-operation-id undeclared-path-parameter",
+			}
+			if release == "1.34" {
+				want["badv3"], want["hang"] = "parse-failed", "fetch-failed"
+			} else {
+				want["badparam"] = "spec-missing" // 1.17 refuses to merge it
+			}
+			config := gateway(t, faulty(t, release).Config(lab.Admin), func(_ http.ResponseWriter, r *http.Request) bool {
+				assert.Equal(t, http.MethodGet, r.Method)
+				assert.NotContains(t, r.URL.Path, "/secrets")
+				return false
+			})
+			assert.Equal(t, want, causes(t, command[examined](t, config, 1, "doctor").Findings))
+		})
+	}
+}
+
+func TestTheDoctorFollowsMiswiredThings(t *testing.T) {
+	t.Parallel()
+	for _, release := range []string{"1.17", "1.34"} {
+		t.Run(release, func(t *testing.T) {
+			cluster := private(t, release)
+			config := cluster.Config(lab.Admin)
+			assert.Empty(t, command[examined](t, config, 0, "doctor", "--strict").Findings)
+
+			_, err := cluster.Install(t.Context(), lab.MiswiredAddOns...)
+			require.NoError(t, err)
+			require.NoError(t, cluster.InstallWebhook(t.Context(), "working", "idle.example.com", false))
+			require.NoError(t, cluster.InstallWebhook(t.Context(), "wrongca", "idlebroken.example.com", false))
+			require.NoError(t, cluster.Create(t.Context(), "%s", thingCRD("clash.example.com")))
+			require.NoError(t, cluster.Create(t.Context(), "%s", strings.ReplaceAll(thingCRD("clash.example.com"), "things", "others")))
+			require.NoError(t, cluster.Create(t.Context(), "%s", thingCRD("retired.example.com")))
+			_, err = connect(t, config).Resource("crd").Patch(t.Context(), "things.retired.example.com", "application/merge-patch+json", []byte(`{"spec":{"versions":[
+				{"name":"v1","served":false,"storage":false,"schema":{"openAPIV3Schema":{"type":"object"}}},
+				{"name":"v2","served":true,"storage":true,"schema":{"openAPIV3Schema":{"type":"object"}}}]}}`))
+			require.NoError(t, err)
+
+			want := map[string]string{
+				"lostservice": "service-missing", "lostport": "service-wrong-port", "lostpods": "service-no-endpoints",
+				"untrusted": "ca-bundle-wrong-ca", "junkbundle": "ca-bundle-invalid", "clash": "crd-not-established",
+				"retired": "stored-version-not-served", "idle": "not-checked", "idlebroken": "not-checked",
+			}
+			require.EventuallyWithT(t, func(c *assert.CollectT) {
+				assert.Equal(c, want, causes(t, command[examined](t, config, 1, "doctor").Findings))
+			}, patience, tick)
+			if release == "1.34" { // 1.17 does not convert in a dry run, so there it proves nothing
+				delete(want, "idle")
+				want["idlebroken"] = "ca-bundle-wrong-ca"
+			}
+			assert.Equal(t, want, causes(t, command[examined](t, config, 1, "doctor", "--dry-run-create").Findings))
+			assert.Empty(t, collect(t, connect(t, config).Resource("gadgets.v1.idle.example.com").AllNamespaces().List(t.Context())))
+		})
+	}
+}
+
+func TestWhatTheDoctorMayNotReadIsNotChecked(t *testing.T) {
+	t.Parallel()
+	findings, err := doctor.Cluster(t.Context(), connect(t, faulty(t, "1.34").Config(lab.Nobody), discovery.OnDemand()), doctor.Options{})
+	require.NoError(t, err)
+	assert.Len(t, findings.Only(diag.CheckIncomplete), 2)
+	assert.Subset(t, blamed(findings), []string{"down", "nospec", "dangling", "hang"})
+}
+
+func TestACallThroughABrokenWebhookSaysSo(t *testing.T) {
+	onEachRelease(t, func(t *testing.T, s site) {
+		_, err := s.Resource("gadgets.v2.noca.hooks.example.com").Namespace("default").Get(t.Context(), "one")
+		var failure *fluent.ConversionError
+		require.ErrorAs(t, err, &failure)
+		assert.Equal(t, diag.CABundleWrongCA, failure.Cause)
+		assert.Equal(t, "v1", failure.StoredVersion)
+		assert.True(t, apierrors.IsInternalError(err))
+
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		defer cancel()
+		for _, err = range s.Resource("gadgets.v2.noca.hooks.example.com").Namespace("default").Watch(ctx) {
+			break
+		}
+		require.ErrorAs(t, err, &failure)
+		_, err = s.Resource("gadgets.v1.noca.hooks.example.com").Namespace("default").Get(t.Context(), "one")
+		require.NoError(t, err)
+	})
+}
+
+func TestCrossplanesObjectCRDIsExplained(t *testing.T) {
+	findings := doctor.Manifests(read(t, testkit.Corpus(t, "crds")))
+	assert.Equal(t, map[string]string{"kubernetes": "ca-bundle-missing service-not-named"}, causes(t, findings), "and the other CRDs are quiet")
+	assert.Contains(t, findings.Only(diag.CABundleMissing)[0].Remedy, "Crossplane")
+}

@@ -1,0 +1,126 @@
+package e2e
+
+import (
+	"errors"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	clientdiscovery "k8s.io/client-go/discovery"
+	clientopenapi "k8s.io/client-go/openapi"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/restmapper"
+	"k8s.io/kube-openapi/pkg/util/proto"
+
+	"github.com/kubefluent/kubefluent/discovery"
+	"github.com/kubefluent/kubefluent/discovery/heal"
+	"github.com/kubefluent/kubefluent/openapi/kin"
+	"github.com/kubefluent/kubefluent/openapi/kube"
+	"github.com/kubefluent/kubefluent/test/lab"
+)
+
+func clientGoModels(config *rest.Config) (proto.Models, error) {
+	document, err := clientdiscovery.NewDiscoveryClientForConfigOrDie(config).OpenAPISchema()
+	if err != nil {
+		return nil, err
+	}
+	return proto.NewOpenAPIData(document)
+}
+
+func TestHealingRescuesUnmodifiedClientGo(t *testing.T) {
+	t.Parallel()
+	plain := faulty(t, "1.34").Config(lab.Admin)
+	healed := rest.CopyConfig(plain)
+	healed.Wrap(heal.Transport(heal.Options{}))
+	plain.Timeout = 5 * time.Second // or it would wait for the hanging add-on
+
+	_, err := clientGoModels(plain)
+	require.Error(t, err)
+	models, err := clientGoModels(healed)
+	require.NoError(t, err)
+	assert.NotNil(t, models.LookupModel("com.example.slashref.v1alpha1.Widget"))
+
+	_, err = clientopenapi.NewTypeConverter(clientdiscovery.NewDiscoveryClientForConfigOrDie(plain).OpenAPIV3(), false)
+	require.Error(t, err)
+	client := clientdiscovery.NewDiscoveryClientForConfigOrDie(healed)
+	converter, err := clientopenapi.NewTypeConverter(client.OpenAPIV3(), false)
+	require.NoError(t, err)
+	_, err = converter.ObjectToTyped(object(t, deployment))
+	require.NoError(t, err)
+
+	_, _, err = client.ServerGroupsAndResources()
+	require.ErrorContains(t, err, "down.example.com", "an unavailable group is not hidden")
+}
+
+func TestARepairedClusterPassesKinOpenAPI(t *testing.T) {
+	t.Parallel()
+	c := connect(t, gateway(t, faulty(t, "1.34").Config(lab.Admin), func(http.ResponseWriter, *http.Request) bool { return false }))
+	apps, err := c.Document(t.Context(), schema.GroupVersion{Group: "apps", Version: "v1"})
+	require.NoError(t, err)
+	for _, doc := range append(c.Catalog().Documents(), apps) {
+		loaded, _, err := kin.Load(doc)
+		require.NoError(t, err)
+		require.NoError(t, loaded.Validate(t.Context()))
+	}
+}
+
+func TestTheTypeConverterFailsOnlyTheBrokenKinds(t *testing.T) {
+	onEachRelease(t, func(t *testing.T, s site) {
+		converter := kube.NewTypeConverter(t.Context(), s.Cluster)
+		for _, sound := range []string{configMap("a"), `{apiVersion: badschema.example.com/v1alpha1, kind: Widget, tags: [1, a]}`} {
+			value, err := converter.ObjectToTyped(object(t, sound))
+			require.NoError(t, err)
+			back, err := converter.TypedToObject(value)
+			require.NoError(t, err)
+			assert.Equal(t, object(t, sound), back)
+		}
+		_, err := converter.ObjectToTyped(object(t, `{apiVersion: v1, kind: ConfigMap, bogus: 1}`))
+		require.ErrorContains(t, err, "not declared in schema")
+		_, err = converter.ObjectToTyped(object(t, `{apiVersion: nospec.example.com/v1alpha1, kind: Widget}`))
+		require.ErrorContains(t, err, "nospec.example.com")
+	})
+}
+
+func TestTheMapperAgreesWithClientGos(t *testing.T) {
+	onEachRelease(t, func(t *testing.T, s site) {
+		groups, err := restmapper.GetAPIGroupResources(clientdiscovery.NewDiscoveryClientForConfigOrDie(s.cluster.Config(lab.Admin)))
+		require.NoError(t, err)
+		theirs, ours, compared := restmapper.NewDiscoveryRESTMapper(groups), s.RESTMapper(), 0
+		for _, r := range s.Catalog().Resources() {
+			if len(r.Verbs) == 0 {
+				continue
+			}
+			gvk, gvr := r.GroupVersionKind(), r.GroupVersionResource()
+			for name, ask := range map[string]func(meta.RESTMapper) (any, error){
+				"mapping":   func(m meta.RESTMapper) (any, error) { return m.RESTMapping(gvk.GroupKind(), gvk.Version) },
+				"preferred": func(m meta.RESTMapper) (any, error) { return m.RESTMapping(gvk.GroupKind()) },
+				"mappings":  func(m meta.RESTMapper) (any, error) { return m.RESTMappings(gvk.GroupKind(), gvk.Version) },
+				"kind":      func(m meta.RESTMapper) (any, error) { return m.KindFor(gvr) },
+				"kinds":     func(m meta.RESTMapper) (any, error) { return m.KindsFor(gvr) },
+				"resource":  func(m meta.RESTMapper) (any, error) { return m.ResourceFor(gvr.GroupResource().WithVersion("")) },
+				"resources": func(m meta.RESTMapper) (any, error) {
+					return m.ResourcesFor(gvr.GroupVersion().WithResource(r.Singular))
+				},
+				"singular": func(m meta.RESTMapper) (any, error) { return m.ResourceSingularizer(r.Name) },
+			} {
+				want, wantErr := ask(theirs)
+				got, err := ask(ours)
+				require.NoError(t, errors.Join(wantErr, err), "%s of %s", name, r)
+				assert.Equal(t, want, got, "%s of %s", name, r)
+			}
+			compared++
+		}
+		assert.Greater(t, compared, 70)
+
+		down := schema.GroupKind{Group: "down.example.com", Kind: "Widget"}
+		_, err = theirs.RESTMapping(down)
+		assert.True(t, meta.IsNoMatchError(err), "client-go takes an outage for absence")
+		_, err = ours.RESTMapping(down)
+		require.ErrorAs(t, err, new(*discovery.UnavailableError))
+		assert.False(t, meta.IsNoMatchError(err))
+	})
+}
