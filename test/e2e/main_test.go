@@ -22,6 +22,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
 
@@ -86,10 +87,11 @@ func faulty(t *testing.T, release string) *lab.Cluster {
 	return once(t, release, func() (*lab.Cluster, error) {
 		return startShared(release, func(ctx context.Context, cluster *lab.Cluster) error {
 			_, err := cluster.Install(ctx, lab.AddOns...)
+			var installs errgroup.Group // side by side, for a server holds back the first object of each new CRD
 			for _, fault := range lab.Webhooks {
-				err = errors.Join(err, cluster.InstallWebhook(ctx, fault, fault+".hooks.example.com", true))
+				installs.Go(func() error { return cluster.InstallWebhook(ctx, fault, fault+".hooks.example.com", true) })
 			}
-			return errors.Join(err, cluster.AddNode(ctx, "node"))
+			return errors.Join(err, installs.Wait(), cluster.AddNode(ctx, "node"))
 		})
 	})
 }

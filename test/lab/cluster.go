@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -37,6 +38,8 @@ type Cluster struct {
 	ca              *Authority
 	// objects is client-go's, so that setting up a test does not rest on the code under test.
 	objects *dynamic.DynamicClient
+
+	mutex   sync.Mutex
 	closers []func()
 }
 

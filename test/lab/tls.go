@@ -57,6 +57,8 @@ func (c *Cluster) serve(certificate tls.Certificate, handler http.Handler) int {
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
 	server.Config.ErrorLog = log.New(io.Discard, "", 0) // refused handshakes are the point
 	server.StartTLS()
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
 	c.closers = append(c.closers, server.Close, server.CloseClientConnections)
 	return portOf(server.Listener)
 }
