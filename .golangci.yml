@@ -1,0 +1,47 @@
+version: "2"
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - errchkjson
+    - errorlint
+    - exhaustive
+    - gocritic
+    - gocyclo
+    - gosec
+    - misspell
+    - nilerr
+    - nilnil
+    - noctx
+    - nolintlint
+    - revive
+    - testifylint
+    - unconvert
+    - unparam
+    - usestdlibvars
+  settings:
+    exhaustive:
+      default-signifies-exhaustive: true
+    gocyclo:
+      min-complexity: 22
+    gosec:
+      excludes:
+        - G304 # reading the files that the caller names is the job
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    testifylint:
+      disable:
+        - require-error # a table goes on after one row fails
+  exclusions:
+    presets:
+      - std-error-handling
+    rules:
+      - path: (_test\.go|test/lab/)
+        linters: [gosec]
+        text: G(204|404|702) # tests start programs, and are seeded on purpose
+formatters:
+  enable: [gofmt, goimports]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,59 @@
+// Package project_test checks the project as a whole: its layers and its docs.
+package project_test
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const (
+	root   = "../.."
+	module = "github.com/kubefluent/kubefluent/"
+)
+
+// layers lists the public packages so that each imports only those before it.
+var layers = []string{
+	"diag", "openapi", "openapi/kin", "openapi/goopenapi", "openapi/kube", "discovery", "discovery/heal",
+	"fluent", "fluent/remote", "manifest", "doctor", "apply", "fluent/fluenttest",
+}
+
+func goCommand(t *testing.T, args ...string) string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), "go", args...)
+	cmd.Dir = root
+	said, err := cmd.CombinedOutput()
+	require.NoError(t, err, string(said))
+	return string(said)
+}
+
+func TestEachPackageLinksOnlyWhatItMay(t *testing.T) {
+	const kin, goOpenAPI, apiTypes = "github.com/getkin/", "github.com/go-openapi/spec", "k8s.io/api/"
+	light := []string{kin, goOpenAPI, apiTypes, "k8s.io/client-go/discovery", "k8s.io/client-go/restmapper", "testing"}
+	forbidden := map[string][]string{
+		"diag": {"k8s.io/"}, "openapi": {"k8s.io/", "sigs.k8s.io/", "net/http", kin, goOpenAPI},
+		"openapi/kin": {"k8s.io/", goOpenAPI}, "openapi/goopenapi": {"k8s.io/", kin}, "openapi/kube": {kin, goOpenAPI, apiTypes},
+		"discovery": light, "discovery/heal": light, "fluent": light, "manifest": light, "doctor": light, "apply": light,
+	}
+	public := 0
+	for line := range strings.Lines(goCommand(t, "list", "-f", `{{if ne .Name "main"}}{{.ImportPath}} {{join .Deps " "}}{{end}}`, "./...")) {
+		fields := strings.Fields(line)
+		if len(fields) == 0 || strings.Contains(fields[0], "/internal/") {
+			continue
+		}
+		public++
+		name := strings.TrimPrefix(fields[0], module)
+		require.Contains(t, layers, name)
+		for _, dependency := range fields[1:] {
+			assert.Less(t, slices.Index(layers, strings.TrimPrefix(dependency, module)), slices.Index(layers, name), "%s imports %s", name, dependency)
+			for _, prefix := range forbidden[name] {
+				assert.False(t, strings.HasPrefix(dependency, prefix), "%s links %s", name, dependency)
+			}
+		}
+	}
+	assert.Len(t, layers, public)
+}
