@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -22,7 +23,8 @@ type Options struct {
 	FieldManager string
 	// Namespace is for the objects that name none, and for the set's parent. The default is "default".
 	Namespace string
-	// Force takes fields from other managers, and objects from other sets.
+	// Force takes fields from other managers. It also takes over all that
+	// kubectl's client-side apply owns, so that what leaves a manifest is removed.
 	Force bool
 	// DryRun changes nothing. What the server cannot try, because it depends on a
 	// Namespace or a CRD that is not there yet, is validated against its schema instead.
@@ -30,6 +32,8 @@ type Options struct {
 
 	// Set names the set that the objects belong to, and its parent ConfigMap.
 	Set string
+	// Adopt takes objects from other sets, instead of failing them.
+	Adopt bool
 	// Prune deletes the members of Set that are not among the documents.
 	Prune bool
 	// PruneDefinitions lets Prune delete Namespaces and CRDs, and with them all
@@ -40,8 +44,8 @@ type Options struct {
 
 	// Parallelism is how many objects are applied at once. The default is 8.
 	Parallelism int
-	// Timeout is how long a new CRD may take to be served. The default is one minute.
-	Timeout time.Duration
+	// CRDTimeout is how long a new CRD may take to be served. The default is one minute.
+	CRDTimeout time.Duration
 	// OnChange and OnWarning, if set, see each as it happens, one call at a time.
 	OnChange  func(Change)
 	OnWarning func(diag.Warning)
@@ -54,7 +58,7 @@ type Options struct {
 // The result is never nil: with an error it still says what was done. If objects failed, the error is a [*FailedError].
 func Apply(ctx context.Context, c *fluent.Client, documents []manifest.Document, options Options) (*Result, error) {
 	options.FieldManager, options.Namespace = cmp.Or(options.FieldManager, "kubefluent"), cmp.Or(options.Namespace, "default")
-	options.Parallelism, options.Timeout = cmp.Or(max(options.Parallelism, 0), 8), cmp.Or(options.Timeout, time.Minute)
+	options.Parallelism, options.CRDTimeout = cmp.Or(max(options.Parallelism, 0), 8), cmp.Or(options.CRDTimeout, time.Minute)
 	r := &run{Options: options, client: c, documents: documents}
 	err := r.execute(ctx)
 
@@ -144,9 +148,9 @@ func (r *run) finish(change *Change, action Action, err error) {
 }
 
 // callOptions are those of every write about one object.
-func (r *run) callOptions(about Change) []fluent.Option {
+func (r *run) callOptions(about Change, secrets *strings.Replacer) []fluent.Option {
 	options := []fluent.Option{fluent.OnWarning(func(w diag.Warning) {
-		w.Subject = about.subject()
+		w.Subject, w.Message = about.subject(), secrets.Replace(w.Message)
 		r.warn(w)
 	})}
 	if r.DryRun {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/kubefluent/kubefluent/apply"
 	"github.com/kubefluent/kubefluent/discovery"
@@ -131,4 +132,18 @@ func TestADocumentThatCannotBeMeantFailsBeforeItIsSent(t *testing.T) {
 		assert.EqualValues(t, 2, writes.Load(), "the parent and the first document")
 		assert.Equal(t, documents(first)[0], input[0], "the input is not changed")
 	}
+}
+
+func TestASecretsValuesAreKeptOutOfTheServersComplaints(t *testing.T) {
+	c, server := emptyCluster(nil)
+	defer server.Close()
+	server.Inject("/api/v1/*", fluenttest.Handler(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Warning", `299 - "weak: admin-S3cret"`)
+		http.Error(w, `{"kind":"Status","message":"bad: admin-S3cret","details":{"causes":[{"message":"admin-S3cret"}]}}`, http.StatusBadRequest)
+	}))
+	result, err := apply.Apply(t.Context(), c, documents(`{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {user: admin, password: admin-S3cret}}`), apply.Options{})
+	var status *apierrors.StatusError
+	require.ErrorAs(t, err, &status)
+	assert.Equal(t, "bad: [redacted]", status.Error())
+	assert.NotContains(t, fmt.Sprint(err, status.ErrStatus.Details, result.Warnings), "S3cret")
 }

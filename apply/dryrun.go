@@ -17,9 +17,9 @@ func (r *run) validate(ctx context.Context, it, definer *item) error {
 	if documents[0].Problems = nil; definer != nil { // duplicate keys have their warning
 		documents = append(documents, definer.document)
 	}
-	results, err := manifest.Validate(ctx, r.client.Cluster, documents)
+	results, err := manifest.Validate(ctx, r.client.Cluster(), documents)
 	if err == nil && results[0].Status == manifest.Invalid {
-		return problemsError(results[0].Problems)
+		return problemsError(results[0].Problems, it.Line)
 	}
 	return err
 }
@@ -30,7 +30,7 @@ func (r *run) rehearse(ctx context.Context, it, definer *item) (Action, error) {
 		return Created, err
 	}
 	action, _, err := r.put(ctx, it)
-	byOldSchema := errors.As(err, new(*discovery.NotServedError)) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || isUndeclaredField(err)
+	byOldSchema := errors.As(err, new(*discovery.NotServedError)) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || isUndecodable(err)
 	if !byOldSchema && !r.awaitsNamespace(it, err) {
 		return action, err
 	}
@@ -46,6 +46,8 @@ func (r *run) rehearse(ctx context.Context, it, definer *item) (Action, error) {
 
 // awaitsNamespace reports whether a dry run failed only for want of a namespace that it would have created.
 func (r *run) awaitsNamespace(it *item, err error) bool {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
 	return apierrors.IsNotFound(err) && slices.ContainsFunc(r.items, func(other *item) bool {
 		return other.identity() == identity{kind: namespaceKind, name: it.Namespace} && other.Action == Created
 	})

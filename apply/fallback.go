@@ -3,6 +3,7 @@ package apply
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -36,7 +37,7 @@ func (r *run) cannotApply(err error) string {
 	switch {
 	case apierrors.IsUnsupportedMediaType(err):
 		return "this API has no server-side apply"
-	case err != nil && r.hasEarlyApply() && strings.Contains(err.Error(), "failed to create typed patch object") && !isUndeclaredField(err):
+	case r.hasEarlyApply() && isUndecodable(err) && !strings.Contains(err.Error(), "field not declared in schema"):
 		return "this release's server-side apply refuses sound manifests, such as one with a port that names no protocol"
 	}
 	return ""
@@ -81,6 +82,8 @@ func (r *run) patch(ctx context.Context, it *item, options []fluent.Option) (*un
 	return patched, err
 }
 
-func isUndeclaredField(err error) bool {
-	return err != nil && strings.Contains(err.Error(), "field not declared in schema")
+// isUndecodable tells a server-side apply that could not fit the object to its schema.
+func isUndecodable(err error) bool {
+	var status *apierrors.StatusError
+	return errors.As(err, &status) && strings.Contains(status.Error(), "failed to create typed patch object")
 }

@@ -3,6 +3,7 @@ package apply
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -52,8 +53,8 @@ func (r *run) membersOf(ctx context.Context, kind schema.GroupKind) ([]leftover,
 			if err != nil {
 				return nil, err
 			}
-			if r.isMember(object) {
-				members = append(members, leftover{uid: object.UID, Change: Change{
+			if member, certain := r.isMember(object); member {
+				members = append(members, leftover{uid: object.UID, mayBeCopy: !certain, Change: Change{
 					APIVersion: resource.GroupVersionKind().GroupVersion().String(), Kind: resource.Kind, Namespace: object.Namespace, Name: object.Name,
 				}})
 			}
@@ -62,23 +63,31 @@ func (r *run) membersOf(ctx context.Context, kind schema.GroupKind) ([]leftover,
 	return members, nil
 }
 
-// isMember does not trust the label alone: an add-on may ignore the selector, and controllers copy labels to what they make.
-func (r *run) isMember(object *metav1.PartialObjectMetadata) bool {
+// isMember does not trust the label alone: an add-on may ignore the selector,
+// controllers copy labels to what they make, and people copy whole objects.
+func (r *run) isMember(object *metav1.PartialObjectMetadata) (member, certain bool) {
 	if object.Labels[memberLabel] != r.set.id || object.DeletionTimestamp != nil {
-		return false
+		return false, true
 	}
+	labellers := slices.DeleteFunc(slices.Clone(object.ManagedFields), func(entry metav1.ManagedFieldsEntry) bool {
+		fields, _ := json.Marshal(entry.FieldsV1) //nolint:errchkjson // it was read as JSON
+		return !bytes.Contains(fields, []byte(memberLabel))
+	})
 	labelledBy := func(manager string) bool {
-		return slices.ContainsFunc(object.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
-			if entry.Manager != manager || entry.FieldsV1 == nil {
-				return false
-			}
-			fields, _ := entry.FieldsV1.MarshalJSON() // it only returns its bytes
-			return bytes.Contains(fields, []byte(memberLabel))
-		})
+		return slices.ContainsFunc(labellers, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == manager })
 	}
-	hasOtherOwner := slices.ContainsFunc(object.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID != r.set.uid })
-	// Endpoints get a Service's labels, and no owner.
-	return labelledBy(r.FieldManager) || !hasOtherOwner && !labelledBy("kube-controller-manager")
+	switch {
+	case labelledBy(r.FieldManager):
+		return true, true
+	case labelledBy("kube-controller-manager"), // Endpoints get a Service's labels, and no owner
+		slices.ContainsFunc(object.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID != r.set.uid }):
+		return false, true
+	}
+	// An earlier run may have had another field manager, and an old server records none.
+	applied := func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Operation == metav1.ManagedFieldsOperationApply
+	}
+	return true, len(labellers) == 0 || slices.ContainsFunc(labellers, applied)
 }
 
 // confirmGone looks for a CRD that is installed but out of discovery, as one with a bad caBundle is. Its objects still exist.

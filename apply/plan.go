@@ -70,7 +70,7 @@ func (r *run) plan(ctx context.Context) {
 
 func (r *run) prepare(ctx context.Context, it *item) (*unstructured.Unstructured, error) {
 	if it.document.Object == nil {
-		return nil, problemsError(it.document.Problems)
+		return nil, problemsError(it.document.Problems, it.Line)
 	}
 	object, err := copyOf(it.document.Object)
 	if err != nil {
@@ -114,17 +114,19 @@ func (r *run) scopeOf(ctx context.Context, kind schema.GroupVersionKind) (namesp
 		}
 		return definer.definition.Namespaced(), nil
 	}
-	resource, err := r.client.ResolveKind(ctx, kind)
+	resource, err := r.client.Cluster().ResolveKind(ctx, kind)
 	return resource.Namespaced, err
 }
 
-func problemsError(problems []manifest.Problem) error {
+func problemsError(problems []manifest.Problem, firstLine int) error {
 	if len(problems) == 0 {
 		return errors.New("the document has no object")
 	}
 	messages := make([]string, len(problems))
 	for i, problem := range problems {
-		messages[i] = fmt.Sprintf("%s (line %d)", problem, problem.Line)
+		if messages[i] = problem.String(); problem.Line != firstLine {
+			messages[i] += fmt.Sprintf(" (line %d)", problem.Line)
+		}
 	}
 	return errors.New(strings.Join(messages, "; "))
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,6 +23,8 @@ import (
 type leftover struct {
 	Change
 	uid types.UID
+	// mayBeCopy is set if something other than an apply gave it the set's label.
+	mayBeCopy bool
 }
 
 // prune deletes the leftovers, and then shrinks the parent to what remains.
@@ -86,6 +89,9 @@ func (r *run) remove(ctx context.Context, l leftover, heldBack sets.Set[string])
 			return Skipped, errors.New(reason)
 		}
 	}
+	if l.mayBeCopy {
+		return Skipped, fmt.Errorf("it was not applied, and may be someone's copy; delete it, or remove its label %s", memberLabel)
+	}
 	if l.uid == "" {
 		return Skipped, errors.New("its API gives it no UID, so it cannot be deleted safely")
 	}
@@ -93,7 +99,7 @@ func (r *run) remove(ctx context.Context, l leftover, heldBack sets.Set[string])
 		Preconditions: &metav1.Preconditions{UID: &l.uid}, PropagationPolicy: new(metav1.DeletePropagationBackground),
 	})
 	kind := schema.FromAPIVersionAndKind(l.APIVersion, l.Kind)
-	switch err := r.client.Kind(kind).Namespace(l.Namespace).Delete(ctx, l.Name, append(r.callOptions(l.Change), deletion)...); {
+	switch err := r.client.Kind(kind).Namespace(l.Namespace).Delete(ctx, l.Name, append(r.callOptions(l.Change, strings.NewReplacer()), deletion)...); {
 	case apierrors.IsNotFound(err):
 		return Pruned, nil
 	case apierrors.IsConflict(err):

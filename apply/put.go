@@ -13,6 +13,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/util/csaupgrade"
 
 	"github.com/kubefluent/kubefluent/fluent"
 )
@@ -33,8 +36,12 @@ func (r *run) live(ctx context.Context, it *item, in objects) (*unstructured.Uns
 		return nil, err
 	}
 	it.uid = live.GetUID()
-	if owner := live.GetLabels()[memberLabel]; r.set != nil && owner != "" && owner != r.set.id && !r.Force {
-		return nil, fmt.Errorf("it belongs to another set (%s), which would lose it; remove it there first, or force the apply", owner)
+	switch owner := live.GetLabels()[memberLabel]; {
+	case owner == "":
+	case r.set == nil: // an apply that names no set leaves a member in its own
+		_ = unstructured.SetNestedField(it.object.Object, owner, "metadata", "labels", memberLabel) // the server refuses labels that are no mapping
+	case owner != r.set.id && !r.Adopt:
+		return nil, fmt.Errorf("it belongs to another set, which would lose it; remove it there first, or adopt it. To find that set: kubectl get configmaps -A -l %s=%s", idLabel, owner)
 	}
 	return live, nil
 }
@@ -45,10 +52,13 @@ func (r *run) put(ctx context.Context, it *item) (Action, *unstructured.Unstruct
 	if err != nil {
 		return Failed, nil, err
 	}
-	options := append(r.callOptions(it.Change), fluent.FieldManager(r.FieldManager))
+	options := append(r.callOptions(it.Change, secretsOf(it.object)), fluent.FieldManager(r.FieldManager))
 	var applied *unstructured.Unstructured
 	reason := r.lacksApply(it)
-	if reason == "" {
+	if reason == "" && live != nil && r.Force && !r.DryRun {
+		err = r.succeedKubectl(ctx, it, live)
+	}
+	if reason == "" && err == nil {
 		applied, err = r.applyServerSide(ctx, it, options)
 		reason = r.cannotApply(err)
 	}
@@ -56,7 +66,7 @@ func (r *run) put(ctx context.Context, it *item) (Action, *unstructured.Unstruct
 		applied, err = r.fallBack(ctx, it, live != nil, reason, options)
 	}
 	if err != nil {
-		return Failed, nil, err
+		return Failed, nil, r.inPlainWords(ctx, it, err)
 	}
 	if applied.GetName() != it.Name {
 		return Failed, nil, errors.New("the answer is not the object; something other than the API server may have sent it")
@@ -69,6 +79,26 @@ func (r *run) put(ctx context.Context, it *item) (Action, *unstructured.Unstruct
 		return Unchanged, applied, nil
 	}
 	return Configured, applied, nil
+}
+
+// succeedKubectl makes the fields of kubectl's client-side apply ours. While it
+// co-owns them, one that leaves the manifest stays, and a changed port doubles.
+func (r *run) succeedKubectl(ctx context.Context, it *item, live *unstructured.Unstructured) error {
+	patch, err := csaupgrade.UpgradeManagedFieldsPatch(live, sets.New("kubectl-client-side-apply"), r.FieldManager)
+	if err == nil && patch != nil {
+		_, err = r.objectsOf(it).Patch(ctx, it.Name, types.JSONPatchType, patch, quiet())
+	}
+	return err
+}
+
+// inPlainWords puts validation's fields and lines in place of the server's dump of Go values.
+func (r *run) inPlainWords(ctx context.Context, it *item, err error) error {
+	if isUndecodable(err) {
+		if problems := r.validate(ctx, it, r.defined[it.identity().kind]); problems != nil && ctx.Err() == nil {
+			return &rewordedError{err, problems.Error()}
+		}
+	}
+	return err
 }
 
 func (r *run) applyServerSide(ctx context.Context, it *item, options []fluent.Option) (*unstructured.Unstructured, error) {

@@ -80,6 +80,8 @@ type Result struct {
 // FailedError means that some objects failed. The others were applied.
 type FailedError struct {
 	Changes []Change
+
+	_ struct{}
 }
 
 func (e *FailedError) Error() string {

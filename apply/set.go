@@ -79,7 +79,7 @@ func (r *run) openSet(ctx context.Context) (*set, error) {
 	kinds, hasKinds := annotations[kindsAnnotation]
 	switch tool := annotations[toolingAnnotation]; {
 	case tool == "":
-		return nil, fmt.Errorf("%s exists, and is not the parent of a set; choose another name", s)
+		return nil, fmt.Errorf("the ConfigMap %s/%s exists, and is not the parent of a set; choose another name", s.namespace, s.name)
 	case tool != tooling && strings.HasPrefix(tool, "kubefluent/"):
 		return nil, fmt.Errorf("%s has the format %q, and this release reads %s: upgrade kubefluent", s, tool, tooling)
 	case tool != tooling:

@@ -4,14 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/crd"
 	"github.com/kubefluent/kubefluent/internal/skew"
 	"github.com/kubefluent/kubefluent/internal/transport"
@@ -53,7 +51,7 @@ func (r *run) applyStage(ctx context.Context, stage int) error {
 		if it.Action == "" && stageOf(it.identity().kind) == stage && ctx.Err() == nil {
 			workers.Go(func() error {
 				action, err := r.applyItem(ctx, it)
-				r.finish(&it.Change, action, withoutSecrets(err, it.object))
+				r.finish(&it.Change, action, redact(err, secretsOf(it.object)))
 				return nil
 			})
 		}
@@ -90,7 +88,7 @@ func (r *run) applyItem(ctx context.Context, it *item) (Action, error) {
 
 // poll calls try until it is done, and returns the reason that it last gave if time runs out.
 func (r *run) poll(ctx context.Context, try func(context.Context) (done bool, _ error)) error {
-	ctx, cancel := transport.WithDeadline(ctx, r.Timeout)
+	ctx, cancel := transport.WithDeadline(ctx, r.CRDTimeout)
 	defer cancel()
 	for {
 		done, reason := try(ctx)
@@ -114,25 +112,19 @@ func (r *run) awaitEstablished(ctx context.Context, current *unstructured.Unstru
 				return false, err
 			}
 		}
-		condition, refused := crd.From(current).Refusal()
-		if current = nil; condition.Status == "True" || condition.Reason == awaitsInjector && r.isInjected(name) {
+		definition := crd.Decode[crd.Definition](current)
+		condition, refused := definition.Refusal()
+		if current = nil; condition.Status == "True" || condition.Reason == awaitsInjector && definition.Metadata.IsInjected() {
 			return true, nil
 		}
 		return refused, fmt.Errorf("the CRD is stored, but not served: %s", condition)
 	})
 }
 
-// isInjected reports whether the doctor, which has seen the input, expects a CRD's bundle to be replaced.
-func (r *run) isInjected(name string) bool {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	return slices.ContainsFunc(r.warnings, func(w diag.Warning) bool { return w.Subject == name && w.Action == diag.AtRisk })
-}
-
 // awaitKind waits for discovery, which trails a CRD's condition.
 func (r *run) awaitKind(ctx context.Context, kind schema.GroupVersionKind) error {
 	return r.poll(ctx, func(ctx context.Context) (bool, error) {
-		_, err := r.client.ResolveKind(ctx, kind)
+		_, err := r.client.Cluster().ResolveKind(ctx, kind)
 		return err == nil, err
 	})
 }

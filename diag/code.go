@@ -67,5 +67,5 @@ const (
 	BackendBadReply        Code = "backend-bad-reply"
 	CRDNotEstablished      Code = "crd-not-established"
 	StoredVersionNotServed Code = "stored-version-not-served"
-	CheckIncomplete        Code = "not-checked"
+	CheckIncomplete        Code = "check-incomplete"
 )

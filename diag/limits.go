@@ -3,6 +3,7 @@ package diag
 import (
 	"cmp"
 	"fmt"
+	"math"
 )
 
 // Limits bound what one input may cost. A field that is zero takes its default.
@@ -25,7 +26,7 @@ type Limits struct {
 // WithDefaults returns the limits with every unset field at its default.
 func (l Limits) WithDefaults() Limits {
 	return Limits{
-		Bytes:     cmp.Or(max(l.Bytes, 0), 256<<20),
+		Bytes:     cmp.Or(min(max(l.Bytes, 0), math.MaxInt-1), 256<<20), // readers ask for one byte more
 		Depth:     cmp.Or(max(l.Depth, 0), 256),
 		Expansion: cmp.Or(max(l.Expansion, 0), 16<<20),
 		FanOut:    cmp.Or(max(l.FanOut, 0), 1000),
@@ -37,6 +38,8 @@ func (l Limits) WithDefaults() Limits {
 type LimitError struct {
 	Limit string // the field of [Limits]
 	Value int    // what it was set to
+
+	_ struct{}
 }
 
 func (e *LimitError) Error() string {

@@ -98,6 +98,8 @@ func (ws Warnings) Err() error {
 // StrictError holds the warnings that the caller chose not to tolerate.
 type StrictError struct {
 	Warnings Warnings
+
+	_ struct{}
 }
 
 func (e *StrictError) Error() string {

@@ -25,11 +25,18 @@ func (c *Catalog) notServed(q query) *NotServedError {
 			SearchedVersions: strings.Fields(q.version),
 		}
 	}
+	if q.isMalformed() {
+		e.Alternatives, e.Advice = nil, "a name is one RESOURCE, RESOURCE.GROUP or RESOURCE.VERSION.GROUP"
+		return e
+	}
 	kind := q.name
 	if len(e.Alternatives) > 0 {
 		kind = e.Alternatives[0].Kind
 	}
 	fact, _ := skew.Lookup(q.groupVersion(), kind)
+	if q.isKind && fact.Kind != q.name { // the case is wrong
+		fact = skew.Fact{}
+	}
 	release := skew.Minor(c.serverVersion)
 
 	var advice []string

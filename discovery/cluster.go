@@ -95,7 +95,7 @@ func (c *Cluster) load(ctx context.Context, want scope) error {
 
 	var v2 *spec
 	var v2Failed *Attempt
-	fetchV2 := func() { v2, v2Failed = c.fetchSpec(ctx, request{path: v2Path, silence: c.options.WholeTimeout}) }
+	fetchV2 := func() { v2, v2Failed = c.fetchSpec(ctx, request{path: v2Path, silence: c.options.ClusterTimeout}) }
 	var side sync.WaitGroup
 	if withSpec {
 		side.Go(fetchV2)
@@ -114,6 +114,9 @@ func (c *Cluster) load(ctx context.Context, want scope) error {
 	switch {
 	case withSpec && (first || !blind || v2Failed == nil):
 		next.description = c.describe(ctx, &next.survey, v2, v2Failed)
+		if len(next.specs) == 0 && len(last.specs) > 0 { // what was read before is better than nothing
+			next.source, next.specs, next.outdated = last.source, last.specs, last.changedIn(next)
+		}
 	case first:
 		next.source = SourceDiscovery
 	default:

@@ -125,7 +125,7 @@ func checkLoadSurvives(t *testing.T, server *fluenttest.Server, cache, path, fau
 	t.Helper()
 	config := server.Config()
 	config.BearerToken = testkit.Token
-	cluster, err := discovery.Load(t.Context(), config, discovery.WithTimeouts(1e9, 1e9), discovery.WithCache(cache, 0))
+	cluster, err := discovery.Load(t.Context(), config, append(slices.Clip(brief), discovery.WithCache(cache, 0))...)
 	if !assert.NoError(t, err, fault) {
 		return
 	}

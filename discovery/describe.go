@@ -80,7 +80,7 @@ func (c *Cluster) describe(ctx context.Context, served *survey, v2 *spec, v2Fail
 		failed = &Attempt{URL: c.fetcher.conn.Address(v3Path), Fetched: true, Err: errors.New("it leads to no usable document"), path: v3Path}
 	}
 	d.stepDown(failed, swaggerPath)
-	swagger, failed := c.fetchSpec(ctx, request{path: swaggerPath, silence: c.options.WholeTimeout})
+	swagger, failed := c.fetchSpec(ctx, request{path: swaggerPath, silence: c.options.ClusterTimeout})
 	if failed != nil {
 		d.source = SourceDiscovery
 		d.stepDown(failed, "discovery alone, with no schemas")

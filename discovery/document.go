@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -67,7 +70,7 @@ func (c *Cluster) Document(ctx context.Context, gv schema.GroupVersion) (*openap
 		if c.Catalog().source == SourceSwagger {
 			path = swaggerPath
 		}
-		return c.fetchSpec(ctx, request{path: path, silence: c.options.WholeTimeout})
+		return c.fetchSpec(ctx, request{path: path, silence: c.options.ClusterTimeout})
 	})
 	if err := context.Cause(ctx); err != nil {
 		return nil, err
@@ -80,6 +83,12 @@ func (c *Cluster) Document(ctx context.Context, gv schema.GroupVersion) (*openap
 			return loaded.doc, nil
 		}
 	}
+	switch known := c.Catalog().byGV[gv]; {
+	case known != nil && known.failure != nil:
+		return nil, couldNotAsk("its schemas", gv, known.failure)
+	case known == nil && c.Catalog().doubts[rootOf(gv.Group)] == nil:
+		return nil, &NotServedError{Name: strconv.Quote(gv.String()), Advice: "the cluster lists no such GROUP/VERSION"}
+	}
 	if failed := cmp.Or(v3Failed, v2Failed); failed != nil {
 		return nil, fmt.Errorf("no usable OpenAPI document describes %q: %w", gv, failed)
 	}
@@ -88,7 +97,10 @@ func (c *Cluster) Document(ctx context.Context, gv schema.GroupVersion) (*openap
 
 // ownDocument returns neither a document nor a failure if the server offers none.
 func (c *Cluster) ownDocument(ctx context.Context, current *lookups, gv schema.GroupVersion) (*spec, *Attempt) {
-	index, _ := current.index.get(ctx, func() (v3Index, *Attempt) { return c.fetchIndex(ctx) })
+	index, failed := current.index.get(ctx, func() (v3Index, *Attempt) { return c.fetchIndex(ctx) })
+	if failed != nil && failed.Status != http.StatusNotFound {
+		return nil, failed
+	}
 	r, listed := index[gv]
 	if !listed {
 		return nil, nil
@@ -109,6 +121,8 @@ func (c *Cluster) CheckV3(ctx context.Context, gvs ...schema.GroupVersion) diag.
 	current, found := c.lookups.Load(), make([]diag.Warnings, len(gvs))
 	parallel.Each(len(gvs), func(i int) {
 		switch own, failed := c.ownDocument(ctx, current, gvs[i]); {
+		case failed != nil && failed.path == v3Path:
+			found[i] = diag.Warnings{failed.warning(schema.GroupVersion{}, "so no v3 document was checked")}
 		case failed != nil:
 			found[i] = diag.Warnings{failed.warning(gvs[i], "its schemas come from /openapi/v2, if that has them")}
 		case own != nil:
@@ -119,7 +133,7 @@ func (c *Cluster) CheckV3(ctx context.Context, gvs ...schema.GroupVersion) diag.
 	for _, some := range found {
 		warnings = append(warnings, some...)
 	}
-	return warnings
+	return slices.CompactFunc(warnings, func(a, b diag.Warning) bool { return a.Source == v3Path && b.Source == v3Path })
 }
 
 func (c *Cluster) flushCache(ctx context.Context) {

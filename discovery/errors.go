@@ -46,6 +46,8 @@ type UnavailableError struct {
 	// GroupVersion did not answer. It is zero if discovery as a whole did not.
 	GroupVersion schema.GroupVersion
 	Err          error
+
+	_ struct{}
 }
 
 func (e *UnavailableError) Error() string {
@@ -63,6 +65,8 @@ type ForbiddenError struct {
 	// GroupVersion refused. It is zero if discovery as a whole did.
 	GroupVersion schema.GroupVersion
 	Err          error
+
+	_ struct{}
 }
 
 func (e *ForbiddenError) Error() string {
@@ -99,6 +103,8 @@ func isRefusal(err error) bool {
 type AmbiguousError struct {
 	Name    string
 	Matches []Resource
+
+	_ struct{}
 }
 
 func (e *AmbiguousError) Error() string {
@@ -153,6 +159,8 @@ func (a *Attempt) outcome() string {
 // LoadError means that no source gave anything usable.
 type LoadError struct {
 	Attempts []*Attempt
+
+	_ struct{}
 }
 
 func (e *LoadError) Error() string {

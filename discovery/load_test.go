@@ -31,7 +31,7 @@ func TestMain(m *testing.M) {
 var (
 	cars = schema.GroupVersion{Group: "car.example.com", Version: "v1"}
 	// brief is short enough to wait out, and long enough for a busy machine.
-	brief = discovery.WithTimeouts(time.Second/2, time.Second/2)
+	brief = []discovery.Option{discovery.WithGroupTimeout(time.Second), discovery.WithClusterTimeout(time.Second)}
 )
 
 func load(t *testing.T, config *rest.Config, options ...discovery.Option) *discovery.Cluster {
@@ -101,7 +101,7 @@ func TestEachSourceFallsBackToTheNext(t *testing.T) {
 			for path, fault := range tc.faults {
 				server.Inject(path, fault)
 			}
-			catalog := load(t, server.Config(), brief).Catalog()
+			catalog := load(t, server.Config(), brief...).Catalog()
 			assert.Equal(t, tc.source, catalog.Source())
 			require.Equal(t, tc.codes, codes(catalog.Check()))
 			assert.Contains(t, catalog.Warnings()[0].Message, tc.message)
@@ -139,7 +139,7 @@ func TestAGroupThatDoesNotAnswerCostsOneWarning(t *testing.T) {
 		server := small.Serve(t)
 		server.Inject("/apis", small.Legacy)
 		server.Inject("/apis/car.example.com/v1", fault)
-		catalog := load(t, server.Config(), brief).Catalog()
+		catalog := load(t, server.Config(), brief...).Catalog()
 		require.Equal(t, []diag.Code{diag.GroupUnavailable}, codes(catalog.Warnings()))
 		assert.Equal(t, "v1.car.example.com", catalog.Warnings()[0].APIService)
 		for _, name := range []string{"wheels", "wheels.car.example.com"} {

@@ -27,7 +27,7 @@ func MapperProvider(options ...Option) func(*rest.Config, *http.Client) (meta.RE
 // RESTMapper returns the cluster as a mapper that rediscovers on a miss. Its
 // errors are this package's four, so an outage never reads as "no match".
 //
-// A mapper's methods take no context, so only [WithTimeouts] bounds a miss.
+// A mapper's methods take no context, so only the timeouts of the options bound a miss.
 func (c *Cluster) RESTMapper() meta.RESTMapper {
 	return mapper{c}
 }

@@ -3,12 +3,10 @@ package discovery
 import (
 	"net/http"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubefluent/kubefluent/internal/pathtemplate"
-	"github.com/kubefluent/kubefluent/internal/skew"
 	"github.com/kubefluent/kubefluent/openapi"
 )
 
@@ -97,26 +95,4 @@ func (c *Catalog) implied(add func(method, path, action string, kind schema.Grou
 			}
 		}
 	}
-}
-
-func catalogOfDocument(doc *openapi.Document) *Catalog {
-	c := &Catalog{description: description{source: SourceFile, specs: []*spec{newSpec(doc)}}}
-	if info := doc.Info(); strings.HasPrefix(info.Title, "Kubernetes") && skew.Minor(info.Version) > 0 {
-		c.serverVersion = info.Version
-	}
-	c.apis = apisIn(c.specs)
-	return c.indexed()
-}
-
-// standIn takes the resources of a root that did not answer from the documents.
-func (c *Catalog) standIn() {
-	if c.failed == [2]*Attempt{} {
-		return
-	}
-	for _, a := range apisIn(c.specs) {
-		if c.failed[rootOf(a.gv.Group)] != nil {
-			c.apis = append(c.apis, a)
-		}
-	}
-	slices.SortStableFunc(c.apis, func(a, b *api) int { return rootOf(a.gv.Group) - rootOf(b.gv.Group) })
 }

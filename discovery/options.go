@@ -29,11 +29,16 @@ func WithLimits(limits diag.Limits) Option {
 	return func(o *setup.Options) { o.Limits = limits }
 }
 
-// WithTimeouts sets how long the server may be silent when asked about one
-// group-version (default 5s) and about the whole cluster (default 20s). An
-// answer that keeps coming may take four times as long. Zero keeps a default.
-func WithTimeouts(group, whole time.Duration) Option {
-	return func(o *setup.Options) { o.GroupTimeout, o.WholeTimeout = group, whole }
+// WithGroupTimeout sets how long the server may be silent when asked about one
+// group-version. The default is 5s. An answer that keeps coming may take four times as long.
+func WithGroupTimeout(silence time.Duration) Option {
+	return func(o *setup.Options) { o.GroupTimeout = silence }
+}
+
+// WithClusterTimeout is [WithGroupTimeout] for what covers the whole cluster:
+// /api, /apis and /openapi/v2. The default is 20s.
+func WithClusterTimeout(silence time.Duration) Option {
+	return func(o *setup.Options) { o.ClusterTimeout = silence }
 }
 
 // OnDemand loads only discovery at the start, and a group-version's document

@@ -32,16 +32,17 @@ func (c *Cluster) Refresh(ctx context.Context) error {
 
 // Rediscover is the cheap refresh that a missed name causes: of discovery
 // alone, for the sake of the given groups or, if none is given, of any. After a
-// burst of three it runs at most once a second, and otherwise does nothing.
+// burst of three it runs at most once a second, and otherwise leaves the groups to the next.
 // Call it when an answer shows that the catalog is out of date.
 func (c *Cluster) Rediscover(ctx context.Context, groups ...string) error {
 	if c.fetcher == nil {
 		return nil
 	}
+	want := scope{groups: groups, anyGroup: len(groups) == 0}
 	if !c.misses.Allow() {
-		return c.flights.await(ctx)
+		return c.flights.await(ctx, want)
 	}
-	return c.flights.join(ctx, scope{groups: groups, anyGroup: len(groups) == 0}, c.load)
+	return c.flights.join(ctx, want, c.load)
 }
 
 // Run refreshes about once in each interval, and logs the failures. It blocks until the context ends, and returns why.
@@ -101,10 +102,10 @@ func retryOnMiss[T any](ctx context.Context, c *Cluster, find func(*Catalog) (T,
 type flights struct {
 	mutex         sync.Mutex
 	running, next *flight
+	wanted        scope // by those who have asked since the last one began
 }
 
 type flight struct {
-	want    scope
 	waiters int
 	cancel  context.CancelFunc
 	done    chan struct{}
@@ -118,18 +119,14 @@ func (f *flights) join(ctx context.Context, want scope, load func(context.Contex
 		f.next = &flight{cancel: cancel, done: make(chan struct{})}
 		go f.fly(shared, f.next, f.running, load)
 	}
-	mine := f.next
-	mine.want = scope{
-		everything: mine.want.everything || want.everything,
-		anyGroup:   mine.want.anyGroup || want.anyGroup,
-		groups:     append(mine.want.groups, want.groups...),
-	}
-	return f.waitAndUnlock(ctx, mine)
+	f.wanted.add(want)
+	return f.waitAndUnlock(ctx, f.next)
 }
 
 // await waits for the latest refresh that others have asked for, if there is one.
-func (f *flights) await(ctx context.Context) error {
+func (f *flights) await(ctx context.Context, want scope) error {
 	f.mutex.Lock()
+	f.wanted.add(want)
 	for _, latest := range []*flight{f.next, f.running} {
 		if latest != nil && latest.waiters > 0 {
 			return f.waitAndUnlock(ctx, latest)
@@ -172,10 +169,11 @@ func (f *flights) fly(ctx context.Context, mine, ahead *flight, load func(contex
 		f.mutex.Unlock()
 		return
 	}
-	f.running, f.next = mine, nil
+	want := f.wanted
+	f.running, f.next, f.wanted = mine, nil, scope{}
 	f.mutex.Unlock()
 
-	mine.err = load(ctx, mine.want)
+	mine.err = load(ctx, want)
 
 	f.mutex.Lock()
 	f.running = nil

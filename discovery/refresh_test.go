@@ -161,3 +161,29 @@ func TestRunRefreshesUntilItsContextEnds(t *testing.T) {
 	stop()
 	runner.Wait()
 }
+
+func TestARefreshWithNoSpecKeepsTheLastOne(t *testing.T) {
+	server := small.Serve(t)
+	cluster := load(t, server.Config())
+	before := cluster.Catalog().Documents()
+	server.Inject("/openapi/*", fluenttest.Status(http.StatusServiceUnavailable))
+	require.NoError(t, cluster.Refresh(t.Context()))
+	assert.Equal(t, before, cluster.Catalog().Documents())
+	assert.NotEmpty(t, cluster.Catalog().Warnings())
+	assert.Len(t, cluster.CheckV3(t.Context(), cluster.Catalog().GroupVersions()...), 1, "an index that fails is not a clean bill of health")
+}
+
+func TestAThrottledMissIsNotForgotten(t *testing.T) {
+	server := small.Serve(t)
+	server.Inject("/apis", small.Legacy)
+	cluster := load(t, server.Config(), discovery.OnDemand())
+	server.Inject("/apis/car.example.com/v1", small.Replace("wheels", "tyres"))
+	for range 5 {
+		require.NoError(t, cluster.Rediscover(t.Context(), "optional.example.com"))
+	}
+	require.NoError(t, cluster.Rediscover(t.Context(), cars.Group))
+	assert.Eventually(t, func() bool {
+		_, err := cluster.Catalog().Resolve("tyres")
+		return cluster.Rediscover(t.Context(), "optional.example.com") == nil && err == nil
+	}, time.Minute, 10*time.Millisecond)
+}

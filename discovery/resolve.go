@@ -2,7 +2,6 @@ package discovery
 
 import (
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -71,8 +70,6 @@ func (c *Catalog) first(count int, queryAt func(int) query) (Resource, error) {
 	return Resource{}, absent
 }
 
-var versionLike = regexp.MustCompile(`^v\d+((alpha|beta)\d+)?$`)
-
 func (c *Catalog) parseName(typed string) query {
 	q := query{typed: typed}
 	q.name, q.group, q.hasGroup = strings.Cut(strings.ToLower(typed), ".")
@@ -80,7 +77,7 @@ func (c *Catalog) parseName(typed string) query {
 		return q
 	}
 	version, group, hasGroup := strings.Cut(q.group, ".")
-	if c.byGV[schema.GroupVersion{Group: group, Version: version}] != nil || !c.groups[q.group] && versionLike.MatchString(version) {
+	if c.byGV[schema.GroupVersion{Group: group, Version: version}] != nil || !c.groups[q.group] && skew.IsVersion(version) {
 		q.version, q.group, q.hasGroup = version, group, hasGroup
 	}
 	q.byPrefix = q.group != "" && !c.groups[q.group]
@@ -97,6 +94,10 @@ func (q query) String() string {
 		return q.name + "." + q.group
 	}
 	return q.name
+}
+
+func (q query) isMalformed() bool {
+	return strings.ContainsAny(q.typed, "/, ")
 }
 
 func (q query) groupVersion() schema.GroupVersion {
@@ -139,6 +140,9 @@ func (c *Catalog) choose(q query) (best *Resource, tied []Resource) {
 
 // doubtAbout returns why a name that nothing matched may be served all the same, or nil.
 func (c *Catalog) doubtAbout(q query) error {
+	if q.isMalformed() {
+		return nil
+	}
 	name := func() string {
 		if q.hasGroup && !q.byPrefix {
 			return q.String()

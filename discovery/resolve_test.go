@@ -53,6 +53,7 @@ func TestNotServedSaysWhyAndWhatToChange(t *testing.T) {
 		"doors.v3.house.example.com":          "the installed CRD or add-on is older than this version; Door is served as house.example.com/v2, house.example.com/v1",
 		"podz":                                `(did you mean "pod"?)`,
 		"gates.hose.example.com":              `there is no group "hose.example.com" (did you mean "house.example.com"?)`,
+		"pods,nodes":                          "a name is one RESOURCE",
 		"all":                                 "a category",
 		"":                                    "nothing has that name",
 		"servicecidrs.v1beta1.networking.k8s": "there is no group",

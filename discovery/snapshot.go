@@ -59,7 +59,7 @@ func Record(ctx context.Context, config *rest.Config, dir string, options ...Opt
 func (c *Cluster) fetchTheRest(ctx context.Context) {
 	var tasks []func()
 	for _, root := range roots {
-		r := request{path: root, accept: acceptJSON, silence: c.options.WholeTimeout}
+		r := request{path: root, accept: acceptJSON, silence: c.options.ClusterTimeout}
 		tasks = append(tasks, func() { _, _ = new(memo[*listing]).fetch(ctx, c.fetcher, r, parseListing) })
 	}
 	for _, a := range c.Catalog().apis {

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/fstest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -195,7 +196,7 @@ func FuzzOpenSnapshot(f *testing.F) {
 		if err != nil {
 			return
 		}
-		cluster, err := discovery.Load(t.Context(), config, discovery.WithTimeouts(1e7, 1e7))
+		cluster, err := discovery.Load(t.Context(), config, discovery.WithGroupTimeout(time.Millisecond), discovery.WithClusterTimeout(time.Millisecond))
 		require.NotEqual(t, cluster == nil, err == nil)
 	})
 }

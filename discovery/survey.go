@@ -51,6 +51,15 @@ type scope struct {
 	anyGroup bool
 }
 
+func (s *scope) add(other scope) {
+	s.everything, s.anyGroup = s.everything || other.everything, s.anyGroup || other.anyGroup
+	for _, group := range other.groups {
+		if !slices.Contains(s.groups, group) {
+			s.groups = append(s.groups, group)
+		}
+	}
+}
+
 // survey asks discovery, and keeps from the last catalog whatever does not answer.
 func (c *Cluster) survey(ctx context.Context, last *Catalog, want scope) survey {
 	var s survey
@@ -77,7 +86,7 @@ func (c *Cluster) survey(ctx context.Context, last *Catalog, want scope) survey 
 }
 
 func (c *Cluster) list(ctx context.Context, root string) (*listing, *Attempt) {
-	r := request{path: root, accept: acceptAggregated, silence: c.options.WholeTimeout}
+	r := request{path: root, accept: acceptAggregated, silence: c.options.ClusterTimeout}
 	l, failed := c.listings.fetch(ctx, c.fetcher, r, parseListing)
 	if failed != nil && (failed.Status == http.StatusNotAcceptable || snapshot.IsAggregated(failed.ContentType)) {
 		r.accept = acceptJSON

@@ -19,7 +19,7 @@ func (e *examination) descriptionFaults(ctx context.Context, addOns []schema.Gro
 	catalog := e.client.Catalog()
 	known := catalog.Check().Without(diag.CacheUnusable)
 	faults := slices.Clone(known)
-	for _, w := range e.client.CheckV3(ctx, addOns...) {
+	for _, w := range e.client.Cluster().CheckV3(ctx, addOns...) {
 		// The API server leaves these dangling itself, when it converts an add-on's v2 document.
 		serversOwn := w.Code == diag.DanglingReference && strings.Contains(w.Message, "#/components/parameters/")
 		// Damage that is known from v2 shows again in v3, in other words.
@@ -37,7 +37,7 @@ func (e *examination) descriptionFaults(ctx context.Context, addOns []schema.Gro
 		if !hasResources || slices.ContainsFunc(faults, func(w diag.Warning) bool { return w.APIService == owner }) {
 			continue
 		}
-		if _, err := e.client.Document(ctx, gv); err != nil {
+		if _, err := e.client.Cluster().Document(ctx, gv); err != nil {
 			faults = append(faults, diag.Warning{Code: diag.SpecMissing, APIService: owner, Source: "/openapi/v2", Message: err.Error(), Remedy: diag.SpecMissing.Remedy()})
 		}
 	}

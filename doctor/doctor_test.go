@@ -57,8 +57,8 @@ func ExampleCluster() {
 		fmt.Println(finding.Action, finding.Subject, finding.Code)
 	}
 	// Output:
-	// not-checked apiservices.apiregistration.k8s.io not-checked
-	// not-checked customresourcedefinitions.apiextensions.k8s.io not-checked
+	// not-checked apiservices.apiregistration.k8s.io check-incomplete
+	// not-checked customresourcedefinitions.apiextensions.k8s.io check-incomplete
 	// broken v1alpha1.badpath.example.com invalid-path
 	// broken v1alpha1.dangling.example.com dangling-reference
 }
@@ -90,7 +90,7 @@ func TestManifests(t *testing.T) {
 		apiService(service): "broken ca-bundle-missing",
 		apiService(service + ", insecureSkipTLSVerify: true"): "",
 		apiService(""): "",
-		"{unclosed":    "not-checked not-checked",
+		"{unclosed":    "not-checked check-incomplete",
 	} {
 		documents, err := manifest.Decode("in.yaml", strings.NewReader(input))
 		require.NoError(t, err)

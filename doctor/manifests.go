@@ -2,20 +2,13 @@ package doctor
 
 import (
 	"fmt"
-	"slices"
+	"strings"
 	"time"
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/crd"
 	"github.com/kubefluent/kubefluent/manifest"
 )
-
-// injectors are the annotations that ask a controller to fill in caBundle.
-var injectors = []string{
-	"cert-manager.io/inject-ca-from", "cert-manager.io/inject-ca-from-secret", "cert-manager.io/inject-apiserver-ca",
-	"certmanager.k8s.io/inject-ca-from", "certmanager.k8s.io/inject-ca-from-secret", "certmanager.k8s.io/inject-apiserver-ca",
-	"service.beta.openshift.io/inject-cabundle", "service.alpha.openshift.io/inject-cabundle",
-}
 
 const whoInjects = "The bundle is normally injected after the manifest is written: by cert-manager, if the annotation cert-manager.io/inject-ca-from is set, " +
 	"or by a package manager such as Crossplane, which also names the Service. " +
@@ -34,7 +27,7 @@ func Manifests(documents []manifest.Document) diag.Warnings {
 		case d.Object == nil:
 			findings = append(findings, diag.Warning{
 				Code: diag.CheckIncomplete, Action: diag.NotChecked, Subject: source, Source: source, Message: "the document could not be read",
-				Evidence: fmt.Sprint(d.Problems), Remedy: withCommand("Correct it.", "kubefluent validate -f "+word(d.File)),
+				Evidence: strings.Trim(fmt.Sprint(d.Problems), "[]"), Remedy: withCommand("Correct it.", "kubefluent validate -f "+word(d.File)),
 			})
 		case definition != nil && definition.Webhook() != nil:
 			findings = append(findings, webhookOf(definition, source).inspectManifest(definition.Metadata)...)
@@ -51,7 +44,7 @@ func Manifests(documents []manifest.Document) diag.Warnings {
 
 func (b *backend) inspectManifest(metadata crd.Metadata) diag.Warnings {
 	findings := b.inspectBundle(time.Now())
-	if slices.ContainsFunc(injectors, func(key string) bool { return metadata.Annotations[key] != "" && metadata.Annotations[key] != "false" }) {
+	if metadata.IsInjected() {
 		findings = findings.Without(diag.CABundleMissing)
 		for i := range findings { // it is overwritten once installed, but each later apply puts it back or is refused
 			findings[i].Action = diag.AtRisk

@@ -100,7 +100,7 @@ func outcomeOf(err error, converts bool) outcome {
 func (e *examination) createInDryRun(ctx context.Context, d *crd.Definition, version string) outcome {
 	kind := d.Defines().WithVersion(version)
 	object := &unstructured.Unstructured{}
-	if doc, err := e.client.Document(ctx, kind.GroupVersion()); err == nil {
+	if doc, err := e.client.Cluster().Document(ctx, kind.GroupVersion()); err == nil {
 		object.Object, _ = leastValue(doc.SchemaFor(openapi.GroupVersionKind(kind)), 0).(map[string]any)
 	}
 	unstructured.RemoveNestedField(object.Object, "metadata")

@@ -2,12 +2,14 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/discovery"
 	"github.com/kubefluent/kubefluent/fluent"
 	"github.com/kubefluent/kubefluent/internal/transport"
 )
@@ -81,8 +83,11 @@ func (e *examination) hasReadyEndpoint(ctx context.Context, b *backend) (bool, e
 	}
 	slicesOf := fluent.As[endpointSlice](e.client.Resource("endpointslices.discovery.k8s.io").Namespace(b.Service.Namespace))
 	for slice, err := range slicesOf.List(ctx, fluent.Labels("kubernetes.io/service-name="+b.Service.Name), quiet()) {
-		if err != nil {
+		if errors.As(err, new(*discovery.NotServedError)) {
 			return false, oldErr
+		}
+		if err != nil {
+			return false, err
 		}
 		for _, endpoint := range slice.Endpoints {
 			if ready := endpoint.Conditions.Ready; ready == nil || *ready {

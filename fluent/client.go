@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/flowcontrol"
@@ -18,11 +19,8 @@ import (
 )
 
 // Client calls one cluster. It is safe for concurrent use, and there is nothing to close.
-//
-// The embedded Cluster gives it Catalog, Refresh, Run and RESTMapper.
 type Client struct {
-	*discovery.Cluster
-
+	cluster  *discovery.Cluster
 	config   *rest.Config
 	conn     *transport.Conn // nil if there is only a document
 	throttle flowcontrol.RateLimiter
@@ -47,15 +45,35 @@ func New(ctx context.Context, config *rest.Config, options ...discovery.Option) 
 			return nil, err
 		}
 		options = append(slices.Clip(options), discovery.WithHTTPClient(c.conn.Client))
-		c.config, c.throttle = rest.CopyConfig(config), config.RateLimiter
+		c.config, c.throttle = transport.CopyConfig(config), config.RateLimiter
 		if c.throttle == nil && config.QPS > 0 {
 			c.throttle = flowcontrol.NewTokenBucketRateLimiter(config.QPS, cmp.Or(config.Burst, rest.DefaultBurst))
 		}
 	}
-	if c.Cluster, err = discovery.Load(ctx, config, options...); err != nil {
+	if c.cluster, err = discovery.Load(ctx, config, options...); err != nil {
 		return nil, err
 	}
 	return c, nil
+}
+
+// Cluster returns what the client knows of the cluster, for a RESTMapper, for schemas and for validation.
+func (c *Client) Cluster() *discovery.Cluster {
+	return c.cluster
+}
+
+// Catalog returns what the cluster serves, as last seen.
+func (c *Client) Catalog() *discovery.Catalog {
+	return c.cluster.Catalog()
+}
+
+// Refresh reads the cluster's description again; see [discovery.Cluster.Refresh].
+func (c *Client) Refresh(ctx context.Context) error {
+	return c.cluster.Refresh(ctx)
+}
+
+// Run refreshes about once in each interval. It blocks until the context ends, and returns why.
+func (c *Client) Run(ctx context.Context, interval time.Duration) error {
+	return c.cluster.Run(ctx, interval)
 }
 
 // Warnings returns what was repaired, skipped or worked around to build the current catalog.
@@ -68,5 +86,5 @@ func (c *Client) Config() *rest.Config {
 	if c.config == nil {
 		return nil
 	}
-	return rest.CopyConfig(c.config)
+	return transport.CopyConfig(c.config)
 }

@@ -42,6 +42,14 @@ func decode[T any](data []byte, err error) (*T, error) {
 	return object, nil
 }
 
+func decodeItem[T any](item *document) (*T, error) {
+	object, err := decode[T](item.bytes(), nil)
+	if err != nil {
+		return nil, &DecodeError{Namespace: item.meta("namespace"), Name: item.meta("name"), Err: err}
+	}
+	return object, nil
+}
+
 // document is an object's JSON, opened as far as its metadata.
 type document struct {
 	jsontree.Node

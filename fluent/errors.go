@@ -28,6 +28,8 @@ type ConversionError struct {
 	StoredVersion string
 	// Err is the server's status.
 	Err error
+
+	_ struct{}
 }
 
 func (e *ConversionError) Error() string {
@@ -39,6 +41,22 @@ func (e *ConversionError) Error() string {
 }
 
 func (e *ConversionError) Unwrap() error {
+	return e.Err
+}
+
+// DecodeError means that one object of a list or a watch does not fit the Go type. The loop goes on after it.
+type DecodeError struct {
+	Namespace, Name string
+	Err             error
+
+	_ struct{}
+}
+
+func (e *DecodeError) Error() string {
+	return text.Line(fmt.Sprintf("%s: %v", strings.TrimPrefix(e.Namespace+"/"+e.Name, "/"), e.Err))
+}
+
+func (e *DecodeError) Unwrap() error {
 	return e.Err
 }
 
@@ -112,4 +130,10 @@ func isMissingPath(err error) bool {
 		return false
 	}
 	return status.ErrStatus.Details == nil || status.ErrStatus.Details.Name == ""
+}
+
+func staleError(resource discovery.Resource) error {
+	return &discovery.UnavailableError{
+		Name: resource.Name, GroupVersion: resource.GroupVersionKind().GroupVersion(), Err: errors.New("it did not say what it serves"),
+	}
 }

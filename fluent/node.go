@@ -2,6 +2,7 @@ package fluent
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -84,6 +85,9 @@ func (n Node) Operations() []*openapi.Operation {
 }
 
 func (n Node) reach() ([]*branch, error) {
+	if n.client == nil {
+		return nil, errors.New("this Node came from no Client")
+	}
 	for _, segment := range n.segments {
 		if err := checkSegment("path segment", segment); err != nil {
 			return nil, err

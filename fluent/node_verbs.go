@@ -111,7 +111,7 @@ var methodTraits = map[string]trait{
 func (n Node) prepare(ctx context.Context, method string, wholeCollection bool, options []Option) (call, error) {
 	operation, err := n.operation(method)
 	if group, version, _ := pathtemplate.GroupVersion(n.String()); errors.As(err, new(*PathError)) && version != "" {
-		if err := n.client.Rediscover(ctx, group); err != nil && ctx.Err() != nil {
+		if err := n.client.cluster.Rediscover(ctx, group); err != nil && ctx.Err() != nil {
 			return call{}, err
 		}
 		operation, err = n.operation(method)

@@ -1,9 +1,11 @@
 package fluent
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -38,6 +40,8 @@ type settings struct {
 	deletion  *metav1.DeleteOptions
 	idle      time.Duration
 	onWarning func(diag.Warning)
+	// blankSelector is set if a selector was given, and was empty.
+	blankSelector bool
 }
 
 func settle(verb string, traits trait, options []Option) (settings, error) {
@@ -50,16 +54,18 @@ func settle(verb string, traits trait, options []Option) (settings, error) {
 			option.apply(&s)
 		}
 	}
+	if s.blankSelector && traits&deletes != 0 {
+		return s, errors.New("a selector is empty, and so would delete everything; leave the option out if that is meant")
+	}
 	return s, nil
 }
 
 func (s *settings) addSelector(key, selector string) {
-	if earlier := s.query.Get(key); earlier != "" && selector != "" {
-		selector = earlier + "," + selector
+	if strings.TrimSpace(selector) == "" {
+		s.blankSelector = true
+		return
 	}
-	if selector != "" {
-		s.query.Set(key, selector)
-	}
+	s.query.Set(key, strings.TrimPrefix(s.query.Get(key)+","+selector, ","))
 }
 
 // Labels keeps the objects whose labels match a selector, such as "app=web,tier!=cache".

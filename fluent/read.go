@@ -8,6 +8,7 @@ import (
 	"iter"
 	"maps"
 	"net/http"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -35,7 +36,8 @@ func (h handle) get(ctx context.Context, name string, s settings) ([]byte, error
 	})
 }
 
-// List yields every object, fetching a page at a time. An error is the last thing yielded.
+// List yields every object, fetching a page at a time. An error is the last
+// thing yielded, unless it is a [*DecodeError] about one object.
 //
 // If the loop is so slow that the server forgets its place, List starts over
 // and passes over the objects that it has yielded.
@@ -44,11 +46,7 @@ func (r Resource[T]) List(ctx context.Context, options ...Option) iter.Seq2[*T, 
 		s, err := settle("List", selects, options)
 		if err == nil {
 			_, err = r.list(ctx, s, func(item document) error {
-				object, err := decode[T](item.bytes(), nil)
-				if err != nil {
-					return fmt.Errorf("%s: %w", item.key(), err)
-				}
-				if !yield(object, nil) {
+				if !yield(decodeItem[T](&item)) {
 					return errStopped
 				}
 				return nil
@@ -66,10 +64,6 @@ var errStopped = errors.New("the caller has stopped")
 // objectKey names an object within its resource.
 type objectKey struct {
 	namespace, name string
-}
-
-func (k objectKey) String() string {
-	return fmt.Sprintf("%q", cmp.Or(k.namespace, "-")+"/"+k.name)
 }
 
 func (d *document) key() objectKey {
@@ -138,7 +132,7 @@ func (h handle) page(ctx context.Context, s settings) (page document, items []do
 		return page, nil, err
 	}
 	raw := page.Get("items")
-	if !raw.Is(jsontree.Array) && !raw.Is(jsontree.Null) && (raw != nil || page.Get("metadata") == nil) {
+	if !raw.Is(jsontree.Array) && !raw.Is(jsontree.Null) && (raw != nil || !strings.HasSuffix(page.Get("kind").Text(), "List")) {
 		return page, nil, fmt.Errorf("the answer is not a list of %s", listed.Name)
 	}
 	if !raw.Is(jsontree.Array) {

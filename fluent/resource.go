@@ -5,13 +5,14 @@ import (
 	"errors"
 	"path"
 	"reflect"
-	"regexp"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubefluent/kubefluent/discovery"
+	"github.com/kubefluent/kubefluent/internal/skew"
 )
 
 // Resource is a handle on one kind of object, which it reads and writes as T.
@@ -31,7 +32,8 @@ type handle struct {
 	names  []string
 	kinds  []schema.GroupVersionKind
 	// goType is the version and kind that the Go type's name suggests.
-	goType schema.GroupVersionKind
+	goType          schema.GroupVersionKind
+	goTypeIsBuiltIn bool
 
 	namespace     *string
 	allNamespaces bool
@@ -51,8 +53,6 @@ func (c *Client) Kind(kinds ...schema.GroupVersionKind) Resource[unstructured.Un
 	return Resource[unstructured.Unstructured]{handle{client: c, kinds: slices.Clone(kinds)}}
 }
 
-var versionLike = regexp.MustCompile(`^v\d+((alpha|beta)\d+)?$`)
-
 // As returns the handle with another Go type: any that JSON can be decoded
 // into, with no scheme to register it in.
 //
@@ -61,8 +61,9 @@ var versionLike = regexp.MustCompile(`^v\d+((alpha|beta)\d+)?$`)
 // HorizontalPodAutoscaler is read at v1 even where v2 is preferred. To overrule
 // that, name the version in the handle.
 func As[T, From any](r Resource[From]) Resource[T] {
-	r.goType = schema.GroupVersionKind{}
-	if t := reflect.TypeFor[T](); versionLike.MatchString(path.Base(t.PkgPath())) {
+	t := reflect.TypeFor[T]()
+	r.goType, r.goTypeIsBuiltIn = schema.GroupVersionKind{}, strings.HasPrefix(t.PkgPath(), "k8s.io/api/")
+	if skew.IsVersion(path.Base(t.PkgPath())) {
 		r.goType = schema.GroupVersionKind{Version: path.Base(t.PkgPath()), Kind: t.Name()}
 	}
 	return Resource[T](r)
@@ -99,9 +100,12 @@ func (r Resource[T]) Served(ctx context.Context) (bool, error) {
 	resource, err := r.Resolve(ctx)
 	if err == nil && resource.Stale {
 		// It was there before its group stopped answering, and may be back.
-		if err = r.client.Rediscover(ctx, resource.Group); ctx.Err() == nil {
-			_, err = r.Resolve(ctx)
+		if err = r.client.cluster.Rediscover(ctx, resource.Group); ctx.Err() == nil {
+			resource, err = r.Resolve(ctx)
 		}
+	}
+	if err == nil && resource.Stale {
+		err = staleError(resource)
 	}
 	if errors.As(err, new(*discovery.NotServedError)) {
 		return false, nil

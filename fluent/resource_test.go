@@ -13,8 +13,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
 	"github.com/kubefluent/kubefluent/discovery"
@@ -50,7 +52,7 @@ func TestListPagesToTheEnd(t *testing.T) {
 		},
 		"null items":     {[]http.HandlerFunc{say(`{"items":null}`)}, nil, ""},
 		"a looping page": {[]http.HandlerFunc{page("1", 1), page("1", 1)}, nil, "circle"},
-		"not a list":     {[]http.HandlerFunc{say(`{"status":"ok"}`)}, nil, "not a list of pods"},
+		"not a list":     {[]http.HandlerFunc{say(`{"kind":"Status","metadata":{}}`)}, nil, "not a list of pods"},
 		"a late failure": {[]http.HandlerFunc{page("1", 1, pod("a", 1)), refuse(403)}, []string{"Pod/a"}, "Forbidden"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -82,6 +84,9 @@ func TestAWideOrMeaninglessCallIsRefusedBeforeItIsSent(t *testing.T) {
 		`kind is "Node", but pods holds Pod`:    failure(pods.Create(ctx, object("v1", "Node", "ns"))),
 		"never rewritten":                       failure(c.Resource("doors.v2.house.example.com").Create(ctx, object("house.example.com/v1", "Door", "ns"))),
 		"is car.example.com/v1, but the handle": failure(c.Resource("doors.house.example.com").Create(ctx, object("car.example.com/v1", "Door", "ns"))),
+		"selector is empty":                     pods.Namespace("ns").DeleteCollection(ctx, fluent.Labels("")),
+		"is a Secret, but pods holds Pod":       failure(fluent.As[corev1.Secret](pods).Namespace("ns").Create(ctx, &corev1.Secret{})),
+		"came from no Client":                   fluent.Node{}.Get(ctx, nil),
 		"the object is nil":                     failure(pods.Create(ctx, nil)),
 	} {
 		require.ErrorContains(t, err, want)
@@ -189,4 +194,34 @@ func TestWarningsGoToTheConfigsHandler(t *testing.T) {
 	_, err := connect(t, config).Resource("pods").Namespace("ns").Get(t.Context(), "a")
 	require.NoError(t, err)
 	assert.Equal(t, "Warning: pods are so last year\n", heard.String())
+}
+
+func TestAnObjectThatDoesNotFitEndsNoLoop(t *testing.T) {
+	c, server := smallCluster(t)
+	server.Inject(podsPath, fluenttest.Handler(page("", 1, `{"metadata":{"name":"odd"},"size":"half"}`, `{"size":2}`)))
+	var seen []string
+	for object, err := range fluent.As[struct {
+		Size int `json:"size"`
+	}](c.Resource("pods").Namespace("ns")).List(t.Context()) {
+		if unfit := (*fluent.DecodeError)(nil); errors.As(err, &unfit) {
+			seen = append(seen, unfit.Name)
+		} else {
+			seen = append(seen, fmt.Sprint(object.Size))
+		}
+	}
+	assert.Equal(t, []string{"odd", "2"}, seen)
+}
+
+func TestAGroupThatAnswers404ToEverythingIsNotAbsence(t *testing.T) {
+	c, server := smallCluster(t)
+	server.TakeDown(schema.GroupVersion{Group: "car.example.com", Version: "v1"})
+	server.Inject("/apis/car.example.com/*", fluenttest.Status(http.StatusNotFound))
+	wheels := c.Resource("wheels").Namespace("ns")
+	deleteErr := wheels.Delete(t.Context(), "a")
+	_, servedErr := wheels.Served(t.Context())
+	_, subresourceErr := wheels.Subresource("status").Served(t.Context())
+	for _, err := range []error{deleteErr, servedErr, subresourceErr} {
+		require.ErrorAs(t, err, new(*discovery.UnavailableError))
+		assert.False(t, apierrors.IsNotFound(err))
+	}
 }

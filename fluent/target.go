@@ -38,13 +38,19 @@ func (h handle) resolve(ctx context.Context, body *document) (target, error) {
 	}
 	named := func(sub discovery.Subresource) bool { return sub.Name == *h.subresource }
 	if !slices.ContainsFunc(resource.Subresources, named) {
-		_ = h.client.Rediscover(ctx, resource.Group) // a CRD can gain one; a failure shows just below
+		// A CRD can gain one. Any other failure marks the resource stale.
+		if err := h.client.cluster.Rediscover(ctx, resource.Group); err != nil && ctx.Err() != nil {
+			return target{}, err
+		}
 		if resource, err = h.client.Catalog().Resolve(resource.String()); err != nil {
 			return target{}, err
 		}
 	}
 	if i := slices.IndexFunc(resource.Subresources, named); i >= 0 {
 		return target{resource, resource.Subresources[i].Kind}, nil
+	}
+	if resource.Stale {
+		return target{}, staleError(resource)
 	}
 	var others []string
 	for _, sub := range resource.Subresources {
@@ -61,9 +67,9 @@ func (h handle) lookUp(ctx context.Context) (discovery.Resource, error) {
 		return discovery.Resource{}, errors.New("this Resource came from no Client")
 	}
 	if h.kinds != nil {
-		return h.client.ResolveKind(ctx, h.kinds...)
+		return h.client.cluster.ResolveKind(ctx, h.kinds...)
 	}
-	return h.client.Resolve(ctx, h.names...)
+	return h.client.cluster.Resolve(ctx, h.names...)
 }
 
 // atWantedVersion moves to the version that the body or the Go type is written for.
@@ -78,12 +84,14 @@ func (h handle) atWantedVersion(ctx context.Context, resource discovery.Resource
 		return resource, nil
 	case body != nil && kind != have.Kind:
 		return resource, fmt.Errorf("the object's kind is %q, but %s holds %s", kind, resource.Name, have.Kind)
+	case body != nil && apiVersion == "" && h.subresource == nil && h.goTypeIsBuiltIn && h.goType.Kind != have.Kind:
+		return resource, fmt.Errorf("the object is a %s, but %s holds %s", h.goType.Kind, resource.Name, have.Kind)
 	case apiVersion == "" && h.goType.Kind == have.Kind && h.goType.Version != have.Version && !h.namesVersion(resource):
-		return h.client.ResolveKind(ctx, have.GroupKind().WithVersion(h.goType.Version))
+		return h.client.cluster.ResolveKind(ctx, have.GroupKind().WithVersion(h.goType.Version))
 	case apiVersion == "" || apiVersion == have.GroupVersion().String():
 		return resource, nil
 	}
-	wanted, err := h.client.ResolveKind(ctx, schema.FromAPIVersionAndKind(apiVersion, kind))
+	wanted, err := h.client.cluster.ResolveKind(ctx, schema.FromAPIVersionAndKind(apiVersion, kind))
 	sameObjects := wanted.Group == resource.Group || skew.IsBuiltIn(wanted.Group) && skew.IsBuiltIn(resource.Group)
 	if err == nil && (!sameObjects || h.namesVersion(resource) && !h.namesVersion(wanted)) {
 		err = fmt.Errorf("the object is %s, but the handle is for %s; an object is never rewritten to another version", text.Line(apiVersion), have.GroupVersion())
@@ -147,8 +155,11 @@ func (h handle) exchange(ctx context.Context, body *document, build func(target)
 		if !isMissingPath(err) || attempt > 0 {
 			return answer, err
 		}
-		_ = h.client.Rediscover(ctx, t.Group) // a failure shows in resolve
+		_ = h.client.cluster.Rediscover(ctx, t.Group) // a failure shows in resolve
 		moved, resolveErr := h.resolve(ctx, body)
+		if resolveErr == nil && moved.Stale { // a 404 from what answers nothing rightly is not absence
+			return nil, staleError(moved.Resource)
+		}
 		if resolveErr != nil || moved.String() == t.String() {
 			return nil, cmp.Or(resolveErr, err)
 		}

@@ -13,9 +13,9 @@ import (
 // WaitFor watches one object until done says so, and returns it as it was
 // then. While the object does not exist, done gets nil; so to wait for a
 // deletion, return whether it is nil. The context sets the deadline.
-func (r Resource[T]) WaitFor(ctx context.Context, name string, done func(*T) bool) (*T, error) {
+func (r Resource[T]) WaitFor(ctx context.Context, name string, done func(*T) bool, options ...Option) (*T, error) {
 	var last *T
-	err := r.waitFor(ctx, name, func(object *document) (bool, error) {
+	err := r.waitFor(ctx, name, options, func(object *document) (bool, error) {
 		last = nil
 		if object != nil {
 			var err error
@@ -34,10 +34,10 @@ func (r Resource[T]) WaitFor(ctx context.Context, name string, done func(*T) boo
 // WaitForCondition waits until a condition in the object's status, such as
 // "Established" or "Ready", is True for its current generation. If the context
 // ends first, the error says what the condition was then.
-func (r Resource[T]) WaitForCondition(ctx context.Context, name, conditionType string) (*T, error) {
+func (r Resource[T]) WaitForCondition(ctx context.Context, name, conditionType string, options ...Option) (*T, error) {
 	var met []byte
 	state := "it was never read"
-	err := r.waitFor(ctx, name, func(object *document) (bool, error) {
+	err := r.waitFor(ctx, name, options, func(object *document) (bool, error) {
 		if object == nil {
 			state = "it does not exist"
 			return false, nil
@@ -89,18 +89,22 @@ func (c *conditions) lack(conditionType string) string {
 	return "it has no such condition"
 }
 
-func (h handle) waitFor(ctx context.Context, name string, done func(*document) (bool, error)) error {
+func (h handle) waitFor(ctx context.Context, name string, options []Option, done func(*document) (bool, error)) error {
 	if err := checkSegment("name", name); err != nil {
 		return err
 	}
 	if h.allNamespaces {
 		return errors.New("one object is in one namespace: call Namespace")
 	}
-	s, _ := settle("", selects, []Option{Fields(fields.OneTermEqualSelector("metadata.name", name).String())}) // it applies
+	s, err := settle("a wait", watches, options)
+	if err != nil {
+		return err
+	}
+	s.addSelector("fieldSelector", fields.OneTermEqualSelector("metadata.name", name).String())
 	var current *document
 	var synced, finished bool
 	var doneErr error
-	err := h.watch(ctx, s, func(eventType EventType, object *document) bool {
+	err = h.watch(ctx, s, func(eventType EventType, object *document) bool {
 		switch {
 		case object == nil:
 			synced = eventType == Synced

@@ -3,7 +3,6 @@ package fluent
 import (
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 )
 
@@ -25,7 +24,7 @@ const (
 // Event is one step of a watch.
 type Event[T any] struct {
 	Type EventType
-	// Object is nil for Synced and Relisting. If a deletion is found by
+	// Object is nil for Synced and Relisting, and beside an error. If a deletion is found by
 	// relisting, it has only its type, namespace, name and UID.
 	Object *T
 
@@ -41,7 +40,7 @@ type Event[T any] struct {
 //
 // An error ends it: the context's, any before the first Synced, or a refusal
 // that persists. The exception is an object that does not fit T, which is
-// yielded as an error and passed over. Leaving the loop leaves nothing running.
+// yielded as a [*DecodeError] and passed over. Leaving the loop leaves nothing running.
 func (r Resource[T]) Watch(ctx context.Context, options ...Option) iter.Seq2[Event[T], error] {
 	return func(yield func(Event[T], error) bool) {
 		s, err := settle("Watch", selects|watches, options)
@@ -52,9 +51,7 @@ func (r Resource[T]) Watch(ctx context.Context, options ...Option) iter.Seq2[Eve
 					return yield(event, nil)
 				}
 				var err error
-				if event.Object, err = decode[T](object.bytes(), nil); err != nil {
-					err = fmt.Errorf("%s: %w", object.key(), err)
-				}
+				event.Object, err = decodeItem[T](object)
 				return yield(event, err)
 			})
 		}

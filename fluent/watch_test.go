@@ -120,3 +120,18 @@ func TestAConditionMustBeOfTheCurrentGeneration(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, fmt.Sprint(got.Object["status"]), "observedGeneration:2")
 }
+
+func TestAWatchRelistsWhenItsNameComesToMeanAnotherResource(t *testing.T) {
+	c, server := smallCluster(t)
+	server.Inject("/apis/car.example.com/v1/namespaces/*", script(page("", 1, pod("old", 1)), refuse(404)))
+	server.Inject(podsPath, script(page("", 9, pod("new", 2))))
+	server.Inject("/apis", small.Replace("heel", "hale")) // seen at the next refresh
+	var seen []fluent.EventType
+	for event, err := range c.Resource("wheels", "pods").Namespace("ns").Watch(t.Context(), fluent.OnWarning(func(diag.Warning) {})) {
+		require.NoError(t, err)
+		if seen = append(seen, event.Type); event.Type == fluent.Deleted {
+			break
+		}
+	}
+	assert.Equal(t, []fluent.EventType{fluent.Added, fluent.Synced, fluent.Relisting, fluent.Added, fluent.Deleted}, seen)
+}

@@ -64,7 +64,7 @@ func (h handle) watch(ctx context.Context, s settings, emit func(EventType, *doc
 	for {
 		position, start := w.position, time.Now()
 		err := w.step(ctx)
-		if refusals++; !isRefusal(err) {
+		if refusals++; !isLasting(err) {
 			refusals = 0
 		}
 		switch {
@@ -91,8 +91,8 @@ func (h handle) watch(ctx context.Context, s settings, emit func(EventType, *doc
 	}
 }
 
-// isRefusal tells the failures that trying again is unlikely to mend.
-func isRefusal(err error) bool {
+// isLasting tells the failures that trying again is unlikely to mend.
+func isLasting(err error) bool {
 	var status apierrors.APIStatus
 	if errors.As(err, new(*discovery.NotServedError)) || errors.As(err, new(*diag.LimitError)) {
 		return true
@@ -104,10 +104,18 @@ func isRefusal(err error) bool {
 	return code < http.StatusInternalServerError && code != http.StatusTooManyRequests && code != http.StatusRequestTimeout
 }
 
-func (w *watcher) step(ctx context.Context) (err error) {
-	if w.target, err = w.resolve(ctx, nil); err != nil {
+func (w *watcher) step(ctx context.Context) error {
+	now, err := w.resolve(ctx, nil)
+	if err != nil {
 		return err
 	}
+	if w.synced && !w.mustList && (now.Group != w.target.Group || now.Name != w.target.Name) { // the position is another resource's
+		if err := w.tell(Relisting, nil); err != nil {
+			return err
+		}
+		w.mustList = true
+	}
+	w.target = now
 	if w.path, err = w.collectionPath(w.target, "", true); err != nil {
 		return err
 	}
@@ -117,7 +125,7 @@ func (w *watcher) step(ctx context.Context) (err error) {
 		}
 	}
 	if err = w.stream(ctx); isMissingPath(err) {
-		_ = w.client.Rediscover(ctx, w.target.Group) // the next step meets the outcome
+		_ = w.client.cluster.Rediscover(ctx, w.target.Group) // the next step meets the outcome
 	}
 	return err
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/kubefluent/kubefluent/internal/crd"
 	"github.com/kubefluent/kubefluent/openapi"
 )
 
@@ -38,7 +39,12 @@ func (c *checker) checkSpecialType(value any, s *openapi.Schema, at *field) bool
 		if number, _ := value.(int64); actual != "string" && (actual != "integer" || number < math.MinInt32 || number > math.MaxInt32) {
 			c.report(at, "must be a 32-bit integer or a string")
 		}
-	case name == "RawExtension", name == "FieldsV1", name == "JSON", strings.HasPrefix(name, "JSONSchemaPropsOr"):
+	case name == "RawExtension", name == "FieldsV1", name == "JSON":
+	case name == "JSONSchemaProps":
+		c.nestedSchema = s
+		return false
+	case strings.HasPrefix(name, "JSONSchemaPropsOr"):
+		c.checkNestedSchema(value, name, at)
 	case s.Format == "byte" && actual == "array" && !c.custom: // Go also reads bytes from a list of numbers
 		items, _ := value.([]any)
 		return !slices.ContainsFunc(items, func(item any) bool { return jsonType(item) != "integer" })
@@ -46,6 +52,22 @@ func (c *checker) checkSpecialType(value any, s *openapi.Schema, at *field) bool
 		return false
 	}
 	return true
+}
+
+// checkNestedSchema checks items and the like within a CRD's schema. Their type
+// decodes itself, which refuses wrong types and passes over unknown fields.
+func (c *checker) checkNestedSchema(value any, name string, at *field) {
+	switch actual := jsonType(value); {
+	case actual == "object":
+		own := c.rules
+		c.rules = &rules{keepsUnknown: true}
+		c.check(value, c.nestedSchema, at, mode{})
+		c.rules = own
+	case name == "JSONSchemaPropsOrBool" && actual != "boolean":
+		c.report(at, "must be a schema, or true or false")
+	case name == "JSONSchemaPropsOrArray":
+		c.report(at, "must be one schema")
+	}
 }
 
 // omissible lists the required fields whose zero value the server accepts or defaults.
@@ -67,20 +89,21 @@ func mayBeOmitted(s *openapi.Schema, name string) bool {
 type fieldRule func(c *checker, value any, at *field)
 
 var fieldRules = map[string]map[string]fieldRule{
-	"ObjectMeta":                {"labels": checkNestedLabels},
-	"LabelSelector":             {"matchLabels": (*checker).checkLabels},
-	"ServiceSpec":               {"selector": (*checker).checkLabels},
-	"ServicePort":               {"name": textRule(validation.IsDNS1123Label), "port": rangeRule(1, math.MaxUint16)},
-	"PodSpec":                   {"nodeSelector": (*checker).checkLabels, "containers": checkUniqueNames, "initContainers": checkUniqueNames, "volumes": checkUniqueNames},
-	"Container":                 {"name": textRule(validation.IsDNS1123Label), "ports": checkUniqueNames},
-	"ContainerPort":             {"name": textRule(validation.IsValidPortName), "containerPort": rangeRule(1, math.MaxUint16)},
-	"Volume":                    {"name": textRule(validation.IsDNS1123Label)},
-	"DeploymentSpec":            {"replicas": rangeRule(0, math.MaxInt32)},
-	"StatefulSetSpec":           {"replicas": rangeRule(0, math.MaxInt32)},
-	"ReplicaSetSpec":            {"replicas": rangeRule(0, math.MaxInt32)},
-	"ReplicationControllerSpec": {"replicas": rangeRule(0, math.MaxInt32)},
-	"ConfigMap":                 {"data": checkDataKeys, "binaryData": checkDataKeys},
-	"Secret":                    {"data": checkDataKeys, "stringData": checkDataKeys},
+	"ObjectMeta":                   {"labels": checkNestedLabels},
+	"LabelSelector":                {"matchLabels": (*checker).checkLabels},
+	"ServiceSpec":                  {"selector": (*checker).checkLabels},
+	"ServicePort":                  {"name": textRule(validation.IsDNS1123Label), "port": rangeRule(1, math.MaxUint16)},
+	"PodSpec":                      {"nodeSelector": (*checker).checkLabels, "containers": checkUniqueNames, "initContainers": checkUniqueNames, "volumes": checkUniqueNames},
+	"Container":                    {"name": textRule(validation.IsDNS1123Label), "ports": checkUniqueNames},
+	"ContainerPort":                {"name": textRule(validation.IsValidPortName), "containerPort": rangeRule(1, math.MaxUint16)},
+	"Volume":                       {"name": textRule(validation.IsDNS1123Label)},
+	"DeploymentSpec":               {"replicas": rangeRule(0, math.MaxInt32)},
+	"StatefulSetSpec":              {"replicas": rangeRule(0, math.MaxInt32)},
+	"ReplicaSetSpec":               {"replicas": rangeRule(0, math.MaxInt32)},
+	"ReplicationControllerSpec":    {"replicas": rangeRule(0, math.MaxInt32)},
+	"CustomResourceDefinitionSpec": {"versions": checkOneStorageVersion},
+	"ConfigMap":                    {"data": checkDataKeys, "binaryData": checkDataKeys},
+	"Secret":                       {"data": checkDataKeys, "stringData": checkDataKeys},
 }
 
 func (c *checker) checkBuiltInRules(object map[string]any, s *openapi.Schema, at *field) {
@@ -132,5 +155,15 @@ func checkDataKeys(c *checker, value any, at *field) {
 	data, _ := value.(map[string]any)
 	for _, key := range slices.Sorted(maps.Keys(data)) {
 		c.reportFirst(at.child(key), validation.IsConfigMapKey(key))
+	}
+}
+
+func checkOneStorageVersion(c *checker, value any, at *field) {
+	definition := crd.From(c.document.Object)
+	if _, isList := value.([]any); !isList || definition == nil {
+		return
+	}
+	if len(slices.DeleteFunc(definition.Versions(), func(v crd.Version) bool { return !v.Storage })) != 1 {
+		c.report(at, "exactly one version must have storage: true")
 	}
 }

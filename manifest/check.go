@@ -21,7 +21,9 @@ type checker struct {
 	document    *Document
 	constraints constraints
 	problems    []Problem
-	doubts      []Problem // what may be wrong, but that the schema cannot settle
+	// nestedSchema is the schema of a CRD's own schema, once one has been met.
+	nestedSchema *openapi.Schema
+	doubts       []Problem // what may be wrong, but that the schema cannot settle
 }
 
 // mode is how much of a value the server looks at.
@@ -74,10 +76,11 @@ func (c *checker) check(value any, declared *openapi.Schema, at *field, m mode) 
 	case c.checkSpecialType(value, s, at):
 		return
 	}
+	if c.lossy && s.Type == "" && !s.IntOrString && !m.discarded {
+		c.doubt(at, "/openapi/v2 does not say what this field may hold")
+	}
 	if wanted := mismatch(value, s); wanted != "" {
-		if !c.custom || !m.discarded {
-			c.report(at, "must be %s, not %s%s", wanted, describe(value), quotingHint(value, s))
-		}
+		c.reportMismatch(value, s, at, m, wanted)
 		return
 	}
 	m.open = m.open || s.PreserveUnknownFields
@@ -98,6 +101,17 @@ func (c *checker) check(value any, declared *openapi.Schema, at *field, m mode) 
 	}
 	if !m.discarded {
 		c.checkConstraints(value, s, at)
+	}
+}
+
+func (c *checker) reportMismatch(value any, s *openapi.Schema, at *field, m mode, wanted string) {
+	fields, _ := value.(map[string]any)
+	switch {
+	case c.custom && m.discarded && len(fields) == 0: // of a dropped value, only unknown fields are refused
+	case c.custom && s.Type == "string" && s.Format != "" && jsonType(value) == "array":
+		c.doubt(at, "should be a string, though the server lets a list pass where there is a format")
+	default:
+		c.report(at, "must be %s, not %s%s", wanted, describe(value), quotingHint(value, s))
 	}
 }
 
@@ -137,10 +151,14 @@ func jsonType(value any) string {
 }
 
 func describe(value any) string {
-	if jsonType(value) == "boolean" {
+	switch actual := jsonType(value); actual {
+	case "boolean":
 		return "a boolean"
+	case "integer":
+		return "a number"
+	default:
+		return typeWords[actual]
 	}
-	return typeWords[jsonType(value)]
 }
 
 func quotingHint(value any, s *openapi.Schema) string {
@@ -149,6 +167,8 @@ func quotingHint(value any, s *openapi.Schema) string {
 	}
 	return ""
 }
+
+var plainText = &openapi.Schema{Type: "string"}
 
 func isTypeOrMetadata(name string) bool {
 	return name == "apiVersion" || name == "kind" || name == "metadata"
@@ -165,6 +185,7 @@ func (c *checker) checkObject(object map[string]any, s *openapi.Schema, at *fiel
 		case property != nil:
 			c.check(object[name], property, at.child(name), inner)
 		case isResource && isTypeOrMetadata(name):
+			c.check(object[name], plainText, at.child(name), inner)
 		case s.AdditionalProperties != nil && !refusesAll(s.AdditionalProperties):
 			c.check(object[name], s.AdditionalProperties, at.child(name), inner)
 		case !open:
@@ -190,7 +211,7 @@ func (c *checker) checkObject(object map[string]any, s *openapi.Schema, at *fiel
 
 // leavesOpen reports whether a schema with no properties means "anything". In a CRD it means "nothing".
 func (c *checker) leavesOpen(s *openapi.Schema) bool {
-	return len(s.Properties) == 0 && (!c.custom || c.lossy || s.Type == "")
+	return len(s.Properties) == 0 && typeName(s) != "CustomResourceSubresourceStatus" && (!c.custom || c.lossy || s.Type == "")
 }
 
 func refusesAll(s *openapi.Schema) bool {

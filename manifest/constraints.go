@@ -76,7 +76,7 @@ const namesFormatsSince = 34
 func (c *checker) checkFormat(value any, s *openapi.Schema, at *field) {
 	content, isText := value.(string)
 	switch number, isInteger := value.(int64); {
-	case isInteger && s.Format == "int32" && (number < math.MinInt32 || number > math.MaxInt32):
+	case isInteger && !c.custom && s.Format == "int32" && (number < math.MinInt32 || number > math.MaxInt32): // the server does not hold a CRD to it
 		c.report(at, "does not fit in 32 bits")
 	case !isText || s.Format == "":
 	case c.custom:

@@ -9,6 +9,7 @@ import (
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/kubefluent/kubefluent/internal/crd"
 	"github.com/kubefluent/kubefluent/internal/skew"
 	"github.com/kubefluent/kubefluent/openapi"
 )
@@ -54,13 +55,16 @@ func (c *checker) checkMetadata(content map[string]any) {
 	name, _ := metadata["name"].(string)
 	prefix, _ := metadata["generateName"].(string)
 	switch {
-	case c.nameless:
+	case c.nameless, name == "" && c.kind.Kind == "LimitRange": // which the server names itself
 	case name != "":
 		c.reportFirst(at.child("name"), c.nameRule()(name, false))
 	case prefix != "":
 		c.reportFirst(at.child("generateName"), c.nameRule()(prefix, true))
 	case c.schema != nil && (metadata["name"] == nil || metadata["name"] == ""):
 		c.report(at.child("name"), "required")
+	}
+	if d := crd.From(c.document.Object); d != nil && name != "" && name != d.Spec.Names.Plural+"."+d.Spec.Group {
+		c.report(at.child("name"), `must be spec.names.plural, a dot, and spec.group`)
 	}
 	if namespace, _ := metadata["namespace"].(string); namespace != "" && c.namespaced {
 		c.reportFirst(at.child("namespace"), validation.IsDNS1123Label(namespace))

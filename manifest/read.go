@@ -127,6 +127,8 @@ func (r *reader) readFolder(name string, enclosing []fs.FileInfo) ([]Document, e
 				continue
 			}
 			found, err = r.readFolder(inner, append(slices.Clip(enclosing), self))
+		case statErr != nil && !strings.HasPrefix(entry.Name(), "."): // a broken link may have been a folder
+			err = statErr
 		case !isManifestName(entry.Name()):
 			continue
 		case statErr == nil && !info.Mode().IsRegular():

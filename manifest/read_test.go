@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -115,7 +116,7 @@ func TestReadWalksAFolder(t *testing.T) {
 	files := fstest.MapFS{"b.YAML": file, "a.yml": file, "sub/c.json": file, "README.md": file, ".git/d.yaml": file, "._a.yml": file}
 	require.NoError(t, os.CopyFS(dir, files))
 	require.NoError(t, os.Symlink("..", filepath.Join(dir, "sub", "loop")))
-	require.NoError(t, os.Symlink("nowhere", filepath.Join(dir, "broken.yaml")))
+	require.NoError(t, os.Symlink("nowhere", filepath.Join(dir, "broken")))
 	filesOf := func(documents []manifest.Document, err error) (names []string) {
 		require.NoError(t, err)
 		for _, d := range documents {
@@ -123,9 +124,11 @@ func TestReadWalksAFolder(t *testing.T) {
 		}
 		return names
 	}
-	assert.Equal(t, []string{"a.yml true", "b.YAML true", "broken.yaml false", "sub/c.json true"}, filesOf(manifest.Read(dir)))
+	assert.Equal(t, []string{"a.yml true", "b.YAML true", "broken false", "sub/c.json true"}, filesOf(manifest.Read(dir)))
 	assert.Equal(t, []string{"a.yml true", "b.YAML true"}, filesOf(manifest.ReadFS(files, ".", manifest.TopLevelOnly())))
 	assert.Equal(t, []string{"README.md true"}, filesOf(manifest.Read(filepath.Join(dir, "README.md"))))
+
+	assert.Len(t, filesOf(manifest.ReadFS(files, "a.yml", manifest.WithLimits(diag.Limits{Bytes: math.MaxInt}))), 1)
 
 	_, err := manifest.Read(filepath.Join(dir, "absent"))
 	require.ErrorIs(t, err, os.ErrNotExist)

@@ -183,7 +183,7 @@ func (r *rules) takeFromCluster(ctx context.Context, cluster *discovery.Cluster)
 		return
 	}
 	r.custom = isCustom(r.kind, r.schema)
-	r.lossy = r.custom && doc.Info().Format == "2.0"
+	r.lossy = r.custom && doc.Info().IsV2()
 	r.namespaced, r.nameless = resource.Namespaced, absent == nil && !slices.Contains(resource.Verbs, "get")
 	r.ignoresStatus = !r.custom || slices.ContainsFunc(resource.Subresources, func(sub discovery.Subresource) bool { return sub.Name == "status" })
 }

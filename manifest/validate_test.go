@@ -59,6 +59,8 @@ func TestEachProblemHasItsFieldAndLine(t *testing.T) {
 			{"{shelf: top}", "{a.io/shelf: top shelf}", "metadata.labels[a.io/shelf]: a valid label must"},
 			{"apiVersion: batch/v1", "apiVersion: batch/v1beta1", "apiVersion: batch/v1beta1 CronJob is not served: it was removed in Kubernetes 1.25"},
 			{"pantry.example.com/v1", "pantry.example.com/v2", "the CRD in this input serves v1"},
+			{"apiVersion: apps/v1\nkind: Deployment", "apiVersion: apps/v1\nkind: deployment", `did you mean "Deployment"?`},
+			{"name: jars.pantry", "name: jar.pantry", "metadata.name: must be spec.names.plural"},
 			{"size: 3", "size: 0", "spec.size: should be greater than or equal to 1"},
 			{"color: amber", "color: green", "spec.color: should be one of [amber clear]"},
 			{"keeps: 90m", "keeps: long", "spec.keeps: must have the format duration"},

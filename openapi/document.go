@@ -41,6 +41,11 @@ type Info struct {
 	_ struct{}
 }
 
+// IsV2 reports whether the document is Swagger 2.0, not OpenAPI 3.
+func (i Info) IsV2() bool {
+	return i.Format == "2.0"
+}
+
 // Info returns what the document says of itself.
 func (d *Document) Info() Info {
 	return Info{Format: d.source.Version, Title: d.source.Title, Version: d.source.APIVersion, Source: d.source.Name, Partial: d.source.Partial}

@@ -32,7 +32,7 @@ func inventory(t *testing.T, doc *openapi.Document) map[string]string {
 		add("paths\x00"+operation.Path+"\x00"+strings.ToLower(operation.Method), operation, operation.Details())
 	}
 	section := "definitions\x00"
-	if doc.Info().Format != "2.0" {
+	if !doc.Info().IsV2() {
 		section = "components\x00schemas\x00"
 	}
 	for _, name := range doc.SchemaNames() {

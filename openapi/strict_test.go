@@ -38,7 +38,7 @@ func assertStrictLoadersAccept(t *testing.T, doc *openapi.Document) {
 	}
 	_, _, err = kube.LoadV3(doc)
 	assert.NoError(t, err, "kube-openapi")
-	if doc.Info().Format != "2.0" {
+	if !doc.Info().IsV2() {
 		repaired, _ := doc.Repair()
 		_, err = gnostic.V3(repaired)
 		assert.NoError(t, err, "gnostic")

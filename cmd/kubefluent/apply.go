@@ -53,13 +53,14 @@ func (a *app) applyCommand() *cobra.Command {
 	input.addFlags(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&options.FieldManager, "field-manager", "kubefluent", "name of the owner of the applied fields")
-	flags.BoolVar(&options.Force, "force-conflicts", false, "take fields from other managers, and objects from other sets")
+	flags.BoolVar(&options.Force, "force-conflicts", false, "take fields from other managers")
+	flags.BoolVar(&options.Adopt, "adopt", false, "take objects from other sets")
 	flags.StringVar(&dryRun, "dry-run", "none", "show what would change, and change nothing")
 	flags.Lookup("dry-run").NoOptDefVal = "server"
 	flags.StringVar(&options.Set, "set", "", "`name` of the set that the objects belong to")
 	flags.BoolVar(&options.Prune, "prune", false, "delete the set's members that are not in the input")
 	flags.BoolVar(&options.PruneDefinitions, "prune-definitions", false, "let --prune delete Namespaces and CRDs, with all that is in them")
-	flags.BoolVar(&options.AllowEmpty, "allow-empty", false, "accept an input with no objects; with --prune, that deletes the whole set")
+	flags.BoolVar(&options.AllowEmpty, "allow-empty", false, "accept an input with no objects; with --prune, that deletes every member of the set")
 	return cmd
 }
 
@@ -98,6 +99,9 @@ func (a *app) printApplied(result *apply.Result, applyErr error, dryRun bool) er
 			if counts[action] > 0 {
 				totals = append(totals, fmt.Sprintf("%d %s", counts[action], action))
 			}
+		}
+		if len(totals) == 0 && applyErr != nil {
+			return
 		}
 		if fmt.Fprintf(w, "%s.\n", cmp.Or(strings.Join(totals, ", "), "No changes")); dryRun {
 			fmt.Fprintln(w, "This was a dry run; nothing was stored.")

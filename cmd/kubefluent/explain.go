@@ -28,7 +28,7 @@ func (a *app) explainCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			resource, s, err := manifest.Explain(cmd.Context(), c.Cluster, args[0])
+			resource, s, err := manifest.Explain(cmd.Context(), c.Cluster(), args[0])
 			if err != nil {
 				return failed(err)
 			}

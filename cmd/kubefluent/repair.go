@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -56,6 +58,11 @@ func (a *app) repairCommand() *cobra.Command {
 }
 
 func (a *app) documentToRepair(ctx context.Context, args []string) (*openapi.Document, error) {
+	if len(args) > 0 {
+		if _, err := os.Stat(args[0]); err == nil && filepath.Ext(args[0]) != "" {
+			return nil, fmt.Errorf("to repair a file, pass it as --spec %s", args[0])
+		}
+	}
 	c, err := a.connect(ctx, len(args) > 0)
 	if err != nil {
 		return nil, err
@@ -65,7 +72,7 @@ func (a *app) documentToRepair(ctx context.Context, args []string) (*openapi.Doc
 		if err != nil {
 			return nil, err
 		}
-		doc, err := c.Document(ctx, gv)
+		doc, err := c.Cluster().Document(ctx, gv)
 		return doc, failed(err)
 	}
 	if source := c.Catalog().Source(); source == discovery.SourceV3 || source == discovery.SourceDiscovery {

@@ -26,12 +26,15 @@ An object with no usable schema is "unchecked", which fails only under --strict.
 			if err != nil {
 				return err
 			}
+			if len(documents) == 0 {
+				fmt.Fprintln(a.stderr, "warning: the input holds no objects")
+			}
 			c, err := a.connect(cmd.Context(), needsDiscovery)
 			if err != nil {
 				return err
 			}
 			stop := a.showProgress("validating")
-			results, err := manifest.Validate(cmd.Context(), c.Cluster, documents)
+			results, err := manifest.Validate(cmd.Context(), c.Cluster(), documents)
 			if stop(); err != nil {
 				return failed(err)
 			}

@@ -40,11 +40,11 @@ import (
 type Options struct {
 	// Logger gets each fault once. By default nothing is logged.
 	Logger *slog.Logger
-	// GroupTimeout and WholeTimeout are how long the server may be silent when
+	// GroupTimeout and ClusterTimeout are how long the server may be silent when
 	// asked for one v3 document (default 5s) and for /openapi/v2 (default 20s).
 	// An answer that keeps coming may take four times as long.
-	GroupTimeout, WholeTimeout time.Duration
-	Limits                     diag.Limits
+	GroupTimeout, ClusterTimeout time.Duration
+	Limits                       diag.Limits
 
 	_ struct{}
 }
@@ -55,7 +55,7 @@ type Options struct {
 // only its own types. If /openapi/v2 cannot be had, that failure is passed on.
 func Transport(options Options) func(http.RoundTripper) http.RoundTripper {
 	chosen := setup.Apply([]func(*setup.Options){func(o *setup.Options) {
-		o.Logger, o.Limits, o.GroupTimeout, o.WholeTimeout = options.Logger, options.Limits, options.GroupTimeout, options.WholeTimeout
+		o.Logger, o.Limits, o.GroupTimeout, o.ClusterTimeout = options.Logger, options.Limits, options.GroupTimeout, options.ClusterTimeout
 	}})
 	reader, logged := transport.NewReader(chosen.Limits.Bytes), &sync.Map{}
 	return func(next http.RoundTripper) http.RoundTripper {
@@ -108,7 +108,7 @@ func (h *healer) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	repaired, warnings := doc.Repair()
 	h.log(request.Context(), warnings.Without(diag.NotConvertible)...)
-	return respond(request, repaired, doc.Info().Format == "2.0")
+	return respond(request, repaired, doc.Info().IsV2())
 }
 
 const emptyV3 = `{"openapi":"3.0.0","info":{"title":"unavailable","version":"unknown"},"paths":{},"components":{"schemas":{}}}`
@@ -120,7 +120,7 @@ type parseError struct{ error }
 func (h *healer) fetch(original *http.Request, path string) (*openapi.Document, *http.Response, error) {
 	silence := h.options.GroupTimeout
 	if path == "/openapi/v2" {
-		silence = h.options.WholeTimeout
+		silence = h.options.ClusterTimeout
 	}
 	ctx, cancel := transport.WithDeadline(original.Context(), transport.Patience*silence)
 	defer cancel()
@@ -147,7 +147,7 @@ func (h *healer) fetch(original *http.Request, path string) (*openapi.Document, 
 	case err != nil:
 	case doc.Info().Partial:
 		err = fmt.Errorf("the document breaks off, after %d bytes", len(body))
-	case (doc.Info().Format == "2.0") != (path == "/openapi/v2"):
+	case doc.Info().IsV2() != (path == "/openapi/v2"):
 		err = fmt.Errorf("the document is of version %s", doc.Info().Format)
 	}
 	if err != nil {

@@ -6,8 +6,6 @@ import (
 	"log"
 	"os"
 
-	"k8s.io/client-go/tools/remotecommand"
-
 	"github.com/kubefluent/kubefluent/discovery"
 	"github.com/kubefluent/kubefluent/fluent"
 	"github.com/kubefluent/kubefluent/fluent/fluenttest"
@@ -26,8 +24,8 @@ func ExampleExec() {
 	}
 	// A name that would lead to another path is refused before anything is sent.
 	fmt.Println(remote.Exec(ctx, c, remote.Pod{Namespace: "default", Name: "../web"}, remote.Command{
-		Args:          []string{"cat", "/etc/hostname"},
-		StreamOptions: remotecommand.StreamOptions{Stdout: os.Stdout},
+		Args:   []string{"cat", "/etc/hostname"},
+		Stdout: os.Stdout,
 	}))
 	// Output: "../web" cannot be a path segment: it must not be empty, "." or "..", or hold "/"
 }

@@ -3,6 +3,7 @@ package remote
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/client-go/tools/remotecommand"
 
 	"github.com/kubefluent/kubefluent/fluent"
+	"k8s.io/client-go/transport/spdy"
 )
 
 // Command is what to run, and where its streams lead.
@@ -18,7 +20,11 @@ type Command struct {
 	Args []string
 	// Container may be "" if the pod has only one.
 	Container string
-	remotecommand.StreamOptions
+	// A stream that is nil is not opened.
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	// TTY gives the command a terminal, which merges Stderr into Stdout.
+	TTY bool
 
 	_ struct{}
 }
@@ -34,22 +40,27 @@ func Exec(ctx context.Context, c *fluent.Client, pod Pod, command Command) error
 		return err
 	}
 	address.RawQuery = url.Values{
-		"command": command.Args, "container": {command.Container}, "tty": {strconv.FormatBool(command.Tty)},
+		"command": command.Args, "container": {command.Container}, "tty": {strconv.FormatBool(command.TTY)},
 		"stdin": {strconv.FormatBool(command.Stdin != nil)}, "stdout": {strconv.FormatBool(command.Stdout != nil)},
-		"stderr": {strconv.FormatBool(command.Stderr != nil && !command.Tty)},
+		"stderr": {strconv.FormatBool(command.Stderr != nil && !command.TTY)},
 	}.Encode()
 
 	webSocket, err := remotecommand.NewWebSocketExecutor(config, http.MethodGet, address.String())
 	if err != nil {
 		return err
 	}
-	spdy, err := remotecommand.NewSPDYExecutor(config, http.MethodPost, address)
+	transport, upgrader, err := spdy.RoundTripperFor(config)
 	if err != nil {
 		return err
 	}
-	executor, err := remotecommand.NewFallbackExecutor(webSocket, spdy, shouldFallBack)
+	// The plain constructor would follow a redirect to another host, with the token.
+	older, err := remotecommand.NewSPDYExecutorRejectRedirects(transport, upgrader, http.MethodPost, address)
 	if err != nil {
 		return err
 	}
-	return executor.StreamWithContext(ctx, command.StreamOptions)
+	executor, err := remotecommand.NewFallbackExecutor(webSocket, older, shouldFallBack)
+	if err != nil {
+		return err
+	}
+	return executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: command.Stdin, Stdout: command.Stdout, Stderr: command.Stderr, Tty: command.TTY})
 }

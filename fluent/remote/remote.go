@@ -18,6 +18,8 @@ import (
 // Pod is where to run a command or to forward a port.
 type Pod struct {
 	Namespace, Name string
+
+	_ struct{}
 }
 
 // address returns the URL of one of the pod's subresources.

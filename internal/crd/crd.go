@@ -22,7 +22,8 @@ type Definition struct {
 		Group string `json:"group"`
 		Scope string `json:"scope"`
 		Names struct {
-			Kind string `json:"kind"`
+			Kind   string `json:"kind"`
+			Plural string `json:"plural"`
 		} `json:"names"`
 		Versions   []Version `json:"versions"`
 		Conversion struct {
@@ -194,4 +195,16 @@ func (d *Definition) Refusal() (Condition, bool) {
 		return names, true
 	}
 	return established, established.Status == "False" && established.Reason != "Installing"
+}
+
+// injectors are the annotations that ask a controller to fill in caBundle.
+var injectors = []string{
+	"cert-manager.io/inject-ca-from", "cert-manager.io/inject-ca-from-secret", "cert-manager.io/inject-apiserver-ca",
+	"certmanager.k8s.io/inject-ca-from", "certmanager.k8s.io/inject-ca-from-secret", "certmanager.k8s.io/inject-apiserver-ca",
+	"service.beta.openshift.io/inject-cabundle", "service.alpha.openshift.io/inject-cabundle",
+}
+
+// IsInjected reports whether the object asks a controller to fill in its caBundle.
+func (m Metadata) IsInjected() bool {
+	return slices.ContainsFunc(injectors, func(key string) bool { return m.Annotations[key] != "" && m.Annotations[key] != "false" })
 }

@@ -21,7 +21,9 @@ import (
 func (w *walker) demoteUnfitValues(schema *jsontree.Node) {
 	for _, name := range []string{"default", "example"} {
 		if value := schema.Get(name); value != nil && !w.fitsAsWritten(value, schema) {
-			w.lose("the %s does not fit its schema; it is kept as an extension", name)
+			if !slices.Contains([]string{"{}", `""`, "0"}, string(value.Raw)) { // Kubernetes' placeholders, which say nothing
+				w.lose("the %s does not fit its schema; it is kept as an extension", name)
+			}
 			w.demote(schema, value)
 		}
 	}
@@ -64,7 +66,7 @@ func (w *walker) fitsAsWritten(value, schema *jsontree.Node) bool {
 	aside := &walker{Source: w.Source, memory: w.memory, report: report{muted: true, position: slices.Clone(w.position)}}
 	mended := aside.parser.Parse(schema.Raw)
 	aside.visit(&mended, w.grammar.schema)
-	fit := fitting{walker: aside, budget: 100 * w.limits.FanOut}
+	fit := fitting{walker: aside, budget: maxComparisons}
 	for _, s := range w.position {
 		switch string(s.name) {
 		case "requestBody", "requestBodies":
@@ -75,6 +77,9 @@ func (w *walker) fitsAsWritten(value, schema *jsontree.Node) bool {
 	}
 	return fit.fits(w.parser.Unfold(value), &mended) && fit.budget > 0
 }
+
+// maxComparisons bounds the work on one value. Past it, the value does not fit.
+const maxComparisons = 100_000
 
 // fitting is one comparison of a value with a schema.
 type fitting struct {

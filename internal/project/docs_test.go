@@ -60,10 +60,10 @@ func TestLinksLeadSomewhere(t *testing.T) {
 
 // snippetImports are the packages that snippets may use, under the names that they use.
 var snippetImports = map[string]string{
-	"context": "context", "fmt": "fmt", "os": "os", "slog": "log/slog", "time": "time",
+	"context": "context", "errors": "errors", "fmt": "fmt", "os": "os", "slog": "log/slog", "time": "time",
 	"corev1": "k8s.io/api/core/v1", "autoscalingv1": "k8s.io/api/autoscaling/v1",
 	"apierrors": "k8s.io/apimachinery/pkg/api/errors", "metav1": "k8s.io/apimachinery/pkg/apis/meta/v1", "schema": "k8s.io/apimachinery/pkg/runtime/schema",
-	"rest": "k8s.io/client-go/rest", "clientcmd": "k8s.io/client-go/tools/clientcmd", "remotecommand": "k8s.io/client-go/tools/remotecommand",
+	"rest": "k8s.io/client-go/rest", "clientcmd": "k8s.io/client-go/tools/clientcmd",
 }
 
 // TestSnippetsCompileAndTheREADMEsPrintsWhatItSays builds them all into one program, which runs the first.

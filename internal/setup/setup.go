@@ -12,17 +12,17 @@ import (
 
 // Options are documented where they are set, in package discovery.
 type Options struct {
-	Logger       *slog.Logger
-	HTTPClient   *http.Client
-	Limits       diag.Limits
-	GroupTimeout time.Duration
-	WholeTimeout time.Duration
-	OnDemand     bool
-	Strict       bool
-	StrictCodes  []diag.Code
-	CacheDir     string
-	CacheBytes   int64
-	Document     *openapi.Document
+	Logger         *slog.Logger
+	HTTPClient     *http.Client
+	Limits         diag.Limits
+	GroupTimeout   time.Duration
+	ClusterTimeout time.Duration
+	OnDemand       bool
+	Strict         bool
+	StrictCodes    []diag.Code
+	CacheDir       string
+	CacheBytes     int64
+	Document       *openapi.Document
 }
 
 // Apply returns the defaults, as changed by options.
@@ -37,9 +37,11 @@ func Apply[Option ~func(*Options)](options []Option) Options {
 	if o.GroupTimeout <= 0 {
 		o.GroupTimeout = 5 * time.Second
 	}
-	if o.WholeTimeout <= 0 {
-		o.WholeTimeout = 20 * time.Second
+	if o.ClusterTimeout <= 0 {
+		o.ClusterTimeout = 20 * time.Second
 	}
+	const year = 365 * 24 * time.Hour // as good as for ever, and safe to multiply
+	o.GroupTimeout, o.ClusterTimeout = min(o.GroupTimeout, year), min(o.ClusterTimeout, year)
 	if o.CacheBytes <= 0 {
 		o.CacheBytes = 512 << 20
 	}

@@ -4,6 +4,7 @@
 package skew
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -60,3 +61,10 @@ var (
 		authorization certificates coordination discovery events flowcontrol.apiserver internal.apiserver networking node
 		rbac.authorization resource scheduling settings storage storagemigration`)
 )
+
+var versionName = regexp.MustCompile(`^v\d+((alpha|beta)\d+)?$`)
+
+// IsVersion reports whether a word is spelled as Kubernetes spells API versions.
+func IsVersion(word string) bool {
+	return versionName.MatchString(word)
+}

@@ -35,7 +35,7 @@ func New(config *rest.Config, client *http.Client, maxBytes int) (*Conn, error) 
 	if config == nil {
 		return nil, errors.New("there is no cluster to talk to: the rest.Config is nil")
 	}
-	config = rest.CopyConfig(config)
+	config = CopyConfig(config)
 	if config.UserAgent == "" {
 		config.UserAgent = rest.DefaultKubernetesUserAgent()
 	}
@@ -141,4 +141,11 @@ func Sleep(ctx context.Context, pause time.Duration) error {
 	case <-timer.C:
 		return nil
 	}
+}
+
+// CopyConfig is rest.CopyConfig, which on its own writes to the original's ExecProvider.
+func CopyConfig(config *rest.Config) *rest.Config {
+	shallow := *config
+	shallow.ExecProvider = config.ExecProvider.DeepCopy()
+	return rest.CopyConfig(&shallow)
 }

@@ -20,7 +20,7 @@ import (
 // Load returns a Swagger 2.0 document as go-openapi's type. The warnings say
 // what was repaired. For OpenAPI 3, which go-openapi lacks, call kin.ToV2 first.
 func Load(doc *openapi.Document) (*spec.Swagger, diag.Warnings, error) {
-	if doc.Info().Format != "2.0" {
+	if !doc.Info().IsV2() {
 		return nil, nil, errors.New("go-openapi reads only Swagger 2.0: convert the document with kin.ToV2 first")
 	}
 	repaired, warnings := doc.Repair()

@@ -37,7 +37,7 @@ func Load(doc *openapi.Document) (*openapi3.T, diag.Warnings, error) {
 
 // ToV3 converts Swagger 2.0 to OpenAPI 3.0. A document that is OpenAPI 3 already is returned as it is.
 func ToV3(doc *openapi.Document) (*openapi.Document, diag.Warnings, error) {
-	if doc.Info().Format != "2.0" {
+	if !doc.Info().IsV2() {
 		return doc, nil, nil
 	}
 	return convert(doc, func(repaired []byte) (json.Marshaler, error) {
@@ -52,7 +52,7 @@ func ToV3(doc *openapi.Document) (*openapi.Document, diag.Warnings, error) {
 // ToV2 converts OpenAPI 3 to Swagger 2.0, which can say less: each loss is a
 // [diag.NotConvertible]. A document that is Swagger 2.0 already is returned as it is.
 func ToV2(doc *openapi.Document) (*openapi.Document, diag.Warnings, error) {
-	if doc.Info().Format == "2.0" {
+	if doc.Info().IsV2() {
 		return doc, nil, nil
 	}
 	return convert(doc, func(repaired []byte) (json.Marshaler, error) {

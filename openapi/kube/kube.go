@@ -24,7 +24,7 @@ var errNotV2 = errors.New("this needs Swagger 2.0: convert the document with kin
 
 // LoadV2 returns a Swagger 2.0 document as kube-openapi's type. The warnings say what was repaired.
 func LoadV2(doc *openapi.Document) (*spec.Swagger, diag.Warnings, error) {
-	if !isV2(doc) {
+	if !doc.Info().IsV2() {
 		return nil, nil, errNotV2
 	}
 	return load(doc, decodeV2)
@@ -34,7 +34,7 @@ func LoadV2(doc *openapi.Document) (*spec.Swagger, diag.Warnings, error) {
 func LoadV3(doc *openapi.Document) (*spec3.OpenAPI, diag.Warnings, error) {
 	var losses diag.Warnings
 	v3, warnings, err := load(doc, func(repaired []byte) (*spec3.OpenAPI, error) {
-		if !isV2(doc) {
+		if !doc.Info().IsV2() {
 			var v3 spec3.OpenAPI
 			repaired, losses = fitToSpec3(repaired, doc.Info().Source)
 			return &v3, v3.UnmarshalJSON(repaired)
@@ -54,7 +54,7 @@ func LoadV3(doc *openapi.Document) (*spec3.OpenAPI, diag.Warnings, error) {
 // Models returns the schemas of a Swagger 2.0 document in the form that
 // kubectl's validation and strategic merge patches use.
 func Models(doc *openapi.Document) (proto.Models, diag.Warnings, error) {
-	if !isV2(doc) {
+	if !doc.Info().IsV2() {
 		return nil, nil, errNotV2
 	}
 	return load(doc, func(repaired []byte) (proto.Models, error) {
@@ -64,10 +64,6 @@ func Models(doc *openapi.Document) (proto.Models, diag.Warnings, error) {
 		}
 		return proto.NewOpenAPIData(message)
 	})
-}
-
-func isV2(doc *openapi.Document) bool {
-	return doc.Info().Format == "2.0"
 }
 
 func load[T any](doc *openapi.Document, decode func([]byte) (T, error)) (T, diag.Warnings, error) {

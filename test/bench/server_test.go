@@ -67,9 +67,9 @@ func BenchmarkServer(b *testing.B) {
 		run  func() (any, error)
 	}{
 		{"name/client-go", func() (any, error) { return mapper.ResourceFor(schema.GroupVersionResource{Resource: "deployments"}) }},
-		{"name/kubefluent", func() (any, error) { return c.Resolve(b.Context(), "deployments") }},
+		{"name/kubefluent", func() (any, error) { return c.Cluster().Resolve(b.Context(), "deployments") }},
 		{"kind/client-go", func() (any, error) { return mapper.RESTMapping(deployment, "v1") }},
-		{"kind/kubefluent", func() (any, error) { return c.RESTMapper().RESTMapping(deployment, "v1") }},
+		{"kind/kubefluent", func() (any, error) { return c.Cluster().RESTMapper().RESTMapping(deployment, "v1") }},
 		{"get/client-go", func() (any, error) {
 			return objects.Resource(schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}).Get(b.Context(), "default", metav1.GetOptions{})
 		}},
@@ -109,7 +109,7 @@ func benchmarkStart(b *testing.B, config *rest.Config) {
 			if err != nil {
 				return nil, err
 			}
-			return c, validateOne(b, c.Cluster, object)
+			return c, validateOne(b, c.Cluster(), object)
 		}},
 	} {
 		b.Run(start.name, func(b *testing.B) {

@@ -7,16 +7,20 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/kubefluent/kubefluent/apply"
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/discovery"
+	"github.com/kubefluent/kubefluent/fluent"
 	"github.com/kubefluent/kubefluent/internal/testkit"
 	"github.com/kubefluent/kubefluent/test/lab"
 )
@@ -131,6 +135,62 @@ func TestApplyFallsBackOn415(t *testing.T) {
 	assert.Len(t, created.Warnings.Only(diag.ApplyFallback), 2)
 	input[1] = strings.Replace(input[1], "size: 1", "size: 2", 1)
 	assert.Equal(t, []string{"unchanged", "configured"}, actions(s.apply(t, apply.Options{}, input...)))
+}
+
+func TestMovingFromKubectlsClientSideApply(t *testing.T) {
+	s := newSite(t, faulty(t, "1.34"))
+	const service = `{apiVersion: v1, kind: Service, metadata: {name: web, labels: {old: label}}, spec: {ports: [{name: http, port: 80}]}}`
+	_, err := s.in("services").Create(t.Context(), object(t, service), fluent.FieldManager("kubectl-client-side-apply"))
+	require.NoError(t, err)
+	s.apply(t, apply.Options{Set: "set", Force: true}, service)
+	s.apply(t, pruning, strings.NewReplacer("80", "8080", "old: label", "").Replace(service))
+	got, err := fluent.As[corev1.Service](s.in("services")).Get(t.Context(), "web")
+	require.NoError(t, err)
+	assert.Len(t, got.Spec.Ports, 1)
+	assert.NotContains(t, got.Labels, "old")
+}
+
+// TestABadNetworkOnEachRequestOfAnApply spoils one request of a run that creates, changes and prunes.
+func TestABadNetworkOnEachRequestOfAnApply(t *testing.T) {
+	cluster, serial := faulty(t, "1.34"), pruning
+	serial.Parallelism = 1
+	input := []string{strings.Replace(configMap("changed"), `"1"`, `"2"`, 1), `{apiVersion: v1, kind: ServiceAccount, metadata: {name: new}}`}
+	for name, fault := range testkit.NetworkFaults(t) {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var left, writes atomic.Int64
+			config := gateway(t, cluster.Config(lab.Admin), func(w http.ResponseWriter, r *http.Request) bool {
+				if r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/new") || r.Method == http.MethodDelete {
+					writes.Add(1)
+				}
+				spoiled := left.Add(-1) == 0
+				if spoiled {
+					fault(w, r)
+				}
+				return spoiled
+			})
+			config.Timeout = 2 * time.Second
+			for spoiled := int64(1); left.Load() <= 0; spoiled++ {
+				s := newSite(t, cluster)
+				s.apply(t, pruning, configMap("changed"), secret)
+				hindered := s
+				hindered.Client = connect(t, config, discovery.OnDemand())
+				left.Store(spoiled)
+				writes.Store(0)
+				result, err := hindered.tryApply(t, serial, input...)
+				testkit.AssertPrintable(t, fmt.Sprint(err, result.Changes, result.Warnings))
+				assert.True(t, writes.Load() <= 2 || name == "429", "request %d: a write was repeated", spoiled)
+				if err == nil && len(result.Warnings) == 0 {
+					assert.Empty(t, s.names(t, "secrets"), "request %d: it claims success", spoiled)
+				}
+				s.apply(t, pruning, input...)
+				assert.Equal(t, []string{"changed", "set", "new"}, slices.Concat(s.names(t, "secrets"), s.names(t, "cm"), s.names(t, "sa")), "request %d", spoiled)
+				if left.Load() > 0 {
+					t.Logf("each of %d requests", spoiled-1)
+				}
+			}
+		})
+	}
 }
 
 func TestAnAPIServiceAppliesOnEveryRelease(t *testing.T) {

@@ -55,7 +55,7 @@ func TestTheDoctorFindsEachTrueCause(t *testing.T) {
 			}
 			config := gateway(t, faulty(t, release).Config(lab.Admin), func(_ http.ResponseWriter, r *http.Request) bool {
 				assert.Equal(t, http.MethodGet, r.Method)
-				assert.NotContains(t, r.URL.Path, "/secrets")
+				assert.NotRegexp(t, "/secrets(/|$)", r.URL.Path)
 				return false
 			})
 			assert.Equal(t, want, causes(t, command[examined](t, config, 1, "doctor").Findings))
@@ -86,7 +86,7 @@ func TestTheDoctorFollowsMiswiredThings(t *testing.T) {
 			want := map[string]string{
 				"lostservice": "service-missing", "lostport": "service-wrong-port", "lostpods": "service-no-endpoints",
 				"untrusted": "ca-bundle-wrong-ca", "junkbundle": "ca-bundle-invalid", "clash": "crd-not-established",
-				"retired": "stored-version-not-served", "idle": "not-checked", "idlebroken": "not-checked",
+				"retired": "stored-version-not-served", "idle": "check-incomplete", "idlebroken": "check-incomplete",
 			}
 			require.EventuallyWithT(t, func(c *assert.CollectT) {
 				assert.Equal(c, want, causes(t, command[examined](t, config, 1, "doctor").Findings))

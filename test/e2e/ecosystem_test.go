@@ -59,7 +59,7 @@ func TestHealingRescuesUnmodifiedClientGo(t *testing.T) {
 func TestARepairedClusterPassesKinOpenAPI(t *testing.T) {
 	t.Parallel()
 	c := connect(t, gateway(t, faulty(t, "1.34").Config(lab.Admin), func(http.ResponseWriter, *http.Request) bool { return false }))
-	apps, err := c.Document(t.Context(), schema.GroupVersion{Group: "apps", Version: "v1"})
+	apps, err := c.Cluster().Document(t.Context(), schema.GroupVersion{Group: "apps", Version: "v1"})
 	require.NoError(t, err)
 	for _, doc := range append(c.Catalog().Documents(), apps) {
 		loaded, _, err := kin.Load(doc)
@@ -70,7 +70,7 @@ func TestARepairedClusterPassesKinOpenAPI(t *testing.T) {
 
 func TestTheTypeConverterFailsOnlyTheBrokenKinds(t *testing.T) {
 	onEachRelease(t, func(t *testing.T, s site) {
-		converter := kube.NewTypeConverter(t.Context(), s.Cluster)
+		converter := kube.NewTypeConverter(t.Context(), s.Cluster())
 		for _, sound := range []string{configMap("a"), `{apiVersion: badschema.example.com/v1alpha1, kind: Widget, tags: [1, a]}`} {
 			value, err := converter.ObjectToTyped(object(t, sound))
 			require.NoError(t, err)
@@ -89,7 +89,7 @@ func TestTheMapperAgreesWithClientGos(t *testing.T) {
 	onEachRelease(t, func(t *testing.T, s site) {
 		groups, err := restmapper.GetAPIGroupResources(clientdiscovery.NewDiscoveryClientForConfigOrDie(s.cluster.Config(lab.Admin)))
 		require.NoError(t, err)
-		theirs, ours, compared := restmapper.NewDiscoveryRESTMapper(groups), s.RESTMapper(), 0
+		theirs, ours, compared := restmapper.NewDiscoveryRESTMapper(groups), s.Cluster().RESTMapper(), 0
 		for _, r := range s.Catalog().Resources() {
 			if len(r.Verbs) == 0 {
 				continue

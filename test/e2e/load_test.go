@@ -62,7 +62,7 @@ func TestStockClustersLoadCleanAndWhole(t *testing.T) {
 			}
 			assert.ElementsMatch(t, want, got)
 
-			if release != "1.17" {
+			if release == "1.34" { // 1.25 leaves APIServices out of v3
 				fromV3 := command[loaded](t, gateway(t, config, refusing("/openapi/v2", http.StatusNotFound)), 0, "load")
 				assert.Equal(t, "openapi-v3", fromV3.Source)
 				assert.Empty(t, fromV3.Warnings.Without(diag.FetchFailed))

@@ -18,24 +18,24 @@ import (
 func TestNamesAndTheFourAnswers(t *testing.T) {
 	onEachRelease(t, func(t *testing.T, s site) {
 		for _, name := range []string{"deployments", "deployment", "Deployment", "deploy", "deploy.apps", "deployments.v1.apps", "Deployment.v1.apps"} {
-			resource, err := s.Resolve(t.Context(), name)
+			resource, err := s.Cluster().Resolve(t.Context(), name)
 			require.NoError(t, err)
 			assert.Equal(t, "deployments.v1.apps", resource.String())
 		}
 		assert.Equal(t, "Pod", command[discovery.Resource](t, s.cluster.Config(lab.Nobody), 0, "resolve", "po").Kind)
 		assert.Equal(t, "pods", s.Catalog().Category("all")[0].Name)
 
-		_, err := s.Resolve(t.Context(), "widgets")
+		_, err := s.Cluster().Resolve(t.Context(), "widgets")
 		require.ErrorAs(t, err, new(*discovery.AmbiguousError))
 		served, err := s.Resource("widgets.down.example.com").Served(t.Context())
 		require.ErrorAs(t, err, new(*discovery.UnavailableError))
 		assert.False(t, served || meta.IsNoMatchError(err))
-		served, err = s.Resource("certificates.cert-manager.io").Served(t.Context())
+		served, err = s.Resource("monitors.absent.example.com").Served(t.Context())
 		require.NoError(t, err)
 		assert.False(t, served)
 
 		forbidding := connect(t, gateway(t, s.cluster.Config(lab.Admin), refusing("/apis/down.example.com", 403)), discovery.OnDemand())
-		_, err = forbidding.Resolve(t.Context(), "widgets.down.example.com")
+		_, err = forbidding.Cluster().Resolve(t.Context(), "widgets.down.example.com")
 		require.ErrorAs(t, err, new(*discovery.ForbiddenError))
 	})
 }
@@ -47,7 +47,7 @@ func TestVersionSkewIsExplained(t *testing.T) {
 		{"1.34", "extensions/v1beta1", "removed in Kubernetes 1.22; Ingress is served as networking.k8s.io/v1, so change the apiVersion"},
 	} {
 		s := newSite(t, faulty(t, tc.release))
-		_, err := s.ResolveKind(t.Context(), schema.FromAPIVersionAndKind(tc.apiVersion, "Ingress"))
+		_, err := s.Cluster().ResolveKind(t.Context(), schema.FromAPIVersionAndKind(tc.apiVersion, "Ingress"))
 		require.ErrorContains(t, err, tc.advice)
 		assert.True(t, meta.IsNoMatchError(err))
 

@@ -61,8 +61,10 @@ func TestPruneDeletesOnlyWhatLeftTheSet(t *testing.T) {
 		assert.Empty(t, elsewhere.names(t, "cm"))
 		assert.Equal(t, "ConfigMap", s.recordedKinds(t))
 
-		_, err := s.tryApply(t, pruning, configMap("kept"), configMap("other-sets"))
+		assert.Equal(t, []string{"unchanged"}, actions(s.apply(t, apply.Options{}, configMap("other-sets"))), "it stays in its set")
+		_, err := s.tryApply(t, apply.Options{Set: "set", Force: true}, configMap("other-sets"))
 		require.ErrorContains(t, err, "belongs to another set")
+		assert.Equal(t, []string{"configured"}, actions(s.apply(t, apply.Options{Set: "set", Adopt: true}, configMap("other-sets"))))
 	})
 }
 
@@ -193,14 +195,18 @@ func TestASetOfFormat1AlwaysOpens(t *testing.T) {
 	const id = "applyset-Oykjv3YszrfYr7q_Bc5C7hqhe4Q8QJu6yi3hwJua6us-v1"
 	for _, stored := range []string{
 		`{apiVersion: v1, kind: Namespace, metadata: {name: format-one}}`,
-		`{apiVersion: v1, kind: Secret, metadata: {name: s, namespace: format-one, labels: {applyset.kubernetes.io/part-of: ` + id + `}}}`,
 		`{apiVersion: v1, kind: ConfigMap, metadata: {name: set, namespace: format-one, labels: {applyset.kubernetes.io/id: ` + id + `}, annotations: {
 			applyset.kubernetes.io/tooling: kubefluent/v1, applyset.kubernetes.io/contains-group-kinds: "Deployment.apps,Secret",
 			applyset.kubernetes.io/additional-namespaces: ""}}}`,
 	} {
 		require.NoError(t, s.cluster.Create(t.Context(), "%s", stored))
 	}
-	assert.Equal(t, []string{"Secret/s"}, outcomes(s.apply(t, pruning, configMap("a")), apply.Pruned))
+	member := `{apiVersion: v1, kind: Secret, metadata: {name: %s, namespace: format-one, labels: {applyset.kubernetes.io/part-of: ` + id + `}}}`
+	_, err := s.in("secrets").Apply(t.Context(), object(t, fmt.Sprintf(member, "s")), fluent.FieldManager("an-earlier-name"))
+	require.NoError(t, errors.Join(err, s.cluster.Create(t.Context(), member, "backup")))
+	result := s.apply(t, pruning, configMap("a"))
+	assert.Equal(t, []string{"Secret/s"}, outcomes(result, apply.Pruned))
+	assert.Equal(t, []string{"Secret/backup"}, outcomes(result, apply.Skipped), "a copy that someone made by hand")
 }
 
 func TestASetSurvivesTheUpgradeThatMovesIngress(t *testing.T) {

@@ -13,7 +13,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"k8s.io/client-go/tools/remotecommand"
 	"k8s.io/client-go/util/exec"
 
 	"github.com/kubefluent/kubefluent/fluent"
@@ -43,12 +42,12 @@ func TestExec(t *testing.T) {
 		pod := s.runningPod(t)
 		var out bytes.Buffer
 		require.NoError(t, remote.Exec(t.Context(), s.Client, pod, remote.Command{
-			Args: []string{"cat"}, StreamOptions: remotecommand.StreamOptions{Stdin: strings.NewReader("hello"), Stdout: &out},
+			Args: []string{"cat"}, Stdin: strings.NewReader("hello"), Stdout: &out,
 		}))
 		assert.Equal(t, "hello", out.String())
 
 		out.Reset()
-		err := remote.Exec(t.Context(), s.Client, pod, remote.Command{Args: []string{"say", "a b&c"}, StreamOptions: remotecommand.StreamOptions{Stderr: &out}})
+		err := remote.Exec(t.Context(), s.Client, pod, remote.Command{Args: []string{"say", "a b&c"}, Stderr: &out})
 		var exit exec.ExitError
 		require.ErrorAs(t, err, &exit)
 		assert.Equal(t, 3, exit.ExitStatus())

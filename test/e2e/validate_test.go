@@ -38,7 +38,7 @@ var shapeFault = regexp.MustCompile(`in body|Required value|Unsupported value|Du
 
 func (o *oracle) compare(t *testing.T, what string, d manifest.Document, beside ...manifest.Document) {
 	t.Helper()
-	results, err := manifest.Validate(t.Context(), o.Cluster, append([]manifest.Document{d}, beside...))
+	results, err := manifest.Validate(t.Context(), o.Cluster(), append([]manifest.Document{d}, beside...))
 	require.NoError(t, err)
 	invalid := results[0].Status == manifest.Invalid
 
@@ -54,6 +54,8 @@ func (o *oracle) compare(t *testing.T, what string, d manifest.Document, beside 
 		assert.False(t, invalid, "%s: the server accepts it, but we say %v", what, results[0].Problems)
 	case invalid:
 		o.counts["refused by both"]++
+	case results[0].Status == manifest.Unchecked && custom:
+		assert.Fail(t, "unchecked", "%s: %v", what, results[0].Problems)
 	case apierrors.IsBadRequest(err) || meta.IsNoMatchError(err) || custom && shapeFault.MatchString(err.Error()):
 		assert.Fail(t, "missed", "%s: we say %s, but the server says %v", what, results[0].Status, err)
 	default:
@@ -128,11 +130,11 @@ func TestValidationAgreesWithTheServer(t *testing.T) {
 	_, err := apply.Apply(t.Context(), o.Client, custom, apply.Options{Namespace: "default"})
 	require.NoError(t, err)
 	eventually(t, func() error {
-		if err := o.Refresh(t.Context()); err != nil {
-			return err
+		_, err := o.cluster.Get(t.Context(), "/openapi/v3/apis/pantry.example.com/v1")
+		if index, _ := o.cluster.Get(t.Context(), "/openapi/v3"); err == nil && !strings.Contains(string(index), "pantry") {
+			err = errors.New("the index trails the document")
 		}
-		_, _, err := manifest.Explain(t.Context(), o.Cluster, "jars.spec.note")
-		return err
+		return errors.Join(err, o.Refresh(t.Context()))
 	})
 	for _, d := range append(read(t, testkit.Path("manifests/builtin.yaml")), custom...) {
 		o.compare(t, d.Object.GetKind(), d)
@@ -156,7 +158,7 @@ func TestValidationAgreesWithTheServerOnTheCorpus(t *testing.T) {
 	_, err := apply.Apply(t.Context(), o.Client, read(t, testkit.Corpus(t, "crds/prometheus-operator")), apply.Options{})
 	require.NoError(t, err)
 	eventually(t, func() error {
-		_, _, err := manifest.Explain(t.Context(), o.Cluster, "thanosrulers.spec")
+		_, _, err := manifest.Explain(t.Context(), o.Cluster(), "thanosrulers.spec")
 		return errors.Join(err, o.Refresh(t.Context()))
 	})
 	all = slices.DeleteFunc(all, func(d manifest.Document) bool { return len(d.Problems) > 0 }) // those never reach a server
@@ -195,7 +197,7 @@ func compareWithKubeconform(t *testing.T, s site) {
 			overruled++
 			continue
 		}
-		results, err := manifest.Validate(t.Context(), s.Cluster, file)
+		results, err := manifest.Validate(t.Context(), s.Cluster(), file)
 		require.NoError(t, err)
 		assert.Equal(t, serverRefuses, slices.ContainsFunc(results, func(r manifest.Result) bool { return r.Status == manifest.Invalid }), columns[0])
 		agreed++
@@ -210,7 +212,7 @@ func TestValidationNeedsNoRightsAndSurvivesBrokenAddOns(t *testing.T) {
 			return fmt.Sprintf(`{apiVersion: %s.example.com/v1alpha1, kind: Widget, metadata: {name: a}, %s}`, name, rest)
 		}
 		c := connect(t, s.cluster.Config(lab.Nobody))
-		results, err := manifest.Validate(t.Context(), c.Cluster, documents(t,
+		results, err := manifest.Validate(t.Context(), c.Cluster(), documents(t,
 			deployment, strings.Replace(deployment, "cpu: 1", "cpu: 5bananas", 1),
 			widget("dangling", "spec: [anything]"), widget("badschema", "count: many"), widget("badv3", "size: big"),
 			widget("nospec", "size: 1"), widget("down", "size: 1"),

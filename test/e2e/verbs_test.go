@@ -162,7 +162,9 @@ func TestSubresourcesAndWaiting(t *testing.T) {
 func TestTheTreeCallsAnyMethod(t *testing.T) {
 	onEachRelease(t, func(t *testing.T, s site) {
 		ctx, c := t.Context(), connect(t, s.cluster.Config(lab.Admin))
-		var version struct{ GitVersion string }
+		var version struct {
+			GitVersion string `json:"gitVersion"`
+		}
 		require.NoError(t, c.Path("version").Get(ctx, &version))
 		assert.Contains(t, version.GitVersion, s.cluster.Version)
 
