@@ -142,8 +142,8 @@ func (n Node) explain(catalog *discovery.Catalog, wrong *PathError, depth int) e
 		return wrong
 	}
 	names := strings.Split(rest, "/")
-	if len(names) > 2 && names[0] == "namespaces" {
-		names = names[2:]
+	if names[0] == "namespaces" && (len(names) > 2 || group != "") {
+		names = append(names, "", "")[2:]
 	}
 	_, err := catalog.Resolve(names[0] + "." + version + "." + group)
 	switch answer := err.(type) { //nolint:errorlint // the catalog's own, unwrapped
@@ -152,6 +152,9 @@ func (n Node) explain(catalog *discovery.Catalog, wrong *PathError, depth int) e
 	case *discovery.ForbiddenError:
 		answer.Name, wrong.Err = "cannot tell what is there", answer
 	case *discovery.NotServedError:
+		if names[0] == "" && len(n.client.currentTree().root.reach(n.segments)) > 0 {
+			break // the chain is only incomplete
+		}
 		if len(answer.Alternatives) == 0 && answer.RemovedIn == "" {
 			answer.Advice = wrong.problem
 		}

@@ -123,7 +123,7 @@ func TestAConditionMustBeOfTheCurrentGeneration(t *testing.T) {
 
 func TestAWatchRelistsWhenItsNameComesToMeanAnotherResource(t *testing.T) {
 	c, server := smallCluster(t)
-	server.Inject("/apis/car.example.com/v1/namespaces/*", script(page("", 1, pod("old", 1)), refuse(404)))
+	server.Inject("/apis/car.example.com/v1/namespaces/*", script(page("", 1, pod("old", 1)), say(""), refuse(404)))
 	server.Inject(podsPath, script(page("", 9, pod("new", 2))))
 	server.Inject("/apis", small.Replace("heel", "hale")) // seen at the next refresh
 	var seen []fluent.EventType

@@ -48,7 +48,7 @@ type watcher struct {
 	path     string
 	mustList bool
 	synced   bool // once
-	streamed bool // once
+	streamed bool // the server has once accepted the watch, so a refusal may pass
 }
 
 type revision struct {
@@ -78,7 +78,7 @@ func (h handle) watch(ctx context.Context, s settings, emit func(EventType, *doc
 			if !w.mustList && !w.emit(Relisting, nil) {
 				return errStopped
 			}
-			w.mustList, position = true, w.position
+			w.mustList, w.streamed, position = true, true, w.position
 		case err != nil:
 			w.client.warn(ctx, call{settings: s, method: "WATCH", path: w.path}, diag.WatchInterrupted, err.Error())
 		}

@@ -1,6 +1,8 @@
 package openapi_test
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -63,4 +65,17 @@ func TestParseAllocatesNothingForTheInsideOfASchema(t *testing.T) {
 		return testing.AllocsPerRun(5, func() { parse(t, data) })
 	}
 	assert.InDelta(t, allocations(1), allocations(1000), 20)
+}
+
+func TestALargeDocumentReadsAsASmallOneDoes(t *testing.T) {
+	for _, path := range faultyDocuments(t) {
+		var compact bytes.Buffer
+		if json.Compact(&compact, testkit.Read(t, path)) != nil {
+			continue
+		}
+		small := parse(t, compact.Bytes())
+		large := parse(t, append([]byte(`{"x-padding":"`+strings.Repeat("x", 1<<20)+`",`), compact.Bytes()[1:]...))
+		assert.Equal(t, small.Check(), large.Check(), path)
+		assert.Equal(t, inventory(t, small), inventory(t, large), path)
+	}
 }

@@ -28,6 +28,8 @@ func WithLimits(limits diag.Limits) Option {
 
 // Parse reads a document. It keeps data, which the caller must not change afterwards.
 //
+// A large document is read on several cores. No goroutine outlives the call.
+//
 // Damage gives warnings, not an error. Parse fails only if data is not an
 // OpenAPI document, or with a [*diag.LimitError].
 func Parse(data []byte, options ...Option) (*Document, error) {
@@ -35,15 +37,15 @@ func Parse(data []byte, options ...Option) (*Document, error) {
 	for _, option := range options {
 		option(&chosen)
 	}
-	d := &Document{}
-	var err error
-	d.source, d.warnings, err = mend.Read(data, chosen.source, chosen.limits, func(e mend.Endpoint) {
-		d.operations = append(d.operations, &Operation{
-			Method: e.Method, Path: e.Path, ID: e.ID, Action: e.Action, Kind: GroupVersionKind(e.Kind), document: d,
-		})
-	})
+	source, endpoints, warnings, err := mend.Read(data, chosen.source, chosen.limits)
 	if err != nil {
 		return nil, fmt.Errorf("not a usable OpenAPI document: %w", err)
+	}
+	d := &Document{source: source, warnings: warnings, operations: make([]*Operation, len(endpoints))}
+	operations := make([]Operation, len(endpoints)) // one allocation for all
+	for i, e := range endpoints {
+		operations[i] = Operation{Method: e.Method, Path: e.Path, ID: e.ID, Action: e.Action, Kind: GroupVersionKind(e.Kind), document: d}
+		d.operations[i] = &operations[i]
 	}
 	d.schemaWarnings = sync.OnceValue(d.source.Check)
 	d.byKind = sync.OnceValue(d.indexKinds)

@@ -7,7 +7,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-const maxChunk = 2048 // nodes allocated at a time
+const maxChunk = 512 // nodes allocated at a time
 
 var tolerant = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
 
@@ -28,8 +28,7 @@ type Parser struct {
 // With an error it still returns what came before, with the open nodes marked Cut.
 func (p *Parser) Outline(data []byte, depthOf func(member []byte) int) (Node, int, error) {
 	p.start(data, depthOf)
-	var root Node
-	err := p.read(&root, 1)
+	root, err := p.read(p.decoder.PeekKind(), 1)
 	return root, int(p.decoder.InputOffset()), err
 }
 
@@ -58,8 +57,8 @@ func (p *Parser) Recycle() {
 
 func (p *Parser) parse(raw []byte, depth int) Node {
 	p.start(raw, nil)
-	var n Node
-	if err := p.read(&n, depth); err != nil {
+	n, err := p.read(p.decoder.PeekKind(), depth)
+	if err != nil {
 		return Node{}
 	}
 	return n
@@ -72,17 +71,16 @@ func (p *Parser) start(data []byte, depthOf func([]byte) int) {
 
 var kinds = [256]Kind{'n': Null, 't': Bool, 'f': Bool, '0': Number, '"': String, '[': Array, '{': Object}
 
-func (p *Parser) read(n *Node, depth int) error {
-	kind := kinds[p.decoder.PeekKind()]
+func (p *Parser) read(next jsontext.Kind, depth int) (Node, error) {
+	kind := kinds[next]
 	if depth > 0 && (kind == Object || kind == Array && p.depthOf == nil) {
-		n.Kind = kind
-		return p.readKids(n, depth)
+		return p.readKids(kind, depth)
 	}
 	raw, err := p.readRaw()
-	if err == nil {
-		n.Kind, n.Raw, n.Folded = kind, raw, kind >= Array
+	if err != nil {
+		return Node{}, err
 	}
-	return err
+	return Node{Kind: kind, Raw: raw, Folded: kind >= Array}, nil
 }
 
 func (p *Parser) readRaw() ([]byte, error) {
@@ -91,37 +89,43 @@ func (p *Parser) readRaw() ([]byte, error) {
 	return p.data[end-len(value) : end : end], err
 }
 
-func (p *Parser) readKids(n *Node, depth int) error {
+func (p *Parser) readKids(kind Kind, depth int) (Node, error) {
 	_, err := p.decoder.ReadToken()
 	start, first := int(p.decoder.InputOffset())-1, len(p.pending)
 	isOutlineRoot := p.depthOf != nil && p.decoder.StackDepth() == 1
 	for err == nil {
-		if next := p.decoder.PeekKind(); next == '}' || next == ']' {
+		next := p.decoder.PeekKind()
+		if next == '}' || next == ']' {
 			_, err = p.decoder.ReadToken()
 			break
 		}
-		var kid Node
-		if n.Kind == Object {
-			if kid.Name, err = p.readRaw(); err != nil {
+		var name []byte
+		if kind == Object {
+			if name, err = p.readRaw(); err != nil {
 				break
 			}
-			kid.Name = unquote(kid.Name)
+			name, next = unquote(name), p.decoder.PeekKind()
 		}
 		if isOutlineRoot {
-			depth = p.depthOf(kid.Name) + 1
+			depth = p.depthOf(name) + 1
 		}
-		err = p.read(&kid, depth-1)
+		var kid Node
+		kid, err = p.read(next, depth-1)
+		kid.Name = name
 		p.pending = append(p.pending, kid)
 	}
 	end := int(p.decoder.InputOffset())
-	n.Raw, n.Kids, n.Cut = p.data[start:end:end], p.keep(p.pending[first:]), err != nil
+	n := Node{Kind: kind, Raw: p.data[start:end:end], Kids: p.keep(p.pending[first:]), Cut: err != nil}
 	p.pending = p.pending[:first]
-	return err
+	return n, err
 }
 
 // keep copies nodes to lasting memory. The result has no spare capacity, so
 // that appending to it cannot overwrite a neighbour.
 func (p *Parser) keep(nodes []Node) []Node {
+	if len(nodes) == 0 {
+		return nil
+	}
 	if len(nodes) > cap(p.chunk)-len(p.chunk) {
 		p.chunk = make([]Node, 0, max(len(nodes), min(2*cap(p.chunk)+16, maxChunk)))
 	}

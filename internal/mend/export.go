@@ -35,7 +35,7 @@ func (s *Source) ExportForConversion() ([]byte, diag.Warnings) {
 }
 
 func (s *Source) export(w *walker) ([]byte, diag.Warnings) {
-	root, _, _ := new(jsontree.Parser).Outline(s.data, outlineDepth) // s.data is sound
+	root, _, _ := outlineOf(s.data) // s.data is sound
 	w.exporter = s.newExporter(&root)
 	w.visit(&root, s.grammar.root)
 

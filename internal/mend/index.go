@@ -1,8 +1,6 @@
 package mend
 
 import (
-	"bytes"
-	"encoding/json"
 	"slices"
 	"strings"
 
@@ -29,7 +27,8 @@ var (
 )
 
 func (s *Source) index(root *jsontree.Node) {
-	s.components = map[string]*Component{}
+	var parser jsontree.Parser
+	s.components = make(map[string]*Component, sectionOf(root, s.grammar.schema.section).Len())
 	for _, section := range s.grammar.sections {
 		members := sectionOf(root, section)
 		if !members.Is(jsontree.Object) {
@@ -40,7 +39,7 @@ func (s *Source) index(root *jsontree.Node) {
 			c.Ref = section + pointerEscaper.Replace(c.Name)
 			s.components[c.Ref] = c
 			if section == s.grammar.schema.section {
-				c.Kinds = readKinds(n.Get(kindExtension))
+				c.Kinds = readKinds(&parser, n.Get(kindExtension))
 				c.delegates = n.Get("$ref") != nil || slices.ContainsFunc(combinators, func(name string) bool { return n.Get(name) != nil })
 				s.Schemas = append(s.Schemas, c)
 			}
@@ -63,17 +62,21 @@ func sectionOf(root *jsontree.Node, section string) *jsontree.Node {
 }
 
 // readKinds reads one group, version and kind, or a list of them, and passes over any that is damaged.
-func readKinds(n *jsontree.Node) []Kind {
+func readKinds(parser *jsontree.Parser, n *jsontree.Node) (kinds []Kind) {
 	if n == nil {
 		return nil
 	}
-	raw := n.Raw
-	if n.Kind != jsontree.Array {
-		raw = bytes.Join([][]byte{{'['}, raw, {']'}}, nil)
+	parser.Recycle()
+	list := parser.Parse(n.Raw)
+	if list.Kind != jsontree.Array {
+		list = jsontree.NewArray(list)
 	}
-	var kinds []Kind
-	_ = json.Unmarshal(raw, &kinds) // it fills what it can; the walk reports the rest
-	return slices.DeleteFunc(kinds, func(k Kind) bool { return k.Kind == "" || k.Version == "" })
+	for item := range list.All {
+		if kind := (Kind{item.Get("group").Text(), item.Get("version").Text(), item.Get("kind").Text()}); kind.Kind != "" && kind.Version != "" {
+			kinds = append(kinds, kind)
+		}
+	}
+	return kinds
 }
 
 // SchemaNamed returns the named schema, or nil.

@@ -29,6 +29,15 @@ func outlineDepth(member []byte) int {
 	return 0
 }
 
+func outlineOf(data []byte) (jsontree.Node, int, error) {
+	if len(data) >= largeDocument {
+		if root, end, ok := jsontree.OutlineSplit(data, "definitions", outlineDepth); ok {
+			return root, end, nil
+		}
+	}
+	return new(jsontree.Parser).Outline(data, outlineDepth)
+}
+
 // outline turns a file into sound JSON in s.data, and returns its upper levels.
 func (s *Source) outline(data []byte) (jsontree.Node, error) {
 	if len(data) > s.limits.Bytes {
@@ -51,8 +60,7 @@ func (s *Source) outline(data []byte) (jsontree.Node, error) {
 }
 
 func (s *Source) outlineJSON(data []byte) (jsontree.Node, error) {
-	var parser jsontree.Parser
-	root, end, err := parser.Outline(data, outlineDepth)
+	root, end, err := outlineOf(data)
 	if err == nil {
 		if rest := bytes.Trim(data[end:], " \t\r\n\x00\x1a"); len(rest) > 0 {
 			s.note(diag.InvalidSyntax, diag.Skipped, "", "text follows the end of the document, at offset %d (line %d)", end, text.LineAt(data, end))

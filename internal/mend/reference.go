@@ -1,6 +1,7 @@
 package mend
 
 import (
+	"bytes"
 	"net/url"
 	"slices"
 	"strconv"
@@ -98,8 +99,11 @@ func (w *walker) locate(ref string) *jsontree.Node {
 func (w *walker) follow(ref string, s *shape) string {
 	var parser jsontree.Parser
 	for range w.limits.Depth {
-		n := parser.Shallow(w.locate(ref).Raw)
-		next := n.Get("$ref")
+		raw := w.locate(ref).Raw
+		if bytes.IndexByte(raw, '$') < 0 && !bytes.Contains(raw, []byte(`\u0024`)) { // far quicker than parsing it
+			return ref
+		}
+		next := new(parser.Shallow(raw)).Get("$ref")
 		if next == nil {
 			return ref
 		}

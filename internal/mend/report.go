@@ -91,16 +91,22 @@ func (w *walker) warn(code diag.Code, action diag.Action, format string, args ..
 	if w.muted || len(w.faults) > w.limits.Warnings {
 		return
 	}
-	fault := diag.Warning{Code: code, Action: action, Source: w.Name}
-	if len(w.faults) == w.limits.Warnings {
-		fault.Code, fault.Action = diag.LimitExceeded, diag.Skipped
-		fault.Message = fmt.Sprintf("further warnings are %v", &diag.LimitError{Limit: "Warnings", Value: w.limits.Warnings})
-	} else {
-		fault.Pointer, fault.Message = text.Clip(pointerTo(w.position), 8*maxMessage), text.Clip(fmt.Sprintf(format, args...), maxMessage)
-		fault.Subject, fault.APIService = w.culprit()
+	fault := diag.Warning{
+		Code: code, Action: action, Source: w.Name, Remedy: code.Remedy(),
+		Pointer: text.Clip(pointerTo(w.position), 8*maxMessage), Message: text.Clip(fmt.Sprintf(format, args...), maxMessage),
 	}
-	fault.Remedy = fault.Code.Remedy()
-	w.faults = append(w.faults, fault)
+	fault.Subject, fault.APIService = w.culprit()
+	w.adopt(diag.Warnings{fault})
+}
+
+// adopt adds faults, up to the limit on them.
+func (w *walker) adopt(faults diag.Warnings) {
+	if w.faults = append(w.faults, faults...); len(w.faults) > w.limits.Warnings {
+		w.faults = append(w.faults[:w.limits.Warnings], diag.Warning{
+			Code: diag.LimitExceeded, Action: diag.Skipped, Source: w.Name, Remedy: diag.LimitExceeded.Remedy(),
+			Message: fmt.Sprintf("further warnings are %v", &diag.LimitError{Limit: "Warnings", Value: w.limits.Warnings}),
+		})
+	}
 }
 
 // culprit returns the endpoint or component that the walk is in, and its owner.

@@ -54,8 +54,13 @@ func visitPath(w *walker, item *jsontree.Node) bool {
 			w.position = w.position[:len(w.position)-1]
 		}
 	}
-	if w.purpose == exporting {
+	switch w.purpose {
+	case exporting:
 		return w.exportPath(item, template)
+	case surveying: // nothing looks at this path again
+		w.parser.Recycle()
+		item.Kids = nil
+	default:
 	}
 	return true
 }
@@ -72,27 +77,36 @@ func (w *walker) finishEndpoint(method string, operation *jsontree.Node, shared 
 		}
 	}
 
-	id := operation.Get("operationId").Text()
-	switch {
-	case strings.TrimSpace(id) == "":
+	e := Endpoint{
+		Method: method, Path: w.route.path, ID: operation.Get("operationId").Text(),
+		Action: w.intern(operation.Get("x-kubernetes-action").Bytes()), Kind: w.kindOf(operation.Get(kindExtension)),
+	}
+	if strings.TrimSpace(e.ID) == "" {
 		w.warn(diag.MissingOperationID, diag.Repaired, "no operationId; the endpoint works under a derived name")
-		id = pathtemplate.OperationID(method, w.route.path)
-		operation.Set("operationId", jsontree.NewString(id))
-	case w.operationIDs[id]:
-		w.warn(diag.DuplicateOperationID, diag.Kept, "the operationId %q is not unique; the endpoint works all the same", id)
+		e.ID, e.derivedID = pathtemplate.OperationID(method, e.Path), true
 	}
-	if w.purpose == exporting && w.operationIDs[id] {
-		id = unusedName(id, func(name string) bool { return w.operationIDs[name] || w.exporter.operationIDs[name] })
-		operation.Set("operationId", jsontree.NewString(id))
+	if w.purpose != exporting {
+		w.endpoints = append(w.endpoints, e)
+		return
 	}
-	w.operationIDs[id] = true
+	if !w.claimOperationID(e) {
+		e.ID = unusedName(e.ID, func(name string) bool { return w.operationIDs[name] || w.exporter.operationIDs[name] })
+		w.operationIDs[e.ID] = true
+	}
+	operation.Set("operationId", jsontree.NewString(e.ID))
+}
 
-	if w.found != nil {
-		w.found(Endpoint{
-			Method: method, Path: w.route.path, ID: id,
-			Action: w.intern(operation.Get("x-kubernetes-action").Bytes()), Kind: w.kindOf(operation.Get(kindExtension)),
-		})
+// claimOperationID reports whether an endpoint is the first to have its ID.
+func (w *walker) claimOperationID(e Endpoint) bool {
+	taken := w.operationIDs[e.ID]
+	if taken && !e.derivedID {
+		here := w.position
+		w.position = []step{{[]byte("paths"), -1}, {[]byte(e.Path), -1}, {[]byte(strings.ToLower(e.Method)), -1}}
+		w.warn(diag.DuplicateOperationID, diag.Kept, "the operationId %q is not unique; the endpoint works all the same", e.ID)
+		w.position = here
 	}
+	w.operationIDs[e.ID] = true
+	return !taken
 }
 
 func (w *walker) intern(content []byte) string {

@@ -77,7 +77,7 @@ func dropRepeatsBy(list *jsontree.Node, keyOf func(*jsontree.Node) string, dropp
 	if len(list.Kids) < 2 {
 		return
 	}
-	seen := make(map[string]bool, 8)
+	seen := make(map[string]bool, len(list.Kids))
 	for i := range slices.Backward(list.Kids) {
 		if item := &list.Kids[i]; item.Kind != jsontree.Dropped {
 			key := keyOf(item)

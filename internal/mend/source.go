@@ -35,59 +35,46 @@ type Source struct {
 
 // Kind is a Kubernetes group, version and kind.
 type Kind struct {
-	Group   string `json:"group"`
-	Version string `json:"version"`
-	Kind    string `json:"kind"`
+	Group, Version, Kind string
 }
 
 // Endpoint is an operation, with only what is needed to find and call it.
 type Endpoint struct {
 	Method, Path, ID, Action string
 	Kind                     Kind
+
+	derivedID bool
 }
 
-// Read indexes a document and checks all of it but its named schemas. It
-// passes each endpoint to found, in the order written.
-func Read(data []byte, name string, limits diag.Limits, found func(Endpoint)) (*Source, diag.Warnings, error) {
+// Read indexes a document, checks all of it but its named schemas, and returns its endpoints in the order written.
+func Read(data []byte, name string, limits diag.Limits) (*Source, []Endpoint, diag.Warnings, error) {
 	s := &Source{Name: name, limits: limits.WithDefaults()}
 	root, err := s.outline(data)
 	if err == nil {
 		err = s.chooseGrammar(&root)
 	}
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, nil, err
 	}
 	s.index(&root)
 	s.owners = sync.OnceValue(s.findOwners)
 
-	w := s.newWalker(surveying)
-	w.found = found
-	w.visit(&root, s.grammar.root)
+	endpoints, faults := s.survey(&root)
 	s.Title, s.APIVersion = root.Get("info").Get("title").Text(), root.Get("info").Get("version").Text()
 	s.MediaTypes = map[string][]string{}
 	for _, field := range []string{"consumes", "produces"} {
-		for mediaType := range w.parser.Unfold(root.Get(field)).All {
-			s.MediaTypes[field] = append(s.MediaTypes[field], mediaType.Text())
+		if list := root.Get(field); list != nil {
+			for mediaType := range new(jsontree.Parser).Unfold(list).All {
+				s.MediaTypes[field] = append(s.MediaTypes[field], mediaType.Text())
+			}
 		}
 	}
-	return s, slices.Concat(s.inputFaults, w.faults), nil
+	return s, endpoints, slices.Concat(s.inputFaults, faults), nil
 }
 
 // IsV3 reports whether the document is OpenAPI 3, not Swagger 2.
 func (s *Source) IsV3() bool {
 	return s.grammar.v3
-}
-
-// Check returns the faults of the named schemas.
-func (s *Source) Check() diag.Warnings {
-	w := s.newWalker(reading)
-	for _, component := range s.Schemas {
-		w.parser.Recycle()
-		w.moveTo(component.Ref)
-		n := w.parser.Parse(component.raw)
-		w.visit(&n, s.grammar.schema)
-	}
-	return w.faults
 }
 
 // Schema returns the mended schema at a canonical reference, or nil.

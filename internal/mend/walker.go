@@ -28,10 +28,10 @@ type walker struct {
 	purpose purpose
 	parser  jsontree.Parser
 
-	found    func(Endpoint)
-	route    *route   // the path that is being walked
-	inlined  []string // the references whose copies are being walked
-	exporter *exporter
+	endpoints []Endpoint // that a survey has met
+	route     *route     // the path that is being walked
+	inlined   []string   // the references whose copies are being walked
+	exporter  *exporter
 }
 
 // memory is what a walker has looked up, and shares with those that it starts.

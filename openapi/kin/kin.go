@@ -72,7 +72,7 @@ func convert(doc *openapi.Document, converter func([]byte) (json.Marshaler, erro
 	name := doc.Info().Source
 	var losses diag.Warnings
 	converted, err := guard.Call(func() (*openapi.Document, error) {
-		source, _, err := mend.Read(repaired, name, ownOutput, nil)
+		source, _, _, err := mend.Read(repaired, name, ownOutput)
 		if err != nil {
 			return nil, err
 		}
