@@ -70,7 +70,7 @@ func (r *run) isMember(object *metav1.PartialObjectMetadata) (member, certain bo
 		return false, true
 	}
 	labellers := slices.DeleteFunc(slices.Clone(object.ManagedFields), func(entry metav1.ManagedFieldsEntry) bool {
-		fields, _ := json.Marshal(entry.FieldsV1) //nolint:errchkjson // it was read as JSON
+		fields, _ := json.Marshal(entry.FieldsV1)
 		return !bytes.Contains(fields, []byte(memberLabel))
 	})
 	labelledBy := func(manager string) bool {

@@ -64,6 +64,11 @@ func (c *Catalog) indexed() *Catalog {
 	return c
 }
 
+// isBlank reports whether this is what a cluster holds before its first load.
+func (c *Catalog) isBlank() bool {
+	return c.source == ""
+}
+
 func (c *Catalog) isEmpty() bool {
 	return len(c.specs) == 0 && !slices.ContainsFunc(c.apis, func(a *api) bool { return a.failure == nil || len(a.resources) > 0 })
 }

@@ -89,7 +89,27 @@ func (c *Cluster) Catalog() *Catalog {
 // load builds and publishes a catalog. Only one runs at a time.
 func (c *Cluster) load(ctx context.Context, want scope) error {
 	last := c.Catalog()
-	first := last.source == ""
+	next := c.gather(ctx, last, want)
+	if err := context.Cause(ctx); err != nil {
+		return errors.Join(err, next.loadError())
+	}
+	if err := c.fetcher.cache.Flush(); err != nil {
+		next.survey.warnings = append(next.survey.warnings, c.cacheWarning(err))
+	}
+	if last.isBlank() {
+		if next.standIn(); next.isEmpty() {
+			return next.loadError()
+		}
+	}
+	c.publish(ctx, next.indexed())
+	if next.isBlind() && !last.isBlank() {
+		return &LoadError{Attempts: next.survey.attempts()}
+	}
+	return nil
+}
+
+// gather asks for discovery and for the documents side by side, and takes the rest from the last catalog.
+func (c *Cluster) gather(ctx context.Context, last *Catalog, want scope) *Catalog {
 	withSpec := want.everything && (!c.options.OnDemand || c.options.Strict)
 	next := &Catalog{serverVersion: last.serverVersion, description: last.description}
 
@@ -106,39 +126,22 @@ func (c *Cluster) load(ctx context.Context, want scope) error {
 	next.survey = c.survey(ctx, last, want)
 	side.Wait()
 
-	blind := next.failed[0] != nil && next.failed[1] != nil
-	if first && !withSpec && next.failed != [2]*Attempt{} { // a spec must stand in for discovery
+	if last.isBlank() && !withSpec && next.failed != [2]*Attempt{} { // a spec must stand in for discovery
 		fetchV2()
 		withSpec = true
 	}
-	switch {
-	case withSpec && (first || !blind || v2Failed == nil):
+	switch serverIsAway := next.isBlind() && v2Failed != nil; {
+	case withSpec && (last.isBlank() || !serverIsAway):
 		next.description = c.describe(ctx, &next.survey, v2, v2Failed)
 		if len(next.specs) == 0 && len(last.specs) > 0 { // what was read before is better than nothing
 			next.source, next.specs, next.outdated = last.source, last.specs, last.changedIn(next)
 		}
-	case first:
+	case last.isBlank():
 		next.source = SourceDiscovery
 	default:
 		next.outdated = last.changedIn(next)
 	}
-	if err := context.Cause(ctx); err != nil {
-		return errors.Join(err, next.loadError())
-	}
-	if first {
-		next.standIn()
-	}
-	if err := c.fetcher.cache.Flush(); err != nil {
-		next.survey.warnings = append(next.survey.warnings, c.cacheWarning(err))
-	}
-	if first && next.isEmpty() {
-		return next.loadError()
-	}
-	c.publish(ctx, next.indexed())
-	if blind && !first {
-		return &LoadError{Attempts: next.survey.attempts()}
-	}
-	return nil
+	return next
 }
 
 func (c *Cluster) cacheWarning(err error) diag.Warning {

@@ -125,7 +125,7 @@ func (f *fetcher) revalidate(ctx context.Context, r request, known snapshot.Resp
 		call.Header.Set("If-None-Match", known.ETag)
 	}
 	failed := &Attempt{URL: f.conn.Address(r.path), path: r.path}
-	answer, err := f.conn.Open(ctx, call)
+	answer, err := f.conn.Open(ctx, call) //nolint:bodyclose // ReadAll closes it
 	if err != nil {
 		failed.Err = err
 		return known, false, failed

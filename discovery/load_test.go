@@ -156,7 +156,7 @@ func TestOddButValidDiscovery(t *testing.T) {
 		"stale, yet it answers": small.Replace(`"Current"`, `"Stale"`),
 		"no kind":               small.Replace(`{"group":"","version":"","kind":"Wheel"}`, "null"),
 		"an empty kind":         small.Replace(`{"group":"","version":"","kind":"Wheel"}`, "{}"),
-		"v2beta1": func(next http.Handler) http.Handler {
+		"v2beta1": func(http.Handler) http.Handler {
 			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				assert.Contains(t, r.Header.Get("Accept"), "v=v2beta1")
 				w.Header().Set("Content-Type", "application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList")

@@ -109,11 +109,11 @@ func countDownloads(server *fluenttest.Server) *atomic.Int64 {
 func useCache(t *testing.T, server *fluenttest.Server, dir string, maxBytes int64) diag.Warnings {
 	t.Helper()
 	cluster, err := discovery.Load(t.Context(), server.Config(), discovery.WithCache(dir, maxBytes))
-	if !assert.NoError(t, err) { //nolint:testifylint // it also runs outside the test's goroutine
+	if !assert.NoError(t, err) {
 		return nil
 	}
 	_, err = cluster.Document(t.Context(), cars)
-	assert.NoError(t, err) //nolint:testifylint // as above
+	assert.NoError(t, err)
 	assert.Len(t, cluster.Catalog().Resources(), 9)
 	return cluster.Catalog().Warnings()
 }

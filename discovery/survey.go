@@ -145,6 +145,11 @@ func pathOf(gv schema.GroupVersion) string {
 	return pathtemplate.Root(url.PathEscape(gv.Group), url.PathEscape(gv.Version))
 }
 
+// isBlind reports whether neither root answered.
+func (s *survey) isBlind() bool {
+	return s.failed[0] != nil && s.failed[1] != nil
+}
+
 // attempts returns every request of the survey that failed.
 func (s *survey) attempts() []*Attempt {
 	attempts := slices.DeleteFunc(slices.Clone(s.failed[:]), func(a *Attempt) bool { return a == nil })

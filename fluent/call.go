@@ -63,7 +63,7 @@ func (c *Client) do(ctx context.Context, r call) ([]byte, error) {
 		ctx, cancel = transport.WithDeadline(ctx, limit)
 		defer cancel()
 	}
-	response, err := c.open(ctx, r)
+	response, err := c.open(ctx, r) //nolint:bodyclose // ReadAll closes it
 	if err != nil {
 		return nil, err
 	}

@@ -49,7 +49,7 @@ func (r Resource[T]) Logs(ctx context.Context, name string, which LogOptions, op
 	if err != nil {
 		return nil, err
 	}
-	response, err := r.client.open(ctx, call{settings: s, method: http.MethodGet, path: path}) //nolint:bodyclose // the caller's to close
+	response, err := r.client.open(ctx, call{settings: s, method: http.MethodGet, path: path})
 	if err != nil {
 		return nil, err
 	}

@@ -59,7 +59,7 @@ func (n Node) Stream(ctx context.Context, options ...Option) (io.ReadCloser, err
 	if err != nil {
 		return nil, err
 	}
-	response, err := n.client.open(ctx, r) //nolint:bodyclose // the caller's to close
+	response, err := n.client.open(ctx, r)
 	if err != nil {
 		return nil, err
 	}

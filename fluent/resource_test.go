@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -85,7 +86,7 @@ func TestAWideOrMeaninglessCallIsRefusedBeforeItIsSent(t *testing.T) {
 		"never rewritten":                       failure(c.Resource("doors.v2.house.example.com").Create(ctx, object("house.example.com/v1", "Door", "ns"))),
 		"is car.example.com/v1, but the handle": failure(c.Resource("doors.house.example.com").Create(ctx, object("car.example.com/v1", "Door", "ns"))),
 		"selector is empty":                     pods.Namespace("ns").DeleteCollection(ctx, fluent.Labels("")),
-		"is a Secret, but pods holds Pod":       failure(fluent.As[corev1.Secret](pods).Namespace("ns").Create(ctx, &corev1.Secret{})),
+		`kind is "Secret", but pods holds Pod`:  failure(fluent.As[corev1.Secret](pods).Namespace("ns").Create(ctx, &corev1.Secret{})),
 		"came from no Client":                   fluent.Node{}.Get(ctx, nil),
 		"the object is nil":                     failure(pods.Create(ctx, nil)),
 	} {
@@ -177,7 +178,7 @@ func TestAWriteThatMayHaveHappenedIsNotRepeated(t *testing.T) {
 				testkit.AssertPrintable(t, err.Error())
 			}
 			assert.Equal(t, name == "403", apierrors.IsForbidden(getErr))
-			assert.Equal(t, strings.Contains("reset hang trickle cut", name), strings.Contains(createErr.Error(), "may or may not have acted"), createErr)
+			assert.Equal(t, slices.Contains([]string{"reset", "hang", "trickle", "cut"}, name), strings.Contains(createErr.Error(), "may or may not have acted"), createErr)
 		})
 	}
 }

@@ -75,26 +75,35 @@ func (h handle) lookUp(ctx context.Context) (discovery.Resource, error) {
 // atWantedVersion moves to the version that the body or the Go type is written for.
 func (h handle) atWantedVersion(ctx context.Context, resource discovery.Resource, body *document) (discovery.Resource, error) {
 	have := resource.GroupVersionKind()
-	var apiVersion, kind string
 	if body != nil {
-		apiVersion, kind = body.Get("apiVersion").Text(), cmp.Or(body.Get("kind").Text(), have.Kind)
+		kind := body.Get("kind").Text()
+		if kind == "" && h.goTypeIsBuiltIn {
+			kind = h.goType.Kind
+		}
+		switch apiVersion := body.Get("apiVersion").Text(); {
+		case kind != "" && kind != have.Kind && (h.subresource != nil || have.Kind == ""): // such as a Scale
+			return resource, nil
+		case kind != "" && kind != have.Kind:
+			return resource, fmt.Errorf("the object's kind is %q, but %s holds %s", kind, resource.Name, have.Kind)
+		case apiVersion != "":
+			return h.atVersionOf(ctx, resource, apiVersion)
+		}
 	}
-	switch {
-	case body != nil && kind != have.Kind && (h.subresource != nil || have.Kind == ""): // such as a Scale
-		return resource, nil
-	case body != nil && kind != have.Kind:
-		return resource, fmt.Errorf("the object's kind is %q, but %s holds %s", kind, resource.Name, have.Kind)
-	case body != nil && apiVersion == "" && h.subresource == nil && h.goTypeIsBuiltIn && h.goType.Kind != have.Kind:
-		return resource, fmt.Errorf("the object is a %s, but %s holds %s", h.goType.Kind, resource.Name, have.Kind)
-	case apiVersion == "" && h.goType.Kind == have.Kind && h.goType.Version != have.Version && !h.namesVersion(resource):
+	if h.goType.Kind != "" && h.goType.Kind == have.Kind && h.goType.Version != have.Version && !h.namesVersion(resource) {
 		return h.client.cluster.ResolveKind(ctx, have.GroupKind().WithVersion(h.goType.Version))
-	case apiVersion == "" || apiVersion == have.GroupVersion().String():
+	}
+	return resource, nil
+}
+
+func (h handle) atVersionOf(ctx context.Context, resource discovery.Resource, apiVersion string) (discovery.Resource, error) {
+	have := resource.GroupVersionKind().GroupVersion()
+	if apiVersion == have.String() {
 		return resource, nil
 	}
-	wanted, err := h.client.cluster.ResolveKind(ctx, schema.FromAPIVersionAndKind(apiVersion, kind))
+	wanted, err := h.client.cluster.ResolveKind(ctx, schema.FromAPIVersionAndKind(apiVersion, resource.Kind))
 	sameObjects := wanted.Group == resource.Group || skew.IsBuiltIn(wanted.Group) && skew.IsBuiltIn(resource.Group)
 	if err == nil && (!sameObjects || h.namesVersion(resource) && !h.namesVersion(wanted)) {
-		err = fmt.Errorf("the object is %s, but the handle is for %s; an object is never rewritten to another version", text.Line(apiVersion), have.GroupVersion())
+		err = fmt.Errorf("the object is %s, but the handle is for %s; an object is never rewritten to another version", text.Line(apiVersion), have)
 	}
 	return wanted, err
 }

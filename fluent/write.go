@@ -40,7 +40,7 @@ func (r Resource[T]) write(ctx context.Context, verb, method string, object *T, 
 	}
 	if method == http.MethodPatch {
 		if s.query.Get("fieldManager") == "" {
-			return nil, errors.New("Apply needs the option FieldManager, to name the owner of the fields") //nolint:staticcheck // a method's name
+			return nil, errors.New("Apply needs the option FieldManager, to name the owner of the fields")
 		}
 		body.Get("metadata").Get("managedFields").Drop()
 	}

@@ -84,6 +84,11 @@ func (c *checker) check(value any, declared *openapi.Schema, at *field, m mode) 
 		return
 	}
 	m.open = m.open || s.PreserveUnknownFields
+	c.checkContent(value, s, at, m)
+}
+
+// checkContent takes a value that is of its schema's type.
+func (c *checker) checkContent(value any, s *openapi.Schema, at *field, m mode) {
 	switch value := value.(type) {
 	case map[string]any:
 		c.checkObject(value, s, at, m, s.EmbeddedResource)
@@ -192,9 +197,12 @@ func (c *checker) checkObject(object map[string]any, s *openapi.Schema, at *fiel
 			c.reportUnknown(at, name, s)
 		}
 	}
-	if m.discarded {
-		return
+	if !m.discarded {
+		c.checkCompleteness(object, s, at, isResource)
 	}
+}
+
+func (c *checker) checkCompleteness(object map[string]any, s *openapi.Schema, at *field, isResource bool) {
 	required := s.Required
 	if isResource && at != nil {
 		required = slices.Concat(required, []string{"apiVersion", "kind"})

@@ -78,8 +78,8 @@ func TestDecode(t *testing.T) {
 		"cut JSON":   {"{\"apiVersion\":\"v1\",\"kind\":\"A\"}\n{\"apiVersion\":", []string{"1 v1 A/", "2 ! invalid JSON: unexpected EOF"}},
 		"a template": {"a: 1\nb: {{ .Values.b }}", []string{"2 ! a key must be a single value; an unrendered {{ template }} looks like this"}},
 		"Latin-1":    {"a: 1\nb: caf\xe9", []string{"2 ! the text is not UTF-8 or UTF-16; save the file as UTF-8"}},
-		"a password like an alias": {
-			"password: *hunter2", []string{`1 ! invalid YAML: a value starts with "*", but no anchor has that name; quote it if it is text`},
+		"a value like an alias": {
+			"pin: *hunter2", []string{`1 ! invalid YAML: a value starts with "*", but no anchor has that name; quote it if it is text`},
 		},
 		"an alias bomb": {testkit.AliasBomb, []string{"1 ! aliases expand past the Expansion limit of 16777216"}},
 		"an alias loop": {"a: &a [*a]", []string{"1 ! nesting is past the Depth limit of 256"}},
@@ -100,7 +100,7 @@ func TestValuesMeanWhatTheyDoToKubectl(t *testing.T) {
 		require.NoError(t, err, value)
 		got, err := json.Marshal(decode(t, input)[0].Object.Object)
 		require.NoError(t, err)
-		assert.Equal(t, string(want), string(got), value) //nolint:testifylint // JSONEq would round large integers
+		assert.Equal(t, string(want), string(got), value)
 	}
 }
 

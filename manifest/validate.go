@@ -100,11 +100,12 @@ func (v *validator) validate(ctx context.Context, d *Document) Result {
 	c := checker{rules: v.rules[kind], document: d, constraints: v.constraints, problems: result.Problems}
 	c.checkRoot()
 
-	if result.Problems = c.problems; len(c.problems) == 0 {
-		result.Status, result.Problems = Valid, append(c.problems, c.doubts...)
-		if len(c.doubts) > 0 {
-			result.Status = Unchecked
-		}
+	switch result.Problems = c.problems; {
+	case len(c.problems) > 0:
+	case len(c.doubts) > 0:
+		result.Status, result.Problems = Unchecked, c.doubts
+	default:
+		result.Status = Valid
 	}
 	slices.SortStableFunc(result.Problems, func(a, b Problem) int { return cmp.Or(a.Line-b.Line, strings.Compare(a.Field, b.Field)) })
 	return result

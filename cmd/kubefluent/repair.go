@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -47,7 +48,7 @@ func (a *app) repairCommand() *cobra.Command {
 				}
 			}
 			repaired, repairing := doc.Repair()
-			warnings := append(converting, repairing...)
+			warnings := slices.Concat(converting, repairing)
 			a.printWarnings(warnings)
 			return cmp.Or(a.printJSON(repaired), a.tolerate(warnings))
 		},

@@ -45,13 +45,13 @@ Exit codes: 0 done, with or without warnings; 1 something failed, is invalid or 
 			if !slices.Contains(outputFormats, a.output) {
 				return fmt.Errorf("--output must be one of %q, not %q", outputFormats, a.output)
 			}
-			return a.source.check()
+			return a.checkSource()
 		},
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	a.source.addFlags(root.PersistentFlags())
+	a.addSourceFlags(root.PersistentFlags())
 	root.PersistentFlags().StringVarP(&a.output, "output", "o", "text", "output format: text, json or yaml")
 	root.PersistentFlags().BoolVar(&a.strict, "strict", false, "exit 1 if there is any warning")
 	_ = root.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(outputFormats, cobra.ShellCompDirectiveNoFileComp)) // the flag exists

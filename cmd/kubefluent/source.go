@@ -35,7 +35,7 @@ type source struct {
 	limits         diag.Limits
 }
 
-func (s *source) addFlags(flags *pflag.FlagSet) {
+func (s *source) addSourceFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&s.kubeconfig, "kubeconfig", "", "kubeconfig `file` (default $KUBECONFIG, then ~/.kube/config, then in-cluster)")
 	flags.StringVar(&s.context, "context", "", "kubeconfig context to use")
 	flags.StringVarP(&s.namespace, "namespace", "n", "", "namespace (default the context's)")
@@ -48,7 +48,7 @@ func (s *source) addFlags(flags *pflag.FlagSet) {
 	flags.StringToIntVar(&s.limitFlags, "limit", nil, "change a limit on input: bytes, depth, expansion, fanout or warnings, as `name=N`")
 }
 
-func (s *source) check() error {
+func (s *source) checkSource() error {
 	chosen := slices.DeleteFunc([]bool{s.kubeconfig != "" || s.context != "", s.snapshot != "", s.spec != "", s.demo}, func(set bool) bool { return !set })
 	if len(chosen) > 1 {
 		return errors.New("choose one source: a cluster (--kubeconfig, --context), --snapshot, --spec or --demo")

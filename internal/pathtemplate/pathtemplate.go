@@ -74,8 +74,8 @@ func (s *Segment) parseVariable(rest string) (string, error) {
 	}
 	written, pattern, _ := strings.Cut(rest[1:end], ":")
 	name := strings.Trim(written, "*+ ")
-	if name == "" {
-		return "", errors.New("a variable has no name")
+	if name == "" || strings.Contains(name, `\`) {
+		return "", errors.New("a variable has no name, or a backslash in it")
 	}
 	if strings.ContainsAny(name, "/{}") {
 		return "", errors.New(`"{" is never closed`)

@@ -62,7 +62,7 @@ func NetworkFaults(tb testing.TB) map[string]http.HandlerFunc {
 }
 
 // Token is a credential to look for where it must not be.
-const Token = "s3cr3t-t0ken" //nolint:gosec // made up
+const Token = "s3cr3t-t0ken"
 
 // AssertPrintable checks that text for people holds no credential, and nothing that a terminal would act on.
 func AssertPrintable(tb testing.TB, text string) {

@@ -57,7 +57,7 @@ func (r *Reader) ReadAll(ctx context.Context, response *http.Response) ([]byte, 
 			select {
 			case r.turn <- struct{}{}:
 				hasTurn = true
-				defer func() { <-r.turn }() //nolint:gocritic // reached once
+				defer func() { <-r.turn }()
 			case <-ctx.Done():
 				return nil, context.Cause(ctx)
 			}

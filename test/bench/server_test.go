@@ -3,6 +3,7 @@ package bench
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"testing"
@@ -101,6 +102,18 @@ func benchmarkStart(b *testing.B, config *rest.Config) {
 			}
 			models, err := clientGoModels(document)
 			return []any{resources, models}, err
+		}},
+		{"download-only", func() (any, error) {
+			client, err := rest.UnversionedRESTClientFor(dynamic.ConfigFor(config))
+			if err != nil {
+				return nil, err
+			}
+			body, err := client.Get().AbsPath("/openapi/v2").SetHeader("Accept", "application/json").Stream(b.Context())
+			if err != nil {
+				return nil, err
+			}
+			defer body.Close()
+			return io.Copy(io.Discard, body)
 		}},
 		{"kubefluent", func() (any, error) { return ours() }},
 		{"kubefluent-warm-cache", func() (any, error) { return ours(cache) }},
