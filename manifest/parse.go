@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"iter"
-	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -118,23 +117,14 @@ func parseYAML(section []byte) (roots []*yaml.Node, _ error) {
 	}
 }
 
-var (
-	tabIndent = regexp.MustCompile(`(?m)^ *\t`)
-	oddSpace  = regexp.MustCompile(`(?m)^ *[\x{a0}\x{200b}]|:\x{a0}`)
-)
-
 func explainSyntax(message string, section []byte) string {
 	switch {
+	case strings.Contains(message, "max depth"):
+		return "nesting is far past the Depth limit"
 	case strings.HasPrefix(message, "invalid JSON"):
 		return message
 	case strings.HasPrefix(message, "unknown anchor"): // its own words would quote what may be a password
 		message = `a value starts with "*", but no anchor has that name; quote it if it is text`
-	case strings.Contains(message, "max depth"):
-		message = "nesting is far past the Depth limit"
-	case tabIndent.Match(section):
-		message += "; a line is indented with a tab, and YAML allows only spaces"
-	case oddSpace.Match(section):
-		message += "; a line has a no-break or zero-width space where a plain one belongs"
 	}
-	return "invalid YAML: " + message
+	return "invalid YAML: " + message + yamljson.Hint(section)
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/internal/bounded"
 )
 
 // Option adjusts reading.
@@ -81,10 +82,7 @@ func Decode(name string, content io.Reader, options ...Option) ([]Document, erro
 }
 
 func (r *reader) decode(name string, content io.Reader) ([]Document, error) {
-	data, err := io.ReadAll(io.LimitReader(content, int64(r.limits.Bytes)+1))
-	if err == nil && len(data) > r.limits.Bytes {
-		err = fmt.Errorf("its size is %w", &diag.LimitError{Limit: "Bytes", Value: r.limits.Bytes})
-	}
+	data, err := bounded.ReadAll(content, r.limits.Bytes)
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", name, err)
 	}

@@ -46,11 +46,12 @@ func TestPastALimitOnePieceIsLeftOut(t *testing.T) {
 		"FanOut": withDefinitions(60, func(i int) string {
 			return fmt.Sprintf(`{"allOf":[{"$ref":"#/definitions/D%[1]d"},{"$ref":"#/definitions/D%[1]d"}]}`, i+1)
 		}),
-		"Warnings": withDefinitions(10_050, func(int) string { return "7" }),
+		"FanOut limit of 1000": withDefinitions(20_000, func(i int) string { return fmt.Sprintf(`{"$ref":"#/definitions/D%d"}`, (i+1)%20_000) }),
+		"Warnings":             withDefinitions(10_050, func(int) string { return "7" }),
 	} {
 		doc := parse(t, data)
 		warnings := doc.Check()
-		assert.Contains(t, warnings.Only(diag.LimitExceeded)[0].Message, "the "+limit+" limit")
+		assert.Contains(t, warnings.Only(diag.LimitExceeded)[0].Message, "the "+limit)
 		assert.LessOrEqual(t, len(warnings), 10_001)
 		assert.NotNil(t, doc.Schema("D0").Target())
 	}

@@ -105,6 +105,8 @@ func TestWhatIsNoDocumentIsRefusedByName(t *testing.T) {
 		"":                            "it is empty",
 		"# only a comment":            "it is empty",
 		"<html>Sign in</html>":        "HTML",
+		"```yaml\nswagger: 2\n```":    "Markdown code fence",
+		"swagger:\u00a02":             "no-break",
 		"[1]":                         "not an object",
 		"service unavailable":         "not an object",
 		`{"kind":"Status"}`:           `no "swagger" or "openapi"`,

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"slices"
@@ -18,6 +17,7 @@ import (
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/discovery"
 	"github.com/kubefluent/kubefluent/fluent"
+	"github.com/kubefluent/kubefluent/internal/bounded"
 	"github.com/kubefluent/kubefluent/internal/demo"
 	"github.com/kubefluent/kubefluent/openapi"
 )
@@ -117,14 +117,16 @@ func (a *app) readSpec() (*openapi.Document, error) {
 		defer file.Close()
 		content = file
 	}
-	// One byte past the limit is enough for Parse to refuse it.
-	data, err := io.ReadAll(io.LimitReader(content, int64(a.limits.WithDefaults().Bytes)+1))
+	data, err := bounded.ReadAll(content, a.limits.WithDefaults().Bytes)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("reading %s: %w", a.spec, err)
 	}
 	doc, err := openapi.Parse(data, openapi.WithSource(a.spec), openapi.WithLimits(a.limits))
 	if err != nil {
 		return nil, fmt.Errorf("%s was read, but the parse failed: %w", a.spec, err)
+	}
+	if doc.Info().Partial { // any result is of part of the file, whether or not the command shows warnings
+		a.printWarnings(doc.Warnings().Only(diag.TruncatedDocument, diag.InvalidSyntax))
 	}
 	return doc, nil
 }

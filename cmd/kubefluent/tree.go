@@ -2,11 +2,13 @@ package main
 
 import (
 	"cmp"
+	"fmt"
 	"io"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/kubefluent/kubefluent/internal/text"
 	"github.com/kubefluent/kubefluent/openapi"
 )
 
@@ -25,6 +27,9 @@ func (a *app) treeCommand() *cobra.Command {
 			node := c.Path(strings.FieldsFunc(strings.Join(args, ""), func(r rune) bool { return r == '/' })...)
 			if err := node.Err(); err != nil {
 				return failed(err)
+			}
+			if count := len(c.Warnings()); count > 0 && !a.strict {
+				fmt.Fprintf(a.stderr, "Loaded with %s, which `kubefluent load` shows.\n", text.Count(count, "warning"))
 			}
 			operations := orNone(node.Operations())
 			return cmp.Or(a.print(map[string][]*openapi.Operation{"operations": operations}, func(w io.Writer) {

@@ -121,14 +121,18 @@ func (s *Source) outlineYAML(data []byte) (jsontree.Node, error) {
 	for retreats := 0; err != nil; retreats++ {
 		line, _ := yamljson.SplitError(err)
 		if errors.As(err, new(*diag.LimitError)) || line < 2 || retreats == maxYAMLRetreats {
-			return jsontree.Node{}, firstErr
+			return jsontree.Node{}, fmt.Errorf("%w%s", firstErr, yamljson.Hint(data))
 		}
 		kept = firstLines(kept, min(line, text.LineAt(kept, len(kept)-1))-1)
 		converted, err = s.convertYAML(kept)
 	}
 	if firstErr != nil {
 		s.Partial = true
-		s.note(diag.InvalidSyntax, diag.Skipped, "", "the YAML breaks (%s); what came before offset %d is kept", strings.TrimPrefix(firstErr.Error(), "yaml: "), len(kept))
+		s.note(diag.InvalidSyntax, diag.Skipped, "", "the YAML breaks (%s%s); what came before offset %d is kept",
+			strings.TrimPrefix(firstErr.Error(), "yaml: "), yamljson.Hint(data), len(kept))
+	}
+	if converted[0] != '{' {
+		return jsontree.Node{}, errors.New("it is not an object of keys and values" + yamljson.Hint(data))
 	}
 	return s.outlineJSON(converted)
 }
@@ -150,6 +154,8 @@ func (s *Source) convertYAML(data []byte) ([]byte, error) {
 	}
 	if err == nil {
 		err = yamljson.NewBudget(s.limits).Admit(document)
+	} else if strings.Contains(err.Error(), "max depth") { // the parser's own limit, far past ours
+		err = fmt.Errorf("nesting is %w", &diag.LimitError{Limit: "Depth", Value: s.limits.Depth})
 	}
 	if err != nil {
 		return nil, err

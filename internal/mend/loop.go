@@ -20,37 +20,62 @@ func (w *walker) terminates(ref string) bool {
 	if c := w.components[ref]; c != nil && !c.delegates {
 		return true
 	}
-	search := loopSearch{walker: w, start: "#" + pointerTo(w.position), budget: w.limits.FanOut}
-	switch {
-	case search.returns(ref):
-		w.warn(diag.ReferenceLoop, diag.Repaired, "%q leads back here without consuming any data; the field accepts anything", ref)
-		return false
-	case search.budget < 0:
+	behind := w.reachOf(ref, 0)
+	search := loopSearch{walker: w, budget: w.limits.FanOut}
+	if behind.hasRing && behind.routes <= w.limits.FanOut {
+		search.start, search.trail = "#"+pointerTo(w.position), map[string]bool{}
+		if search.returns(ref) {
+			w.warn(diag.ReferenceLoop, diag.Repaired, "%q leads back here without consuming any data; the field accepts anything", ref)
+			return false
+		}
+	}
+	if behind.routes > w.limits.FanOut || search.budget < 0 {
 		return w.pastLimit("the number of references behind "+strconv.Quote(ref), "FanOut", w.limits.FanOut)
 	}
 	return true
 }
 
-// loopSearch counts routes, not schemas, since a validator would have to take each.
+// reach sums up the delegations behind a reference, so that only one with a ring behind it needs a search.
+type reach struct {
+	// routes counts the ways, not the schemas, since a validator would have to take each.
+	routes  int
+	hasRing bool
+}
+
+func (w *walker) reachOf(ref string, depth int) reach {
+	if known, ok := w.reaches[ref]; ok {
+		return known
+	}
+	sum := reach{routes: 1}
+	if depth > w.limits.FanOut {
+		return reach{routes: depth}
+	}
+	w.reaches[ref] = reach{hasRing: true} // what comes back to it meanwhile has found one
+	for _, d := range w.delegationsOf(ref) {
+		if sum.routes <= w.limits.FanOut {
+			next := w.reachOf(d.to, depth+1)
+			sum = reach{sum.routes + next.routes, sum.hasRing || next.hasRing}
+		}
+	}
+	w.reaches[ref] = sum
+	return sum
+}
+
+// loopSearch looks for a way back to one place.
 type loopSearch struct {
 	*walker
 	start  string
-	trail  []string
+	trail  map[string]bool
 	budget int
 }
 
 func (s *loopSearch) returns(ref string) bool {
-	if s.budget--; s.budget < 0 || slices.Contains(s.trail, ref) {
+	if s.budget--; s.budget < 0 || s.trail[ref] {
 		return false
 	}
-	if len(s.trail) > s.limits.Depth {
-		s.budget = -1
-		return false
-	}
-	s.trail = append(s.trail, ref)
-	found := slices.ContainsFunc(s.delegationsOf(ref), func(d delegation) bool { return d.from == s.start || s.returns(d.to) })
-	s.trail = s.trail[:len(s.trail)-1]
-	return found
+	s.trail[ref] = true
+	defer delete(s.trail, ref)
+	return slices.ContainsFunc(s.delegationsOf(ref), func(d delegation) bool { return d.from == s.start || s.returns(d.to) })
 }
 
 func (w *walker) delegationsOf(ref string) []delegation {

@@ -45,6 +45,7 @@ type memory struct {
 	targets      map[targetKey]*jsontree.Node
 	places       map[string]*jsontree.Node
 	delegations  map[string][]delegation
+	reaches      map[string]reach
 	patterns     map[string]error
 	kinds        map[string]Kind
 	interned     map[string]string
@@ -62,7 +63,7 @@ func (s *Source) newWalker(p purpose) *walker {
 	return &walker{Source: s, purpose: p, memory: &memory{
 		forExport: p == exporting, seed: maphash.MakeSeed(),
 		sound: map[soundKey][]string{}, targets: map[targetKey]*jsontree.Node{}, places: map[string]*jsontree.Node{},
-		delegations: map[string][]delegation{}, patterns: map[string]error{}, kinds: map[string]Kind{},
+		delegations: map[string][]delegation{}, reaches: map[string]reach{}, patterns: map[string]error{}, kinds: map[string]Kind{},
 		interned: map[string]string{}, operationIDs: map[string]bool{},
 	}}
 }

@@ -8,12 +8,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"regexp"
 	"strings"
 
-	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/internal/bounded"
 )
 
 const (
@@ -102,14 +101,5 @@ func readFile(files fs.FS, name string, maxBytes int) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return nil, err
-	}
-	if info.Size() > int64(maxBytes) {
-		return nil, fmt.Errorf("%s is %w", name, &diag.LimitError{Limit: "Bytes", Value: maxBytes})
-	}
-	data := make([]byte, info.Size())
-	_, err = io.ReadFull(file, data)
-	return data, err
+	return bounded.ReadAll(file, maxBytes)
 }
