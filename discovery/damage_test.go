@@ -8,6 +8,7 @@ import (
 	"sync"
 	"testing"
 	"testing/fstest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -97,6 +98,7 @@ func FuzzDiscovery(f *testing.F) {
 
 // TestABadNetworkOnEachRequestOfALoad spoils, in turn, each request that each way of loading makes.
 func TestABadNetworkOnEachRequestOfALoad(t *testing.T) {
+	var runs sync.WaitGroup // they mostly wait, so all go at once
 	for path, prepare := range map[string]map[string]fluenttest.Fault{
 		"/version": nil, "/api": nil, "/apis": nil, "/openapi/v2": nil,
 		"/api/v1":                             {"/api": small.Legacy},
@@ -105,27 +107,23 @@ func TestABadNetworkOnEachRequestOfALoad(t *testing.T) {
 		"/openapi/v3/apis/car.example.com/v1": {"/openapi/v2": fluenttest.Status(404)},
 		"/swagger.json":                       {"/openapi/*": fluenttest.Status(404)},
 	} {
-		t.Run(path, func(t *testing.T) {
-			t.Parallel()
-			var runs sync.WaitGroup
-			for name, fault := range testkit.NetworkFaults(t) {
-				server, cache := small.Serve(t), t.TempDir()
-				for other, fault := range prepare {
-					server.Inject(other, fault)
-				}
-				server.Inject(path, fluenttest.Handler(fault))
-				runs.Go(func() { checkLoadSurvives(t, server, cache, path, name) })
+		for name, fault := range testkit.NetworkFaults(t) {
+			server, cache := small.Serve(t), t.TempDir()
+			for other, fault := range prepare {
+				server.Inject(other, fault)
 			}
-			runs.Wait()
-		})
+			server.Inject(path, fluenttest.Handler(fault))
+			runs.Go(func() { checkLoadSurvives(t, server, cache, path, name) })
+		}
 	}
+	runs.Wait()
 }
 
 func checkLoadSurvives(t *testing.T, server *fluenttest.Server, cache, path, fault string) {
 	t.Helper()
 	config := server.Config()
 	config.BearerToken = testkit.Token
-	cluster, err := discovery.Load(t.Context(), config, append(slices.Clip(brief), discovery.WithCache(cache, 0))...)
+	cluster, err := discovery.Load(t.Context(), config, discovery.WithGroupTimeout(2*time.Second), discovery.WithClusterTimeout(2*time.Second), discovery.WithCache(cache, 0))
 	if !assert.NoError(t, err, fault) {
 		return
 	}

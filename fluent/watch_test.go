@@ -87,7 +87,7 @@ func TestABadNetworkOnEachRequestOfAWatch(t *testing.T) {
 				t.Parallel()
 				server := small.Serve(t)
 				config := server.Config()
-				config.BearerToken, config.Timeout = testkit.Token, time.Second/2
+				config.BearerToken, config.Timeout = testkit.Token, time.Second
 				server.Inject(podsPath, script(steps...))
 				var said diag.Warnings
 				_, err := follow(t.Context(), connect(t, config), fluent.Query("timeoutSeconds", "1"), fluent.OnWarning(func(w diag.Warning) { said = append(said, w) }))

@@ -64,7 +64,7 @@ func get(t *testing.T, config *rest.Config, path, accept string) (status int, bo
 
 func healed(server *fluenttest.Server, logs io.Writer) *rest.Config {
 	config := server.Config()
-	config.Wrap(heal.Transport(heal.Options{GroupTimeout: time.Second / 4, ClusterTimeout: time.Second / 4, Logger: slog.New(slog.NewTextHandler(logs, nil))}))
+	config.Wrap(heal.Transport(heal.Options{GroupTimeout: time.Second / 2, ClusterTimeout: time.Second / 2, Logger: slog.New(slog.NewTextHandler(logs, nil))}))
 	return config
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/discovery"
 	"github.com/kubefluent/kubefluent/fluent"
 	"github.com/kubefluent/kubefluent/fluent/fluenttest"
@@ -44,12 +45,13 @@ func BenchmarkGrowth(b *testing.B) {
 }
 
 func benchmarkAtSize(b *testing.B, crds int) {
-	data := generateSpec(b, crds)
+	data, roomy := generateSpec(b, crds), diag.Limits{Bytes: 1 << 30}
+	parse := func(data []byte) (*openapi.Document, error) { return openapi.Parse(data, openapi.WithLimits(roomy)) }
 	b.Run("parse", func(b *testing.B) {
 		b.SetBytes(int64(len(data)))
-		measure(b, func() (any, error) { return openapi.Parse(data) }, func() (any, error) { return openapi.Parse(bytes.Clone(data)) })
+		measure(b, func() (any, error) { return parse(data) }, func() (any, error) { return parse(bytes.Clone(data)) })
 	})
-	doc, err := openapi.Parse(data)
+	doc, err := parse(data)
 	require.NoError(b, err)
 	b.Run("tree", func(b *testing.B) {
 		work := func() (any, error) {
@@ -67,7 +69,7 @@ func benchmarkAtSize(b *testing.B, crds int) {
 		defer server.Close()
 		server.Inject("/openapi/v2", withETag("application/json", data))
 		server.Inject("/apis", withETag("application/json;as=APIGroupDiscoveryList", generateDiscovery(crds)))
-		cluster, err := discovery.Load(b.Context(), server.Config())
+		cluster, err := discovery.Load(b.Context(), server.Config(), discovery.WithLimits(roomy))
 		require.NoError(b, err)
 		require.Equal(b, discovery.SourceV2, cluster.Catalog().Source())
 		work := func() (any, error) { return cluster, cluster.Refresh(b.Context()) }

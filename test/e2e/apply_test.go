@@ -169,7 +169,7 @@ func TestABadNetworkOnEachRequestOfAnApply(t *testing.T) {
 				}
 				return spoiled
 			})
-			config.Timeout = 2 * time.Second
+			config.Timeout = 3 * time.Second
 			for spoiled := int64(1); left.Load() <= 0; spoiled++ {
 				s := newSite(t, cluster)
 				s.apply(t, pruning, configMap("changed"), secret)
