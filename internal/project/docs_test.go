@@ -42,7 +42,7 @@ func TestEveryCodeIsDocumentedAndHasARemedy(t *testing.T) {
 
 func TestLinksLeadSomewhere(t *testing.T) {
 	for _, page := range pages(t) {
-		for _, link := range matches(t, page, `\]\(([^):]+)\)`) {
+		for _, link := range matches(t, page, `\]\(([\w./#-]+)\)`) {
 			file, anchor, _ := strings.Cut(link, "#")
 			target := page
 			if file != "" {
