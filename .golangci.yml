@@ -39,7 +39,7 @@ linters:
     rules:
       - path: (_test\.go|test/lab/)
         linters: [gosec]
-        text: G(204|404|702) # tests start programs, and are seeded on purpose
+        text: G(101|115|204|404|702|705) # tests make up secrets, start programs, echo requests, and are seeded on purpose
 formatters:
   enable: [gofmt, goimports]
 issues:

@@ -260,7 +260,7 @@ func TestAnInterruptedRunLosesTrackOfNothing(t *testing.T) {
 				}
 				if remaining == 0 {
 					if response, err := next.RoundTrip(r); err == nil {
-						response.Body.Close()
+						_ = response.Body.Close()
 					}
 				}
 				return nil, errors.New("killed")
