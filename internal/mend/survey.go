@@ -13,6 +13,8 @@ const (
 	largeDocument = 512 << 10
 	// Each share must learn afresh what repeats, so only a far larger document gets more than two.
 	bytesPerExtraShare = 8 << 20
+	// maxExpected bounds the room that is made for endpoints in advance, since the paths may hold none.
+	maxExpected = 8192
 )
 
 // share walks some pieces of a document, in consecutive runs that go side by side, and returns the walkers in order.
@@ -49,7 +51,7 @@ func (s *Source) survey(root *jsontree.Node) ([]Endpoint, diag.Warnings) {
 	var found [][]Endpoint
 	for _, part := range share(s, surveying, items, func(part *walker, items []jsontree.Node) {
 		part.moveTo("#/paths")
-		part.code, part.endpoints = s.grammar.paths.code, make([]Endpoint, 0, 3*len(items))
+		part.code, part.endpoints = s.grammar.paths.code, make([]Endpoint, 0, min(3*len(items), maxExpected))
 		part.visitMembers(new(jsontree.NewObject(items...)), s.grammar.paths)
 	}) {
 		found = append(found, part.endpoints)
