@@ -39,7 +39,7 @@ func (r *run) live(ctx context.Context, it *item, in objects) (*unstructured.Uns
 	switch owner := live.GetLabels()[memberLabel]; {
 	case owner == "":
 	case r.set == nil: // an apply that names no set leaves a member in its own
-		_ = unstructured.SetNestedField(it.object.Object, owner, "metadata", "labels", memberLabel) // the server refuses labels that are no mapping
+		return live, labelAsMember(it.object, owner)
 	case owner != r.set.id && !r.Adopt:
 		return nil, fmt.Errorf("it belongs to another set, which would lose it; remove it there first, or adopt it. To find that set: kubectl get configmaps -A -l %s=%s", idLabel, owner)
 	}

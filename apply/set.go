@@ -111,17 +111,22 @@ func (s *set) enroll(object *unstructured.Unstructured, member identity) error {
 	if member == (identity{parentKind.GroupKind(), s.namespace, s.name}) {
 		return errors.New("this ConfigMap would be the set's own parent; give the set another name")
 	}
+	if label, _, _ := unstructured.NestedFieldNoCopy(object.Object, "metadata", "labels", memberLabel); label != nil {
+		return fmt.Errorf("the label %s is set by apply; remove it from the manifest", memberLabel)
+	}
+	return labelAsMember(object, s.id)
+}
+
+func labelAsMember(object *unstructured.Unstructured, id string) error {
 	metadata, _ := object.Object["metadata"].(map[string]any) // it has a name, so it is a map
 	labels, isMap := metadata["labels"].(map[string]any)
-	switch {
-	case !isMap && metadata["labels"] != nil:
+	if !isMap && metadata["labels"] != nil {
 		return errors.New("metadata.labels must be a mapping")
-	case labels[memberLabel] != nil:
-		return fmt.Errorf("the label %s is set by apply; remove it from the manifest", memberLabel)
-	case labels == nil:
+	}
+	if labels == nil {
 		labels = map[string]any{}
 	}
-	labels[memberLabel], metadata["labels"] = s.id, labels
+	labels[memberLabel], metadata["labels"] = id, labels
 	return nil
 }
 

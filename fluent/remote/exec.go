@@ -9,9 +9,9 @@ import (
 	"strconv"
 
 	"k8s.io/client-go/tools/remotecommand"
+	"k8s.io/client-go/transport/spdy"
 
 	"github.com/kubefluent/kubefluent/fluent"
-	"k8s.io/client-go/transport/spdy"
 )
 
 // Command is what to run, and where its streams lead.

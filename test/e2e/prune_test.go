@@ -62,6 +62,8 @@ func TestPruneDeletesOnlyWhatLeftTheSet(t *testing.T) {
 		assert.Equal(t, "ConfigMap", s.recordedKinds(t))
 
 		assert.Equal(t, []string{"unchanged"}, actions(s.apply(t, apply.Options{}, configMap("other-sets"))), "it stays in its set")
+		nullLabels := strings.Replace(configMap("other-sets"), "metadata: {", "metadata: {labels: null, ", 1)
+		assert.Equal(t, []string{"unchanged"}, actions(s.apply(t, apply.Options{}, nullLabels)), "even with null for its labels")
 		_, err := s.tryApply(t, apply.Options{Set: "set", Force: true}, configMap("other-sets"))
 		require.ErrorContains(t, err, "belongs to another set")
 		assert.Equal(t, []string{"configured"}, actions(s.apply(t, apply.Options{Set: "set", Adopt: true}, configMap("other-sets"))))
