@@ -114,8 +114,10 @@ func testCallsDuringRefreshes(t *testing.T, s site) {
 	refresher.Wait()
 	eventually(t, func() error {
 		connections.CloseIdleConnections()
-		// The add-on's server runs in this process, and the API server keeps calling it.
-		return goleak.Find(before, goleak.IgnoreAnyFunction("net/http.(*conn).serve"))
+		// Every cluster's add-ons and webhooks are served in this process, and some never answer.
+		// An HTTP server has one goroutine for each connection, and a second during a request.
+		return goleak.Find(before,
+			goleak.IgnoreAnyFunction("net/http.(*conn).serve"), goleak.IgnoreAnyFunction("net/http.(*connReader).backgroundRead"))
 	})
 }
 
