@@ -13,9 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/internal/mend"
 	"github.com/kubefluent/kubefluent/internal/parallel"
 	"github.com/kubefluent/kubefluent/internal/pathtemplate"
-	"github.com/kubefluent/kubefluent/internal/snapshot"
 	"github.com/kubefluent/kubefluent/openapi"
 )
 
@@ -178,9 +178,14 @@ func (e cutError) Error() string { return string(e) }
 func isCut(err error) bool { return errors.As(err, new(cutError)) }
 
 func (c *Cluster) fetchSpec(ctx context.Context, r request) (*spec, *Attempt) {
+	input := mend.Input{Name: r.path, Limits: c.options.Limits}
 	r.accept = acceptJSON
-	return c.specs.fetch(ctx, c.fetcher, r, func(response snapshot.Response) (*spec, error) {
-		doc, err := openapi.Parse(response.Body, openapi.WithSource(r.path), openapi.WithLimits(c.options.Limits))
+	if !strings.HasPrefix(r.path, v3Path) { // those are small, and many arrive at once
+		r.follow = input.ScanAhead
+	}
+	return c.specs.fetch(ctx, c.fetcher, r, func(response answer) (*spec, error) {
+		input.Text = response.body
+		doc, err := openapi.Parse(nil, func(whole *mend.Input) { *whole = input }) // the text may be in pieces, and half read
 		if err != nil {
 			return nil, err
 		}
@@ -202,8 +207,8 @@ func (index v3Index) groupVersions() []schema.GroupVersion {
 
 func (c *Cluster) fetchIndex(ctx context.Context) (v3Index, *Attempt) {
 	r := request{path: v3Path, accept: acceptJSON, silence: c.options.GroupTimeout}
-	return c.index.fetch(ctx, c.fetcher, r, func(response snapshot.Response) (v3Index, error) {
-		return parseIndex(response.Body, c.options.GroupTimeout)
+	return c.index.fetch(ctx, c.fetcher, r, func(response answer) (v3Index, error) {
+		return parseIndex(response.body.Join(), c.options.GroupTimeout)
 	})
 }
 

@@ -3,11 +3,13 @@ package discovery
 import (
 	"context"
 	"hash/maphash"
+	"io"
 	"net/http"
 	"net/url"
 	"sync"
 	"time"
 
+	"github.com/kubefluent/kubefluent/internal/rope"
 	"github.com/kubefluent/kubefluent/internal/snapshot"
 	"github.com/kubefluent/kubefluent/internal/transport"
 )
@@ -24,6 +26,27 @@ type request struct {
 	accept  string
 	hash    string // of a v3 document: the same hash means the same content
 	silence time.Duration
+	// follow, if set, may read a new body while it arrives.
+	follow func(io.Reader)
+}
+
+// answer is a response whose body, if large, is in the pieces in which it arrived.
+type answer struct {
+	snapshot.Entry
+	body rope.Rope
+}
+
+func (a answer) joined() snapshot.Response {
+	return snapshot.Response{Entry: a.Entry, Body: a.body.Join()}
+}
+
+func (a answer) checksum() uint64 {
+	var hash maphash.Hash
+	hash.SetSeed(checksumSeed)
+	for _, piece := range a.body {
+		_, _ = hash.Write(piece) // it never fails
+	}
+	return hash.Sum64()
 }
 
 // fetcher gets descriptions from one server.
@@ -49,19 +72,23 @@ type parsed[T any] struct {
 
 var checksumSeed = maphash.MakeSeed()
 
-func (m *memo[T]) fetch(ctx context.Context, f *fetcher, r request, parse func(snapshot.Response) (T, error)) (none T, _ *Attempt) {
+func (m *memo[T]) fetch(ctx context.Context, f *fetcher, r request, parse func(answer) (T, error)) (none T, _ *Attempt) {
 	held, _ := m.parsed.Load(r.path)
 	last, _ := held.(*parsed[T])
-	var known snapshot.Response
+	var known answer
 	if last != nil {
 		known.Entry = last.entry
 	} else {
-		known, _ = f.cache.Get(r.path)
+		cached, _ := f.cache.Get(r.path)
+		known = answer{cached.Entry, rope.Rope{cached.Body}}
+	}
+	if last != nil && last.entry.ETag == "" {
+		r.follow = nil // it is likely the same body again
 	}
 
 	response, unchanged, failed := f.revalidate(ctx, r, known)
 	if failed != nil {
-		f.note(snapshot.Response{Entry: snapshot.Entry{Path: r.path, Status: failed.Status, ContentType: failed.ContentType}})
+		f.note(answer{Entry: snapshot.Entry{Path: r.path, Status: failed.Status, ContentType: failed.ContentType}})
 		return none, failed
 	}
 	if unchanged && last != nil {
@@ -69,22 +96,22 @@ func (m *memo[T]) fetch(ctx context.Context, f *fetcher, r request, parse func(s
 	}
 	next := &parsed[T]{entry: response.Entry}
 	if response.ETag == "" {
-		next.checksum = maphash.Bytes(checksumSeed, response.Body)
+		next.checksum = response.checksum()
 	}
 	var err error
 	if last != nil && response.ETag == "" && next.checksum == last.checksum {
 		next.value = last.value
 	} else if next.value, err = parse(response); err != nil {
 		if !isCut(err) {
-			response.Body = nil // it may be anything, such as a sign-in page
+			response.body = nil // it may be anything, such as a sign-in page
 		}
 		f.note(response)
 		return none, &Attempt{URL: f.conn.Address(r.path), Status: response.Status, ContentType: response.ContentType, Fetched: true, Err: err, path: r.path}
 	}
 	m.parsed.Store(r.path, next)
 	f.note(response)
-	if !unchanged {
-		f.cache.Put(response)
+	if !unchanged && f.cache != nil {
+		f.cache.Put(response.joined())
 	}
 	return next.value, nil
 }
@@ -99,14 +126,14 @@ func (m *memo[T]) retain(wanted func(path string) bool) {
 	})
 }
 
-func (f *fetcher) note(response snapshot.Response) {
+func (f *fetcher) note(response answer) {
 	if f.record != nil {
-		f.record(response)
+		f.record(response.joined())
 	}
 }
 
 // revalidate returns the current response, which is the known one if that still holds.
-func (f *fetcher) revalidate(ctx context.Context, r request, known snapshot.Response) (_ snapshot.Response, unchanged bool, _ *Attempt) {
+func (f *fetcher) revalidate(ctx context.Context, r request, known answer) (_ answer, unchanged bool, _ *Attempt) {
 	if r.hash != "" && r.hash == known.Hash {
 		return known, true, nil
 	}
@@ -125,26 +152,30 @@ func (f *fetcher) revalidate(ctx context.Context, r request, known snapshot.Resp
 		call.Header.Set("If-None-Match", known.ETag)
 	}
 	failed := &Attempt{URL: f.conn.Address(r.path), path: r.path}
-	answer, err := f.conn.Open(ctx, call) //nolint:bodyclose // ReadAll closes it
+	response, err := f.conn.Open(ctx, call) //nolint:bodyclose // ReadAlong closes it
 	if err != nil {
 		failed.Err = err
 		return known, false, failed
 	}
-	failed.Status, failed.ContentType = answer.StatusCode, answer.Header.Get("Content-Type")
-	body, err := f.conn.ReadAll(ctx, answer)
+	failed.Status, failed.ContentType = response.StatusCode, response.Header.Get("Content-Type")
+	var follow func(io.Reader)
+	if transport.Succeeded(response.StatusCode) {
+		follow = r.follow
+	}
+	body, err := f.conn.ReadAlong(ctx, response, follow)
 	switch {
-	case answer.StatusCode == http.StatusNotModified && known.ETag != "":
+	case response.StatusCode == http.StatusNotModified && known.ETag != "":
 		return known, true, nil
-	case answer.StatusCode == http.StatusMovedPermanently && r.hash != "":
+	case response.StatusCode == http.StatusMovedPermanently && r.hash != "":
 		r.hash = "" // it was stale, and the redirect lacks any gateway's prefix
 		return f.revalidate(ctx, r, known)
-	case !transport.Succeeded(answer.StatusCode):
-		failed.Err = transport.StatusError(answer, body)
+	case !transport.Succeeded(response.StatusCode):
+		failed.Err = transport.StatusError(response, body.Join())
 	case err != nil:
 		failed.Err = err
 	default:
-		entry := snapshot.Entry{Path: r.path, Status: answer.StatusCode, ContentType: failed.ContentType, ETag: answer.Header.Get("ETag"), Hash: r.hash}
-		return snapshot.Response{Entry: entry, Body: body}, false, nil
+		entry := snapshot.Entry{Path: r.path, Status: response.StatusCode, ContentType: failed.ContentType, ETag: response.Header.Get("ETag"), Hash: r.hash}
+		return answer{entry, body}, false, nil
 	}
 	return known, false, failed
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/jsontree"
+	"github.com/kubefluent/kubefluent/internal/rope"
 	"github.com/kubefluent/kubefluent/internal/snapshot"
 	"github.com/kubefluent/kubefluent/internal/text"
 )
@@ -45,10 +46,12 @@ func parseObject(body []byte, what string, fields ...string) (*jsontree.Node, er
 	if !strings.HasPrefix(strings.TrimSpace(string(body[:min(len(body), 64)])), "{") {
 		return nil, fmt.Errorf("it is not JSON, so it is not %s", what)
 	}
-	root, _, err := parser.Outline(body, func([]byte) int { return 0 })
+	folded := func([]byte) int { return 0 }
+	outline, err := jsontree.Scan(body, folded)
 	if err != nil {
 		return nil, err
 	}
+	root := outline.Tree(rope.Rope{body}, folded)
 	for member := range root.All {
 		parser.Unfold(member)
 	}
@@ -60,7 +63,7 @@ func parseObject(body []byte, what string, fields ...string) (*jsontree.Node, er
 	return nil, fmt.Errorf("it has no %q, so it is not %s", fields[0], what)
 }
 
-func parseListing(response snapshot.Response) (*listing, error) {
+func parseListing(response answer) (*listing, error) {
 	l := &listing{}
 	r := reply{path: response.Path, faults: &l.faults, failure: &l.failure}
 	field, read := "groups", r.legacyGroup
@@ -70,7 +73,7 @@ func parseListing(response snapshot.Response) (*listing, error) {
 	case response.Path == "/api":
 		field, read = "versions", r.coreVersion
 	}
-	root, err := parseObject(response.Body, "a list of API groups", field)
+	root, err := parseObject(response.body.Join(), "a list of API groups", field)
 	if err != nil {
 		return nil, err
 	}
@@ -170,8 +173,8 @@ func (r reply) describe(resource *Resource, n *jsontree.Node, at, singularField 
 	resource.Verbs, resource.ShortNames, resource.Categories = r.texts(n, at, "verbs"), r.texts(n, at, "shortNames"), r.texts(n, at, "categories")
 }
 
-func parseResourceList(gv schema.GroupVersion, response snapshot.Response) (*api, error) {
-	root, err := parseObject(response.Body, "a list of resources", "resources", "groupVersion")
+func parseResourceList(gv schema.GroupVersion, response answer) (*api, error) {
+	root, err := parseObject(response.body.Join(), "a list of resources", "resources", "groupVersion")
 	if err != nil {
 		return nil, err
 	}

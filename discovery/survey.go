@@ -128,7 +128,7 @@ func (c *Cluster) readGroups(ctx context.Context, apis []*api, last *Catalog, wa
 
 func (c *Cluster) readGroup(ctx context.Context, gv schema.GroupVersion, known *api, silence time.Duration) *api {
 	r := request{path: pathOf(gv), accept: acceptJSON, silence: silence}
-	a, failed := c.groups.fetch(ctx, c.fetcher, r, func(response snapshot.Response) (*api, error) { return parseResourceList(gv, response) })
+	a, failed := c.groups.fetch(ctx, c.fetcher, r, func(response answer) (*api, error) { return parseResourceList(gv, response) })
 	if failed == nil {
 		return a
 	}
@@ -164,8 +164,8 @@ func (s *survey) attempts() []*Attempt {
 // serverVersion returns the server's release, or what was known before. It only words advice, so a failure is no fault.
 func (c *Cluster) serverVersion(ctx context.Context, known string) string {
 	r := request{path: "/version", accept: acceptJSON, silence: c.options.GroupTimeout}
-	version, _ := c.version.fetch(ctx, c.fetcher, r, func(response snapshot.Response) (string, error) {
-		root, err := parseObject(response.Body, "a version", "gitVersion")
+	version, _ := c.version.fetch(ctx, c.fetcher, r, func(response answer) (string, error) {
+		root, err := parseObject(response.body.Join(), "a version", "gitVersion")
 		return root.Get("gitVersion").Text(), err
 	})
 	return cmp.Or(version, known)

@@ -89,7 +89,7 @@ func (d *Document) SchemaFor(kind GroupVersionKind) *Schema {
 func (d *Document) indexKinds() map[GroupVersionKind]*mend.Component {
 	index := map[GroupVersionKind]*mend.Component{}
 	for _, component := range slices.Backward(d.source.Schemas) {
-		for _, kind := range component.Kinds {
+		for _, kind := range d.source.KindsOf(component) {
 			index[GroupVersionKind(kind)] = component
 		}
 	}

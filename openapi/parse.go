@@ -6,24 +6,20 @@ import (
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/mend"
+	"github.com/kubefluent/kubefluent/internal/rope"
 )
 
 // Option adjusts [Parse].
-type Option func(*settings)
-
-type settings struct {
-	source string
-	limits diag.Limits
-}
+type Option func(*mend.Input)
 
 // WithSource names the file or URL path that the bytes came from, for warnings.
 func WithSource(name string) Option {
-	return func(s *settings) { s.source = name }
+	return func(input *mend.Input) { input.Name = name }
 }
 
 // WithLimits bounds what the document may cost.
 func WithLimits(limits diag.Limits) Option {
-	return func(s *settings) { s.limits = limits }
+	return func(input *mend.Input) { input.Limits = limits }
 }
 
 // Parse reads a document. It keeps data, which the caller must not change afterwards.
@@ -33,11 +29,11 @@ func WithLimits(limits diag.Limits) Option {
 // Damage gives warnings, not an error. Parse fails only if data is not an
 // OpenAPI document, or with a [*diag.LimitError].
 func Parse(data []byte, options ...Option) (*Document, error) {
-	var chosen settings
+	input := mend.Input{Text: rope.Rope{data}}
 	for _, option := range options {
-		option(&chosen)
+		option(&input)
 	}
-	source, endpoints, warnings, err := mend.Read(data, chosen.source, chosen.limits)
+	source, endpoints, warnings, err := mend.Read(input)
 	if err != nil {
 		return nil, fmt.Errorf("not a usable OpenAPI document: %w", err)
 	}

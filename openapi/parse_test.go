@@ -168,3 +168,33 @@ func FuzzParse(f *testing.F) {
 		require.Equal(t, string(repaired), string(twice))
 	})
 }
+
+func TestTextThatRepeatsIsJudgedInEachPlace(t *testing.T) {
+	const (
+		name  = `{"name":"name","in":"path","required":true,"type":"string"}`
+		limit = `{"$ref":"#/parameters/limit"}`
+	)
+	var paths []string
+	for i, item := range [][2]string{
+		{"/sound/{name}", name + "," + limit},
+		{"/same/{name}", name + "," + limit},
+		{"/unused", name + "," + limit},
+		{"/undeclared/{other}/{name}", name + "," + limit},
+		{"/twice/{name}", limit + "," + name + "," + limit},
+		{"/twice-again/{name}", limit + "," + name + "," + limit},
+		{"/sound-again/{name}", name + "," + limit},
+	} {
+		paths = append(paths, fmt.Sprintf(`%q:{"get":{"operationId":"id%d","parameters":[%s],"responses":{"200":{}}}}`, item[0], i, item[1]))
+	}
+	doc := parse(t, []byte(`{"swagger":"2.0","parameters":{"limit":{"name":"limit","in":"query","type":"integer"}},"paths":{`+strings.Join(paths, ",")+`}}`))
+	var got []string
+	for _, w := range doc.Warnings() {
+		got = append(got, w.Subject+": "+w.Message)
+	}
+	assert.Equal(t, []string{
+		`GET /unused: the path parameter "name" is not in the path`,
+		`GET /undeclared/{other}/{name}: the path has {other}, but no such parameter is declared`,
+		`GET /twice/{name}: the query parameter limit is declared twice; the last one counts`,
+		`GET /twice-again/{name}: the query parameter limit is declared twice; the last one counts`,
+	}, got)
+}

@@ -40,6 +40,9 @@ type Node struct {
 	Kind   Kind
 	Folded bool // Kids are not read yet
 	Cut    bool // the text ended, or stopped being JSON, inside this node
+
+	mark    uint32 // where outline has this folded node, if it does
+	outline *Outline
 }
 
 // NewString returns a string node.
@@ -161,7 +164,7 @@ func (n *Node) Drop() {
 // Fold turns the node back into text, edits included, which frees its kids.
 func (n *Node) Fold() {
 	if n.Kind == Object || n.Kind == Array {
-		n.Raw, n.Kids, n.Folded = slices.Clip(n.Append(make([]byte, 0, len(n.Raw)))), nil, true
+		n.Replace(Node{Kind: n.Kind, Raw: slices.Clip(n.Append(make([]byte, 0, len(n.Raw)))), Folded: true})
 	}
 }
 

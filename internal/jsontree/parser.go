@@ -18,18 +18,6 @@ type Parser struct {
 	data    []byte
 	pending []Node // the kids of the containers that are open
 	chunk   []Node
-	depthOf func(member []byte) int
-}
-
-// Outline reads the object that data starts with, and returns the offset at
-// which it stopped. Each member is unfolded by as many levels of objects as
-// depthOf says; arrays stay folded.
-//
-// With an error it still returns what came before, with the open nodes marked Cut.
-func (p *Parser) Outline(data []byte, depthOf func(member []byte) int) (Node, int, error) {
-	p.start(data, depthOf)
-	root, err := p.read(p.decoder.PeekKind(), 1)
-	return root, int(p.decoder.InputOffset()), err
 }
 
 // Parse reads a whole value from text that is known to be JSON, such as a node's Raw.
@@ -42,9 +30,13 @@ func (p *Parser) Shallow(raw []byte) Node {
 	return p.parse(raw, 1)
 }
 
-// Unfold reads all of a folded node, and returns it.
+// Unfold reads a folded node, and returns it. One from an [Outline] is read as deep as that goes, and any other whole.
 func (p *Parser) Unfold(n *Node) *Node {
-	if n != nil && n.Folded && n.Kind != Dropped {
+	switch {
+	case n == nil || !n.Folded || n.Kind == Dropped:
+	case n.outline != nil:
+		n.Replace(p.unfoldOutlined(n))
+	default:
 		n.Replace(p.Parse(n.Raw))
 	}
 	return n
@@ -56,7 +48,8 @@ func (p *Parser) Recycle() {
 }
 
 func (p *Parser) parse(raw []byte, depth int) Node {
-	p.start(raw, nil)
+	p.data, p.buffer = raw, *bytes.NewBuffer(raw)
+	p.decoder.Reset(&p.buffer, tolerant...) // a bytes.Buffer is read in place
 	n, err := p.read(p.decoder.PeekKind(), depth)
 	if err != nil {
 		return Node{}
@@ -64,23 +57,19 @@ func (p *Parser) parse(raw []byte, depth int) Node {
 	return n
 }
 
-func (p *Parser) start(data []byte, depthOf func([]byte) int) {
-	p.data, p.depthOf, p.buffer = data, depthOf, *bytes.NewBuffer(data)
-	p.decoder.Reset(&p.buffer, tolerant...) // a bytes.Buffer is read in place
+// kinds is indexed by a value's first byte.
+var kinds = [256]Kind{
+	'n': Null, 't': Bool, 'f': Bool, '"': String, '[': Array, '{': Object, '-': Number,
+	'0': Number, '1': Number, '2': Number, '3': Number, '4': Number, '5': Number, '6': Number, '7': Number, '8': Number, '9': Number,
 }
-
-var kinds = [256]Kind{'n': Null, 't': Bool, 'f': Bool, '0': Number, '"': String, '[': Array, '{': Object}
 
 func (p *Parser) read(next jsontext.Kind, depth int) (Node, error) {
 	kind := kinds[next]
-	if depth > 0 && (kind == Object || kind == Array && p.depthOf == nil) {
+	if depth > 0 && kind >= Array {
 		return p.readKids(kind, depth)
 	}
 	raw, err := p.readRaw()
-	if err != nil {
-		return Node{}, err
-	}
-	return Node{Kind: kind, Raw: raw, Folded: kind >= Array}, nil
+	return Node{Kind: kind, Raw: raw, Folded: kind >= Array}, err
 }
 
 func (p *Parser) readRaw() ([]byte, error) {
@@ -92,7 +81,6 @@ func (p *Parser) readRaw() ([]byte, error) {
 func (p *Parser) readKids(kind Kind, depth int) (Node, error) {
 	_, err := p.decoder.ReadToken()
 	start, first := int(p.decoder.InputOffset())-1, len(p.pending)
-	isOutlineRoot := p.depthOf != nil && p.decoder.StackDepth() == 1
 	for err == nil {
 		next := p.decoder.PeekKind()
 		if next == '}' || next == ']' {
@@ -106,23 +94,24 @@ func (p *Parser) readKids(kind Kind, depth int) (Node, error) {
 			}
 			name, next = unquote(name), p.decoder.PeekKind()
 		}
-		if isOutlineRoot {
-			depth = p.depthOf(name) + 1
-		}
 		var kid Node
 		kid, err = p.read(next, depth-1)
 		kid.Name = name
 		p.pending = append(p.pending, kid)
 	}
 	end := int(p.decoder.InputOffset())
-	n := Node{Kind: kind, Raw: p.data[start:end:end], Kids: p.keep(p.pending[first:]), Cut: err != nil}
-	p.pending = p.pending[:first]
-	return n, err
+	return Node{Kind: kind, Raw: p.data[start:end:end], Kids: p.keepPending(first)}, err
 }
 
-// keep copies nodes to lasting memory. The result has no spare capacity, so
-// that appending to it cannot overwrite a neighbour.
-func (p *Parser) keep(nodes []Node) []Node {
+func (p *Parser) keepPending(first int) []Node {
+	nodes := p.pending[first:]
+	p.pending = p.pending[:first]
+	return p.Copy(nodes)
+}
+
+// Copy copies nodes, but not their kids, to the parser's memory. The result has
+// no spare capacity, so that appending to it cannot overwrite a neighbour.
+func (p *Parser) Copy(nodes []Node) []Node {
 	if len(nodes) == 0 {
 		return nil
 	}

@@ -2,42 +2,69 @@ package jsontree
 
 import (
 	"bytes"
+	"errors"
+	"io"
 	"slices"
 	"sync"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
-// OutlineSplit is [Parser.Outline] on two cores, for a large object with one
-// large member, such as the definitions of an OpenAPI document.
-//
-// It guesses where that member starts, and reads from there and up to there at
-// the same time. The guess was right if the first half ends exactly between two
-// members of the root. If it was not, or anything is wrong, it returns false.
-func OutlineSplit(data []byte, member string, depthOf func(member []byte) int) (root Node, end int, ok bool) {
-	marker := []byte(`,"` + member + `":{`)
-	at := bytes.Index(data, marker)
-	if at < 0 {
-		return Node{}, 0, false
-	}
-	var head Node
-	var headEnd int
-	var first sync.WaitGroup
-	first.Go(func() { head, headEnd, _ = new(Parser).Outline(data[:at], depthOf) }) // it must find the text cut
-	start := at + len(marker) - 1
-	body, length, err := new(Parser).Outline(data[start:], func([]byte) int { return depthOf([]byte(member)) - 1 })
-	first.Wait()
-	if err != nil || headEnd != at || !head.Is(Object) || !head.Cut || len(head.Kids) == 0 {
-		return Node{}, 0, false
-	}
-	if last := head.Kids[len(head.Kids)-1]; last.Cut || last.Kind == Dropped {
-		return Node{}, 0, false
-	}
+// sound is what the quick ways admit. Anything else takes [Scan], after its encoding is mended.
+var sound = jsontext.AllowDuplicateNames(true)
 
-	// The rest is read as an object of its own, behind a stand-in for all that came before.
-	const standIn = `{"":{}`
-	tail, tailEnd, err := new(Parser).Outline(append([]byte(standIn), data[start+length:]...), depthOf)
-	if err != nil {
-		return Node{}, 0, false
+// Seam is a guess at a place where a document can be split: the comma between two members of Member, which is a member of the document.
+type Seam struct {
+	Offset int
+	Member string
+}
+
+// ScanParts is [Scan] on several cores: it reads the parts between the seams, which are in order, side by side.
+// It returns nil unless data starts with sound JSON in UTF-8, and every guess was right.
+//
+// A guess was right if the part before it ends just there, between two members of that member.
+func ScanParts(data []byte, depths Depths, seams []Seam) *Outline {
+	parts := make([]*scanner, len(seams)+1)
+	var others sync.WaitGroup
+	for i, from := range seams {
+		others.Go(func() { parts[i+1] = scanPart(data, depths, &from, seams[i+1:]) })
 	}
-	end = start + length + tailEnd - len(standIn)
-	return Node{Kind: Object, Raw: data[at-len(head.Raw) : end : end], Kids: slices.Concat(head.Kids, []Node{body.Named(member)}, tail.Kids[1:])}, end, true
+	parts[0] = scanPart(data, depths, nil, seams)
+	others.Wait()
+	if slices.Contains(parts, nil) {
+		return nil
+	}
+	return outlineOf(parts...)
+}
+
+// scanPart reads from a seam, or from the start, up to the first of the later seams, or to the end.
+func scanPart(data []byte, depths Depths, from *Seam, later []Seam) *scanner {
+	if len(later) > 0 {
+		data = data[:later[0].Offset]
+	}
+	s := &scanner{depths: depths}
+	if from == nil {
+		s.decoder = jsontext.NewDecoder(bytes.NewBuffer(data), sound)
+	} else {
+		s.resume(*from, data)
+	}
+	if err := s.scan(); len(later) == 0 && err == nil || len(later) > 0 && s.stoppedAt(later[0], err) {
+		return s
+	}
+	return nil
+}
+
+// resume puts the scanner in the state that it would have at a seam, by reading a stand-in for all that came before.
+func (s *scanner) resume(at Seam, data []byte) {
+	standIn := append(appendQuoted([]byte("{"), []byte(at.Member)), `:{"":[]`...)
+	s.decoder = jsontext.NewDecoder(io.MultiReader(bytes.NewReader(standIn), bytes.NewReader(data[at.Offset:])), sound)
+	for s.shift = at.Offset - len(standIn); s.decoder.InputOffset() < int64(len(standIn)); {
+		if _, err := s.next(); err != nil {
+			return // the scan meets it again
+		}
+	}
+}
+
+func (s *scanner) stoppedAt(seam Seam, err error) bool {
+	return errors.Is(err, io.ErrUnexpectedEOF) && s.decoder.StackDepth() == 2 && s.member == seam.Member && int(s.last.end) == seam.Offset
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/jsontree"
+	"github.com/kubefluent/kubefluent/internal/rope"
 )
 
 // exporter holds the document-wide decisions of an export.
@@ -35,7 +36,9 @@ func (s *Source) ExportForConversion() ([]byte, diag.Warnings) {
 }
 
 func (s *Source) export(w *walker) ([]byte, diag.Warnings) {
-	root, _, _ := outlineOf(s.data) // s.data is sound
+	data := s.whole()
+	outline, _ := jsontree.Scan(data, outlineDepth) // it is sound
+	root := outline.Tree(rope.Rope{data}, outlineDepth)
 	w.exporter = s.newExporter(&root)
 	w.visit(&root, s.grammar.root)
 
@@ -46,7 +49,7 @@ func (s *Source) export(w *walker) ([]byte, diag.Warnings) {
 	}
 	w.addHoisted(&root)
 	s.completeRoot(&root)
-	return root.Append(make([]byte, 0, len(s.data))), slices.Concat(s.inputFaults, w.faults)
+	return root.Append(make([]byte, 0, s.size)), slices.Concat(s.inputFaults, w.faults)
 }
 
 var unportable = regexp.MustCompile(`[^a-zA-Z0-9._-]`)

@@ -63,7 +63,7 @@ func (w *walker) fitsAsWritten(value, schema *jsontree.Node) bool {
 	if schema.Raw == nil {
 		return true // a stand-in
 	}
-	aside := &walker{Source: w.Source, memory: w.memory, report: report{muted: true, position: slices.Clone(w.position)}}
+	aside := &walker{Source: w.Source, memory: w.memory, parser: new(jsontree.Parser), report: report{muted: true, position: slices.Clone(w.position)}}
 	mended := aside.parser.Parse(schema.Raw)
 	aside.visit(&mended, w.grammar.schema)
 	fit := fitting{walker: aside, budget: maxComparisons}

@@ -9,7 +9,8 @@ import (
 )
 
 // exportPath gives a mended path its standard spelling, and reports whether it keeps a place of its own.
-func (w *walker) exportPath(item *jsontree.Node, template pathtemplate.Template) bool {
+func (w *walker) exportPath(item *jsontree.Node) bool {
+	template, _ := pathtemplate.Parse(w.route.path) // the walk has checked it
 	if !w.grammar.v3 {
 		w.settleBodies(item)
 	}
@@ -68,8 +69,7 @@ func (w *walker) pushDown(item *jsontree.Node, chosen func(*jsontree.Node) bool)
 // mergePath moves operations to a path that differs only in its variables'
 // names, for OpenAPI forbids the two to stand side by side.
 func (w *walker) mergePath(twin, item *jsontree.Node) {
-	twinTemplate, _ := pathtemplate.Parse(string(twin.Name)) // it was parsed before
-	newNames := twinTemplate.Variables()
+	newNames, _ := pathtemplate.Variables(string(twin.Name)) // it was parsed before
 	all := func(*jsontree.Node) bool { return true }
 	w.pushDown(w.parser.Unfold(twin), all)
 	w.pushDown(item, all)

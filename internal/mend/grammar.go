@@ -111,6 +111,7 @@ func (s *shape) withoutStandIn() *shape {
 // definePaths takes the fields that operations and path items have in this version only.
 func (g *grammar) definePaths(response *shape, operationFields, itemFields fields) {
 	parameters := arrayOf(g.parameter).then(dropRepeatedParameters).reportedAs(diag.InvalidParameter).repeated()
+	g.parameter.repeats, g.parameter.gist, parameters.gist = true, parameterGist, parameterListGist
 	responses := &shape{
 		noun: "responses", code: diag.InvalidResponse, kind: jsontree.Object, each: response, extensible: true, repeats: true,
 		after: finishResponses,

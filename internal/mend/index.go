@@ -11,11 +11,11 @@ const kindExtension = "x-kubernetes-group-version-kind"
 
 // Component is a named piece that references can point to.
 type Component struct {
-	Name  string
-	Ref   string // the canonical reference
-	Kinds []Kind // of a schema
+	Name string
+	Ref  string // the canonical reference
 
 	raw     []byte
+	kinds   []byte // the text of a schema's kindExtension
 	section string // the reference, less the name
 	// delegates is set if a schema passes its value whole to others, and so may be part of a loop.
 	delegates bool
@@ -34,13 +34,15 @@ func (s *Source) index(root *jsontree.Node) {
 		if !members.Is(jsontree.Object) {
 			continue
 		}
+		components := make([]Component, 0, members.Len()) // one allocation for all
 		for n := range members.All {
-			c := &Component{Name: string(n.Name), raw: n.Raw, section: section}
-			c.Ref = section + pointerEscaper.Replace(c.Name)
+			components = append(components, newComponent(section, n))
+			c := &components[len(components)-1]
 			s.components[c.Ref] = c
 			if section == s.grammar.schema.section {
-				c.Kinds = readKinds(&parser, n.Get(kindExtension))
-				c.delegates = n.Get("$ref") != nil || slices.ContainsFunc(combinators, func(name string) bool { return n.Get(name) != nil })
+				schema := *n
+				parser.Recycle()
+				c.describeSchema(parser.Unfold(&schema))
 				s.Schemas = append(s.Schemas, c)
 			}
 		}
@@ -51,6 +53,22 @@ func (s *Source) index(root *jsontree.Node) {
 	for item := range root.Get("paths").All {
 		s.pathItems[string(item.Name)] = item.Raw
 	}
+	s.members = make(map[string][]byte, root.Len())
+	for member := range root.All {
+		s.members[string(member.Name)] = member.Raw
+	}
+}
+
+// indexed looks up a path or a member of the document, which spares reading all of it. What is known to be absent is nil.
+func (s *Source) indexed(parentRef, name string) (raw []byte, known bool) {
+	switch parentRef {
+	case "#/paths":
+		return s.pathItems[name], len(s.pathItems) > 0
+	case "#":
+		raw, exists := s.members[name]
+		return raw, raw != nil || !exists
+	}
+	return nil, false
 }
 
 // sectionOf returns the object that holds the components of a section, or nil.
@@ -61,13 +79,27 @@ func sectionOf(root *jsontree.Node, section string) *jsontree.Node {
 	return root
 }
 
-// readKinds reads one group, version and kind, or a list of them, and passes over any that is damaged.
-func readKinds(parser *jsontree.Parser, n *jsontree.Node) (kinds []Kind) {
-	if n == nil {
-		return nil
+func newComponent(section string, n *jsontree.Node) Component {
+	c := Component{Ref: section + string(n.Name), raw: n.Raw, section: section}
+	if c.Name = c.Ref[len(section):]; strings.ContainsAny(c.Name, "~/") {
+		c.Ref = section + pointerEscaper.Replace(c.Name)
 	}
+	return c
+}
+
+func (c *Component) describeSchema(schema *jsontree.Node) {
+	for member := range schema.All {
+		if string(member.Name) == kindExtension {
+			c.kinds = member.Raw
+		}
+		c.delegates = c.delegates || string(member.Name) == "$ref" || slices.Contains(combinators, string(member.Name))
+	}
+}
+
+// readKinds reads a schema's group, version and kind, or its list of them, and passes over any that is damaged.
+func (c *Component) readKinds(parser *jsontree.Parser) (kinds []Kind) {
 	parser.Recycle()
-	list := parser.Parse(n.Raw)
+	list := parser.Parse(c.kinds)
 	if list.Kind != jsontree.Array {
 		list = jsontree.NewArray(list)
 	}
@@ -77,6 +109,23 @@ func readKinds(parser *jsontree.Parser, n *jsontree.Node) (kinds []Kind) {
 		}
 	}
 	return kinds
+}
+
+// findKinds returns the kinds of each schema that has any.
+func (s *Source) findKinds() map[*Component][]Kind {
+	var parser jsontree.Parser
+	kinds := map[*Component][]Kind{}
+	for _, c := range s.Schemas {
+		if c.kinds != nil {
+			kinds[c] = c.readKinds(&parser)
+		}
+	}
+	return kinds
+}
+
+// KindsOf returns the Kubernetes kinds that a schema describes.
+func (s *Source) KindsOf(c *Component) []Kind {
+	return s.schemaKinds()[c]
 }
 
 // SchemaNamed returns the named schema, or nil.

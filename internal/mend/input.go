@@ -12,38 +12,23 @@ import (
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/jsontree"
+	"github.com/kubefluent/kubefluent/internal/rope"
 	"github.com/kubefluent/kubefluent/internal/text"
 	"github.com/kubefluent/kubefluent/internal/yamljson"
 )
 
-// outlineDepth unfolds just enough to see the fields of each operation and named schema.
-func outlineDepth(member []byte) int {
-	switch string(member) {
-	case "paths", "components":
-		return 3
-	case "definitions":
-		return 2
-	case "parameters", "responses", "securityDefinitions", "info":
-		return 1
+// outline turns a file into sound JSON in s.text, and returns its upper levels.
+func (s *Source) outline(input Input) (jsontree.Node, error) {
+	if size, limit := input.Text.Len(), min(s.limits.Bytes, jsontree.MaxBytes); size > limit {
+		return jsontree.Node{}, fmt.Errorf("its %d bytes are %w", size, &diag.LimitError{Limit: "Bytes", Value: limit})
 	}
-	return 0
-}
-
-func outlineOf(data []byte) (jsontree.Node, int, error) {
-	if len(data) >= largeDocument {
-		if root, end, ok := jsontree.OutlineSplit(data, "definitions", outlineDepth); ok {
-			return root, end, nil
-		}
+	if input.scanned.IsObject() {
+		return s.accept(input.Text, input.scanned), nil
 	}
-	return new(jsontree.Parser).Outline(data, outlineDepth)
-}
-
-// outline turns a file into sound JSON in s.data, and returns its upper levels.
-func (s *Source) outline(data []byte) (jsontree.Node, error) {
-	if len(data) > s.limits.Bytes {
-		return jsontree.Node{}, fmt.Errorf("its %d bytes are %w", len(data), &diag.LimitError{Limit: "Bytes", Value: s.limits.Bytes})
+	data := text.ToUTF8(input.Text.Join())
+	if sound := jsontree.ScanParts(data, outlineDepth, guessSeams(data)); sound.IsObject() { // YAML too may start with a JSON value
+		return s.accept(rope.Rope{data}, sound), nil
 	}
-	data = text.ToUTF8(data)
 	if at := text.FirstInvalid(data); at >= 0 {
 		s.note(diag.InvalidEncoding, diag.Repaired, "", "bytes that are not UTF-8 were replaced, the first at offset %d (line %d)", at, text.LineAt(data, at))
 		data = bytes.ToValidUTF8(data, []byte("\ufffd"))
@@ -59,15 +44,20 @@ func (s *Source) outline(data []byte) (jsontree.Node, error) {
 	return s.outlineYAML(data)
 }
 
-func (s *Source) outlineJSON(data []byte) (jsontree.Node, error) {
-	root, end, err := outlineOf(data)
-	if err == nil {
-		if rest := bytes.Trim(data[end:], " \t\r\n\x00\x1a"); len(rest) > 0 {
-			s.note(diag.InvalidSyntax, diag.Skipped, "", "text follows the end of the document, at offset %d (line %d)", end, text.LineAt(data, end))
-		}
-		s.data = root.Raw
-		return root, nil
+func (s *Source) accept(data rope.Rope, sound *jsontree.Outline) jsontree.Node {
+	if rest := bytes.Trim(data.Slice(sound.End, data.Len()), " \t\r\n\x00\x1a"); len(rest) > 0 {
+		s.note(diag.InvalidSyntax, diag.Skipped, "", "text follows the end of the document, at offset %d (line %d)", sound.End, text.LineAt(data.Join(), sound.End))
 	}
+	s.text, s.size = data, sound.End
+	return sound.Tree(data, treeDepth)
+}
+
+func (s *Source) outlineJSON(data []byte) (jsontree.Node, error) {
+	outline, err := jsontree.Scan(data, outlineDepth)
+	if err == nil {
+		return s.accept(rope.Rope{data}, outline), nil
+	}
+	root := outline.Tree(rope.Rope{data}, outlineDepth)
 	var syntax *jsontext.SyntacticError
 	if !errors.As(err, &syntax) {
 		return root, errors.New("it holds no value")

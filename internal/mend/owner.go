@@ -14,8 +14,8 @@ import (
 const sharedOwner = "*"
 
 func (s *Source) componentOwner(c *Component) string {
-	if len(c.Kinds) == 1 {
-		return c.Kinds[0].Version + "." + c.Kinds[0].Group
+	if kinds := s.KindsOf(c); len(kinds) == 1 {
+		return kinds[0].Version + "." + kinds[0].Group
 	}
 	return strings.TrimPrefix(s.owners()[c], sharedOwner)
 }
@@ -33,7 +33,7 @@ func (s *Source) findOwners() map[*Component]string {
 		}
 	}
 	for _, c := range s.Schemas {
-		if len(c.Kinds) == 1 {
+		if len(s.KindsOf(c)) == 1 {
 			queue = append(queue, claim{c, s.componentOwner(c)})
 		}
 	}

@@ -72,14 +72,16 @@ func (w *walker) locate(ref string) *jsontree.Node {
 		return &jsontree.Node{Raw: c.raw}
 	}
 	if ref == "#" {
-		return &jsontree.Node{Raw: w.data}
+		return &jsontree.Node{Raw: w.whole()}
 	}
 	cut := strings.LastIndexByte(ref, '/')
 	if cut < 0 || slices.Contains(w.grammar.sections, ref[:cut+1]) || strings.Count(ref, "/") > w.limits.Depth {
 		return nil
 	}
 	parentRef, name := ref[:cut], pointerUnescaper.Replace(ref[cut+1:])
-	if raw := w.pathItems[name]; raw != nil && parentRef == "#/paths" {
+	if raw, known := w.indexed(parentRef, name); known && raw == nil {
+		return nil
+	} else if known {
 		return &jsontree.Node{Raw: raw}
 	}
 	parent, known := w.places[parentRef]
@@ -128,7 +130,7 @@ func (w *walker) target(ref string, s *shape) *jsontree.Node {
 		return nil
 	}
 	// Its faults are reported where it stands, so this walk is silent.
-	aside := &walker{Source: w.Source, memory: w.memory, report: report{muted: true}}
+	aside := &walker{Source: w.Source, memory: w.memory, parser: &w.targetParser, report: report{muted: true}}
 	aside.moveTo(end)
 	n := new(aside.parser.Parse(w.locate(end).Raw))
 	w.targets[key] = n // what refers back to it meanwhile takes it for usable

@@ -1,7 +1,6 @@
 package mend
 
 import (
-	"hash/maphash"
 	"regexp"
 	"slices"
 	"strings"
@@ -32,17 +31,16 @@ func (r *route) methods() string {
 }
 
 func visitPath(w *walker, item *jsontree.Node) bool {
-	w.route = &route{path: string(item.Name), item: item}
+	w.route = &route{path: string(item.Name), item: w.parser.Unfold(item)}
 	defer func() { w.route = nil }()
 
-	template, err := pathtemplate.Parse(w.route.path)
-	if err != nil {
+	var err error
+	if w.route.variables, err = pathtemplate.Variables(w.route.path); err != nil {
 		return w.skipped("%v", err)
 	}
 	if !strings.HasPrefix(w.route.path, "/") {
 		w.repaired(`the path does not start with "/"`)
 	}
-	w.route.variables = template.Variables()
 	if !w.visit(item, w.grammar.pathItem) {
 		return false
 	}
@@ -56,7 +54,7 @@ func visitPath(w *walker, item *jsontree.Node) bool {
 	}
 	switch w.purpose {
 	case exporting:
-		return w.exportPath(item, template)
+		return w.exportPath(item)
 	case surveying: // nothing looks at this path again
 		w.parser.Recycle()
 		item.Kids = nil
@@ -142,11 +140,29 @@ func (w *walker) newPathParameter(name string) jsontree.Node {
 	return parameter
 }
 
+// parameterGist is what identifies a parameter.
+func parameterGist(w *walker, n *jsontree.Node) []jsontree.Node {
+	gist := make([]jsontree.Node, 0, 2)
+	for member := range w.behind(n, w.grammar.parameter).All {
+		if string(member.Name) == "in" || string(member.Name) == "name" {
+			gist = append(gist, *member)
+		}
+	}
+	return gist
+}
+
+// parameterListGist is the path parameters, which each path judges anew.
+func parameterListGist(w *walker, list *jsontree.Node) (gist []jsontree.Node) {
+	for item := range list.All {
+		if string(w.behind(item, w.grammar.parameter).Get("in").Bytes()) == "path" {
+			gist = append(gist, jsontree.NewObject(parameterGist(w, item)...))
+		}
+	}
+	return gist
+}
+
 // pathParameters returns the names of the path parameters in a mended list.
 func (w *walker) pathParameters(list *jsontree.Node) (names []string) {
-	if list != nil && list.Folded { // a survey passed over it, having seen the same text before
-		return w.sound[soundKey{w.grammar.pathItem.fields["parameters"], maphash.Bytes(w.seed, list.Raw)}]
-	}
 	for item := range list.All {
 		if parameter := w.behind(item, w.grammar.parameter); string(parameter.Get("in").Bytes()) == "path" {
 			names = append(names, w.intern(parameter.Get("name").Bytes()))

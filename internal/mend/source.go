@@ -1,6 +1,7 @@
 package mend
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/jsontree"
+	"github.com/kubefluent/kubefluent/internal/rope"
 )
 
 // Source is a document, indexed. It does not change after [Read], and is safe for concurrent use.
@@ -24,12 +26,15 @@ type Source struct {
 	MediaTypes map[string][]string
 
 	limits      diag.Limits
-	data        []byte
+	text        rope.Rope
+	size        int // of the sound JSON that text starts with
 	grammar     *grammar
 	is31        bool
 	components  map[string]*Component // by canonical reference
 	pathItems   map[string][]byte     // by the path as written
+	members     map[string][]byte     // of the document; nil for one that spans pieces of the text
 	inputFaults diag.Warnings
+	schemaKinds func() map[*Component][]Kind
 	owners      func() map[*Component]string
 }
 
@@ -46,10 +51,19 @@ type Endpoint struct {
 	derivedID bool
 }
 
+// Input is a document to read.
+type Input struct {
+	Text   rope.Rope
+	Name   string // of the file or URL path
+	Limits diag.Limits
+
+	scanned *jsontree.Outline
+}
+
 // Read indexes a document, checks all of it but its named schemas, and returns its endpoints in the order written.
-func Read(data []byte, name string, limits diag.Limits) (*Source, []Endpoint, diag.Warnings, error) {
-	s := &Source{Name: name, limits: limits.WithDefaults()}
-	root, err := s.outline(data)
+func Read(input Input) (*Source, []Endpoint, diag.Warnings, error) {
+	s := &Source{Name: input.Name, limits: input.Limits.WithDefaults()}
+	root, err := s.outline(input)
 	if err == nil {
 		err = s.chooseGrammar(&root)
 	}
@@ -57,7 +71,7 @@ func Read(data []byte, name string, limits diag.Limits) (*Source, []Endpoint, di
 		return nil, nil, nil, err
 	}
 	s.index(&root)
-	s.owners = sync.OnceValue(s.findOwners)
+	s.schemaKinds, s.owners = sync.OnceValue(s.findKinds), sync.OnceValue(s.findOwners)
 
 	endpoints, faults := s.survey(&root)
 	s.Title, s.APIVersion = root.Get("info").Get("title").Text(), root.Get("info").Get("version").Text()
@@ -70,6 +84,11 @@ func Read(data []byte, name string, limits diag.Limits) (*Source, []Endpoint, di
 		}
 	}
 	return s, endpoints, slices.Concat(s.inputFaults, faults), nil
+}
+
+// whole returns the document as sound JSON. That is a copy if it came in pieces.
+func (s *Source) whole() []byte {
+	return s.text.Slice(0, s.size)
 }
 
 // IsV3 reports whether the document is OpenAPI 3, not Swagger 2.
@@ -122,7 +141,7 @@ func (s *Source) chooseGrammar(root *jsontree.Node) error {
 	case !hasAPIContent(root):
 		return errors.New(`it has no "swagger" or "openapi" version, and no paths or schemas`)
 	default:
-		s.Version = guessVersion(root, swagger != nil, openAPI != nil)
+		s.Version = s.guessVersion(root, swagger != nil, openAPI != nil)
 		s.note(diag.InvalidField, diag.Repaired, "", `there is no usable "swagger" or "openapi" version; it is read as %s`, s.Version)
 	}
 	s.grammar = swagger2()
@@ -149,13 +168,13 @@ func hasAPIContent(root *jsontree.Node) bool {
 	return root.Get("definitions").Len() > 0 || root.Get("components").Get("schemas").Len() > 0
 }
 
-func guessVersion(root *jsontree.Node, saysSwagger, saysOpenAPI bool) string {
+func (s *Source) guessVersion(root *jsontree.Node, saysSwagger, saysOpenAPI bool) string {
 	switch {
 	case root.Get("components") != nil:
 		return "3.0.0"
 	case root.Get("definitions") != nil || saysSwagger:
 		return "2.0"
-	case saysOpenAPI || strings.Contains(string(root.Raw), `"content"`):
+	case saysOpenAPI || bytes.Contains(s.whole(), []byte(`"content"`)):
 		return "3.0.0"
 	}
 	return "2.0"

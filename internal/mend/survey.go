@@ -20,9 +20,9 @@ const (
 // share walks some pieces of a document, in consecutive runs that go side by side, and returns the walkers in order.
 func share[Piece any](s *Source, p purpose, pieces []Piece, walk func(*walker, []Piece)) (walkers []*walker) {
 	size := len(pieces) + 1
-	if len(s.data) >= largeDocument {
+	if s.size >= largeDocument {
 		// It does not follow the number of cores, so that the result is the same on every machine.
-		size = len(pieces)/min(2+len(s.data)/bytesPerExtraShare, 8) + 1
+		size = len(pieces)/min(2+s.size/bytesPerExtraShare, 8) + 1
 	}
 	var running sync.WaitGroup
 	for run := range slices.Chunk(pieces, size) {

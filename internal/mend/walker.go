@@ -26,7 +26,7 @@ type walker struct {
 	*memory
 	report
 	purpose purpose
-	parser  jsontree.Parser
+	parser  *jsontree.Parser
 
 	endpoints []Endpoint // that a survey has met
 	route     *route     // the path that is being walked
@@ -41,7 +41,8 @@ type memory struct {
 	// converting is set if the export is to be converted to the other major version.
 	converting   bool
 	seed         maphash.Seed
-	sound        map[soundKey][]string // text without faults, and the path parameters that it declares
+	sound        map[soundKey][]jsontree.Node // text without faults, and its gist
+	targetParser jsontree.Parser              // is never recycled
 	targets      map[targetKey]*jsontree.Node
 	places       map[string]*jsontree.Node
 	delegations  map[string][]delegation
@@ -60,9 +61,9 @@ type soundKey struct {
 }
 
 func (s *Source) newWalker(p purpose) *walker {
-	return &walker{Source: s, purpose: p, memory: &memory{
+	return &walker{Source: s, purpose: p, parser: new(jsontree.Parser), memory: &memory{
 		forExport: p == exporting, seed: maphash.MakeSeed(),
-		sound: map[soundKey][]string{}, targets: map[targetKey]*jsontree.Node{}, places: map[string]*jsontree.Node{},
+		sound: map[soundKey][]jsontree.Node{}, targets: map[targetKey]*jsontree.Node{}, places: map[string]*jsontree.Node{},
 		delegations: map[string][]delegation{}, reaches: map[string]reach{}, patterns: map[string]error{}, kinds: map[string]Kind{},
 		interned: map[string]string{}, operationIDs: map[string]bool{},
 	}}
@@ -86,20 +87,27 @@ func (w *walker) visit(n *jsontree.Node, s *shape) bool {
 	return n.Kind != jsontree.Dropped
 }
 
+// visitOnce lets a survey pass over text that it has found sound before.
 func (w *walker) visitOnce(n *jsontree.Node, s *shape) bool {
 	if !s.repeats || !n.Folded || w.purpose != surveying {
 		return w.conform(n, s)
 	}
 	key := soundKey{s, maphash.Bytes(w.seed, n.Raw)}
-	if _, sound := w.sound[key]; sound {
+	if gist, sound := w.sound[key]; sound {
+		if s.gist != nil {
+			n.Replace(jsontree.Node{Kind: n.Kind, Kids: w.parser.Copy(gist)})
+		}
 		return true
+	}
+	if s.each != nil && s.each.repeats { // a new list has mostly items that are known
+		n.Replace(w.parser.Shallow(n.Raw))
 	}
 	faults := w.faultCount
 	keep := w.conform(n, s)
 	if keep && w.faultCount == faults {
 		w.sound[key] = nil
-		if s.each == w.grammar.parameter {
-			w.sound[key] = w.pathParameters(n)
+		if s.gist != nil {
+			w.sound[key] = s.gist(w, n)
 		}
 	}
 	return keep

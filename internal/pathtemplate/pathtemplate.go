@@ -43,6 +43,21 @@ func Parse(path string) (Template, error) {
 	return template, nil
 }
 
+// Variables checks a template as [Parse] does, but returns only the names of its variables, in order.
+func Variables(path string) ([]string, error) {
+	segment := Segment{Literals: make([]string, 0, 2)}
+	var names []string
+	for rest := strings.TrimLeft(path, "/"); rest != ""; rest = strings.TrimLeft(rest, "/") {
+		segment.Literals, segment.Variables = segment.Literals[:0], segment.Variables[:0]
+		var err error
+		if rest, err = segment.parse(rest); err != nil {
+			return nil, err
+		}
+		names = append(names, segment.Variables...)
+	}
+	return names, nil
+}
+
 func (s *Segment) parse(rest string) (string, error) {
 	for {
 		end := 0
@@ -139,15 +154,6 @@ func (s Segment) Match(value string) bool {
 	}
 	rest, ok = strings.CutSuffix(rest, s.Literals[last])
 	return ok && rest != ""
-}
-
-// Variables returns the names of the template's variables, in order.
-func (t Template) Variables() []string {
-	var names []string
-	for _, segment := range t.Segments {
-		names = append(names, segment.Variables...)
-	}
-	return names
 }
 
 // String spells the template in standard form.

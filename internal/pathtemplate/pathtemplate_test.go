@@ -43,13 +43,19 @@ func FuzzParse(f *testing.F) {
 	f.Add(`/apis/g/v1/{name:[a-z]{2}}/report.{format}/{path:*}/`, "report.csv")
 	f.Fuzz(func(t *testing.T, path, value string) {
 		template, err := Parse(path)
+		names, checked := Variables(path)
+		require.Equal(t, err, checked)
 		if err != nil {
 			return
 		}
 		again, err := Parse(template.String())
 		require.NoError(t, err)
 		assert.Equal(t, template.String(), again.String())
-		assert.Equal(t, template.Variables(), again.Variables())
+		var namesAgain []string
+		for _, segment := range again.Segments {
+			namesAgain = append(namesAgain, segment.Variables...)
+		}
+		assert.Equal(t, names, namesAgain)
 		for _, segment := range template.Segments {
 			assert.True(t, segment.Match(segment.String()), "a segment matches its own spelling")
 			assert.False(t, segment.Match(value) && value == "")

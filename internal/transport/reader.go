@@ -9,6 +9,7 @@ import (
 	"net/http"
 
 	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/internal/rope"
 )
 
 const (
@@ -32,6 +33,16 @@ func NewReader(maxBytes int) *Reader {
 
 // ReadAll reads and closes a body. A large result has no spare capacity, for documents are kept.
 func (r *Reader) ReadAll(ctx context.Context, response *http.Response) ([]byte, error) {
+	body, err := r.ReadAlong(ctx, response, nil)
+	if err != nil {
+		return nil, err
+	}
+	return body.Join(), nil
+}
+
+// ReadAlong is [Reader.ReadAll], but leaves a large body in pieces. If follow is
+// not nil, it may read as much of the body as it likes while that arrives.
+func (r *Reader) ReadAlong(ctx context.Context, response *http.Response, follow func(io.Reader)) (rope.Rope, error) {
 	defer response.Body.Close()
 	if response.ContentLength > int64(r.maxBytes) {
 		return nil, r.tooLarge()
@@ -40,41 +51,80 @@ func (r *Reader) ReadAll(ctx context.Context, response *http.Response) ([]byte, 
 	if response.ContentLength >= 0 {
 		size = min(int(response.ContentLength)+1, maxChunk) // one more, to meet the end
 	}
-	var chunks [][]byte
-	for total, hasTurn := 0, false; ; size = min(4*size, maxChunk) {
-		chunk, err := fill(response.Body, make([]byte, size))
-		chunks, total = append(chunks, chunk), total+len(chunk)
-		switch {
-		case total > r.maxBytes:
-			return nil, r.tooLarge()
-		case errors.Is(err, io.EOF) && len(chunks) == 1:
-			return chunk, nil
-		case errors.Is(err, io.EOF):
-			return bytes.Join(chunks, nil), nil
-		case err != nil:
-			return nil, fmt.Errorf("the answer broke off after %d bytes: %w", total, err)
-		case total > largeBody && !hasTurn:
-			select {
-			case r.turn <- struct{}{}:
-				hasTurn = true
-				defer func() { <-r.turn }()
-			case <-ctx.Done():
-				return nil, context.Cause(ctx)
-			}
-		}
+	a := &arrival{reader: r, ctx: ctx, body: response.Body, chunk: make([]byte, 0, size)}
+	defer a.leave()
+	if follow != nil {
+		follow(a)
 	}
+	for a.err == nil {
+		a.receive()
+	}
+	switch {
+	case !errors.Is(a.err, io.EOF):
+		return nil, a.err
+	case len(a.full) == 0:
+		return rope.Rope{a.chunk}, nil
+	case a.total <= largeBody:
+		return rope.Rope{append(a.full, a.chunk).Join()}, nil
+	}
+	return append(a.full, bytes.Clone(a.chunk)), nil
 }
 
-// fill is [io.ReadFull], except that it keeps the end of a body apart from a cut.
-func fill(body io.Reader, chunk []byte) ([]byte, error) {
-	filled := 0
-	for filled < len(chunk) {
-		n, err := body.Read(chunk[filled:])
-		if filled += n; err != nil {
-			return chunk[:filled], err
+// arrival collects a body. As an [io.Reader], it gives a copy of what it collects.
+type arrival struct {
+	reader  *Reader
+	ctx     context.Context
+	body    io.Reader
+	full    rope.Rope
+	chunk   []byte // that is being filled
+	unseen  []byte // what Read has yet to give
+	total   int
+	hasTurn bool
+	err     error
+}
+
+func (a *arrival) Read(p []byte) (int, error) {
+	for len(a.unseen) == 0 {
+		if a.err != nil {
+			return 0, a.err
+		}
+		a.unseen = a.receive()
+	}
+	n := copy(p, a.unseen)
+	a.unseen = a.unseen[n:]
+	return n, nil
+}
+
+// receive reads once, and returns what came.
+func (a *arrival) receive() []byte {
+	if len(a.chunk) == cap(a.chunk) {
+		a.full, a.chunk = append(a.full, a.chunk), make([]byte, 0, min(4*cap(a.chunk), maxChunk))
+	}
+	filled := len(a.chunk)
+	n, err := a.body.Read(a.chunk[filled:cap(a.chunk)])
+	a.chunk, a.total = a.chunk[:filled+n], a.total+n
+	switch {
+	case a.total > a.reader.maxBytes:
+		a.err = a.reader.tooLarge()
+	case errors.Is(err, io.EOF):
+		a.err = io.EOF
+	case err != nil:
+		a.err = fmt.Errorf("the answer broke off after %d bytes: %w", a.total, err)
+	case a.total > largeBody && !a.hasTurn:
+		select {
+		case a.reader.turn <- struct{}{}:
+			a.hasTurn = true
+		case <-a.ctx.Done():
+			a.err = context.Cause(a.ctx)
 		}
 	}
-	return chunk, nil
+	return a.chunk[filled:]
+}
+
+func (a *arrival) leave() {
+	if a.hasTurn {
+		<-a.reader.turn
+	}
 }
 
 func (r *Reader) tooLarge() error {

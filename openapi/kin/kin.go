@@ -17,6 +17,7 @@ import (
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/guard"
 	"github.com/kubefluent/kubefluent/internal/mend"
+	"github.com/kubefluent/kubefluent/internal/rope"
 	"github.com/kubefluent/kubefluent/openapi"
 )
 
@@ -72,7 +73,7 @@ func convert(doc *openapi.Document, converter func([]byte) (json.Marshaler, erro
 	name := doc.Info().Source
 	var losses diag.Warnings
 	converted, err := guard.Call(func() (*openapi.Document, error) {
-		source, _, _, err := mend.Read(repaired, name, ownOutput)
+		source, _, _, err := mend.Read(mend.Input{Text: rope.Rope{repaired}, Name: name, Limits: ownOutput})
 		if err != nil {
 			return nil, err
 		}
