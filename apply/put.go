@@ -36,11 +36,7 @@ func (r *run) live(ctx context.Context, it *item, in objects) (*unstructured.Uns
 		return nil, err
 	}
 	it.uid = live.GetUID()
-	switch owner := live.GetLabels()[memberLabel]; {
-	case owner == "":
-	case r.set == nil: // an apply that names no set leaves a member in its own
-		return live, labelAsMember(it.object, owner)
-	case owner != r.set.id && !r.Adopt:
+	if owner := live.GetLabels()[memberLabel]; owner != "" && r.set != nil && owner != r.set.id && !r.Adopt {
 		return nil, fmt.Errorf("it belongs to another set, which would lose it; remove it there first, or adopt it. To find that set: kubectl get configmaps -A -l %s=%s", idLabel, owner)
 	}
 	return live, nil
@@ -49,6 +45,9 @@ func (r *run) live(ctx context.Context, it *item, in objects) (*unstructured.Uns
 // put makes one object as the item says, and tells what that changed.
 func (r *run) put(ctx context.Context, it *item) (Action, *unstructured.Unstructured, error) {
 	live, err := r.live(ctx, it, r.objectsOf(it))
+	if live != nil && r.set == nil && live.GetLabels()[memberLabel] != "" { // an apply that names no set leaves a member in its own
+		err = labelAsMember(it.object, live.GetLabels()[memberLabel])
+	}
 	if err != nil {
 		return Failed, nil, err
 	}
