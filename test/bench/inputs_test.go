@@ -78,7 +78,8 @@ func generateSpec(b *testing.B, crds int) []byte {
 			"io.k8s.api.apps.v1.DeploymentList", kind, "io.k8s.api.apps.v1.Deployment", kind, "Deployment", kind, "io.k8s.api.autoscaling.v1.Scale", "Other",
 			"io.k8s.apimachinery.pkg.apis.meta.v1.Status", "Other", "io.k8s.apimachinery.pkg.apis.meta.v1.Patch", "Other",
 		).Replace(strings.Join(model, ",")))
-		definitions = append(definitions, fmt.Sprintf(`%q:{"x-kubernetes-group-version-kind":[{"group":%q,"version":"v1","kind":%[1]q}],%[3]s`, kind, groupOf(i), generateSchema(i)[1:]))
+		definitions = append(definitions, fmt.Sprintf(`%q:%s,"x-kubernetes-group-version-kind":[{"group":%q,"kind":%[1]q,"version":"v1"}]}`,
+			kind, strings.TrimSuffix(generateSchema(i), "}"), groupOf(i)))
 	}
 	for _, name := range []string{"DeleteOptions", "Patch"} {
 		definitions = append(definitions, `"io.k8s.apimachinery.pkg.apis.meta.v1.`+name+`":{"type":"object"}`)
