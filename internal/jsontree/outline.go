@@ -38,12 +38,12 @@ func (o *Outline) IsObject() bool {
 //
 // An object that is unfolded has no Raw if it spans pieces of the text.
 // If the scan ended in an error, the objects that were open are marked Cut.
-func (o *Outline) Tree(text rope.Rope, depths Depths) Node {
-	if len(o.marks) == 0 {
-		return Node{}
+func (o *Outline) Tree(text rope.Rope, depths Depths) (root Node) {
+	if len(o.marks) > 0 {
+		b := builder{Parser: new(Parser), outline: o, text: text, depths: depths}
+		b.build(&root, 1)
 	}
-	b := builder{Parser: new(Parser), outline: o, text: text, depths: depths}
-	return b.build(1)
+	return root
 }
 
 // builder turns marks into nodes.
@@ -56,65 +56,70 @@ type builder struct {
 	depths  Depths
 }
 
-func (p *Parser) unfoldOutlined(n *Node) Node {
+func (p *Parser) unfoldOutlined(n *Node) {
 	b := builder{Parser: p, outline: n.outline, next: int(n.mark), text: rope.Rope{n.Raw}, base: n.outline.marks[n.mark].start}
-	return b.build(math.MaxInt)
+	n.Replace(Node{})
+	b.build(n, math.MaxInt)
 }
 
 func (b *builder) slice(start, end int32) []byte {
 	return b.text.Slice(int(start-b.base), int(end-b.base))
 }
 
-func (b *builder) build(depth int) Node {
+// build fills in a node, all but its name. Doing so in place spares copies, which would be most of the work.
+func (b *builder) build(n *Node, depth int) {
 	at, m := b.next, &b.outline.marks[b.next]
 	b.next++
 	if m.end != elsewhere {
-		raw := b.slice(m.start, m.end)
-		return Node{Kind: kinds[raw[0]], Raw: raw, Folded: kinds[raw[0]] >= Array}
+		n.Raw = b.slice(m.start, m.end)
+		n.Kind = kinds[n.Raw[0]]
+		n.Folded = n.Kind >= Array
+		return
 	}
-	n := Node{Kind: Object}
-	if depth > 0 {
-		n.Kids = b.buildMembers(depth, at == 0)
+	members, last := b.outline.extent(at)
+	if n.Kind = Object; depth > 0 {
+		n.Kids = b.allocate(members)
+		b.buildMembers(n.Kids, depth, at == 0)
 	} else {
 		n.Folded, n.outline, n.mark = true, b.outline, uint32(at) //nolint:gosec // there are fewer marks than bytes
-		b.skipMembers()
 	}
-	if n.Cut = b.next == len(b.outline.marks); n.Cut {
-		return n
+	b.next = last + 1
+	switch n.Cut = last == len(b.outline.marks); {
+	case n.Cut:
+	case n.Folded:
+		n.Raw = b.slice(m.start, b.outline.marks[last].end)
+	default:
+		n.Raw = b.text.View(int(m.start-b.base), int(b.outline.marks[last].end-b.base))
 	}
-	if end := b.outline.marks[b.next].end; n.Folded {
-		n.Raw = b.slice(m.start, end)
-	} else {
-		n.Raw = b.text.View(int(m.start-b.base), int(end-b.base))
-	}
-	b.next++
-	return n
 }
 
-func (b *builder) buildMembers(depth int, ofDocument bool) []Node {
-	first := len(b.pending)
-	for marks := b.outline.marks; b.next < len(marks) && marks[b.next].start != elsewhere; {
-		name := unquote(b.slice(marks[b.next].nameStart, marks[b.next].nameEnd))
+func (b *builder) buildMembers(members []Node, depth int, ofDocument bool) {
+	for i := range members {
+		m := &b.outline.marks[b.next]
+		members[i] = Node{Name: unquote(b.slice(m.nameStart, m.nameEnd))}
 		if ofDocument {
-			depth = b.depths(name) + 1
+			depth = b.depths(members[i].Name) + 1
 		}
-		kid := b.build(depth - 1)
-		kid.Name = name
-		b.pending = append(b.pending, kid)
+		b.build(&members[i], depth-1)
 	}
-	return b.keepPending(first)
 }
 
-// skipMembers moves to the mark that ends the current object.
-func (b *builder) skipMembers() {
-	for open := 0; b.next < len(b.outline.marks); b.next++ {
-		switch m := &b.outline.marks[b.next]; {
-		case m.end == elsewhere:
-			open++
+// extent counts the members of the object that starts at a mark, and finds the mark that ends it.
+func (o *Outline) extent(first int) (members, last int) {
+	open := 0
+	for last = first + 1; last < len(o.marks); last++ {
+		m := &o.marks[last]
+		switch {
 		case m.start == elsewhere && open == 0:
-			return
+			return members, last
 		case m.start == elsewhere:
 			open--
+		case open == 0:
+			members++
+		}
+		if m.end == elsewhere {
+			open++
 		}
 	}
+	return members, last
 }

@@ -35,7 +35,7 @@ func (p *Parser) Unfold(n *Node) *Node {
 	switch {
 	case n == nil || !n.Folded || n.Kind == Dropped:
 	case n.outline != nil:
-		n.Replace(p.unfoldOutlined(n))
+		p.unfoldOutlined(n)
 	default:
 		n.Replace(p.Parse(n.Raw))
 	}
@@ -100,25 +100,26 @@ func (p *Parser) readKids(kind Kind, depth int) (Node, error) {
 		p.pending = append(p.pending, kid)
 	}
 	end := int(p.decoder.InputOffset())
-	return Node{Kind: kind, Raw: p.data[start:end:end], Kids: p.keepPending(first)}, err
-}
-
-func (p *Parser) keepPending(first int) []Node {
-	nodes := p.pending[first:]
+	n := Node{Kind: kind, Raw: p.data[start:end:end], Kids: p.Copy(p.pending[first:])}
 	p.pending = p.pending[:first]
-	return p.Copy(nodes)
+	return n, err
 }
 
-// Copy copies nodes, but not their kids, to the parser's memory. The result has
-// no spare capacity, so that appending to it cannot overwrite a neighbour.
+// Copy copies nodes, but not their kids, to the parser's memory.
 func (p *Parser) Copy(nodes []Node) []Node {
-	if len(nodes) == 0 {
+	return append(p.allocate(len(nodes))[:0], nodes...)
+}
+
+// allocate returns nodes that may hold what was recycled. There is no spare
+// capacity, so that appending to them cannot overwrite a neighbour.
+func (p *Parser) allocate(count int) []Node {
+	if count == 0 {
 		return nil
 	}
-	if len(nodes) > cap(p.chunk)-len(p.chunk) {
-		p.chunk = make([]Node, 0, max(len(nodes), min(2*cap(p.chunk)+16, maxChunk)))
+	if count > cap(p.chunk)-len(p.chunk) {
+		p.chunk = make([]Node, 0, max(count, min(2*cap(p.chunk)+16, maxChunk)))
 	}
 	start := len(p.chunk)
-	p.chunk = append(p.chunk, nodes...)
+	p.chunk = p.chunk[:start+count]
 	return p.chunk[start:len(p.chunk):len(p.chunk)]
 }
