@@ -89,6 +89,13 @@ func benchmarkParsers(b *testing.B, asJSON []byte) {
 		parse func([]byte) (any, error)
 	}{
 		{"jsontext-scan", asJSON, scanTokens},
+		{"client-go", asProtobuf, func(data []byte) (any, error) {
+			var document gnosticv2.Document
+			if err := protobuf.Unmarshal(data, &document); err != nil {
+				return nil, err
+			}
+			return clientGoModels(&document)
+		}},
 		{"kubefluent", asJSON, func(data []byte) (any, error) { return openapi.Parse(data) }},
 		{"kubefluent-check", asJSON, func(data []byte) (any, error) {
 			doc, err := openapi.Parse(data)
@@ -107,13 +114,6 @@ func benchmarkParsers(b *testing.B, asJSON []byte) {
 				return nil, err
 			}
 			return cluster, validateOne(b, cluster, object)
-		}},
-		{"client-go", asProtobuf, func(data []byte) (any, error) {
-			var document gnosticv2.Document
-			if err := protobuf.Unmarshal(data, &document); err != nil {
-				return nil, err
-			}
-			return clientGoModels(&document)
 		}},
 		{"kube-openapi", asJSON, func(data []byte) (any, error) {
 			var document kubeopenapi.Swagger
