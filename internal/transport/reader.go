@@ -3,7 +3,6 @@ package transport
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -60,7 +59,7 @@ func (r *Reader) ReadAlong(ctx context.Context, response *http.Response, follow 
 		a.receive()
 	}
 	switch {
-	case !errors.Is(a.err, io.EOF):
+	case !isEnd(a.err):
 		return nil, a.err
 	case len(a.full) == 0:
 		return rope.Rope{a.chunk}, nil
@@ -70,14 +69,14 @@ func (r *Reader) ReadAlong(ctx context.Context, response *http.Response, follow 
 	return append(a.full, bytes.Clone(a.chunk)), nil
 }
 
-// arrival collects a body. As an [io.Reader], it gives a copy of what it collects.
+// arrival collects a body. Reading from it makes it collect more.
 type arrival struct {
 	reader  *Reader
 	ctx     context.Context
 	body    io.Reader
 	full    rope.Rope
 	chunk   []byte // that is being filled
-	unseen  []byte // what Read has yet to give
+	unseen  []byte // the end of chunk, which Read has yet to give
 	total   int
 	hasTurn bool
 	err     error
@@ -106,8 +105,8 @@ func (a *arrival) receive() []byte {
 	switch {
 	case a.total > a.reader.maxBytes:
 		a.err = a.reader.tooLarge()
-	case errors.Is(err, io.EOF):
-		a.err = io.EOF
+	case isEnd(err):
+		a.err = err
 	case err != nil:
 		a.err = fmt.Errorf("the answer broke off after %d bytes: %w", a.total, err)
 	case a.total > largeBody && !a.hasTurn:
@@ -119,6 +118,11 @@ func (a *arrival) receive() []byte {
 		}
 	}
 	return a.chunk[filled:]
+}
+
+// isEnd tells the end of a body from a failure that wraps [io.EOF], as the cause of a context may.
+func isEnd(err error) bool {
+	return err == io.EOF //nolint:errorlint // only the bare one
 }
 
 func (a *arrival) leave() {
