@@ -72,6 +72,7 @@ func TestARecordingReplaysItsFaultsAndHoldsNothingPrivate(t *testing.T) {
 	}
 	for path, content := range filesIn(t, outer) {
 		assert.Equal(t, dir, filepath.Dir(path))
+		assert.NotEmpty(t, content, "a failure has no file: %s", path)
 		testkit.AssertPrintable(t, content)
 		assert.NotContains(t, content, "192.0.2.7")
 		assert.NotContains(t, content, "127.0.0.1")

@@ -18,9 +18,12 @@ func (r Rope) Len() (length int) {
 	return length
 }
 
-// Join returns the whole text. It copies only if there are several pieces.
+// Join returns the whole text, which is nil if there are no pieces. It copies only if there are several.
 func (r Rope) Join() []byte {
-	if len(r) == 1 {
+	switch len(r) {
+	case 0:
+		return nil
+	case 1:
 		return r[0]
 	}
 	return bytes.Join(r, nil)
