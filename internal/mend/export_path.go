@@ -79,16 +79,32 @@ func (w *walker) mergePath(twin, item *jsontree.Node) {
 			twin.Set(unusedName("x-"+string(operation.Name), func(name string) bool { return twin.Get(name) != nil }), *operation)
 			continue
 		}
-		parameters := operation.Ensure("parameters", jsontree.NewArray())
-		for parameter := range parameters.All {
-			if w.behind(parameter, w.grammar.parameter).Get("in").Text() == "path" {
-				parameter.Replace(w.parser.Parse(w.behind(parameter, w.grammar.parameter).Append(nil)))
-				parameter.Set("name", jsontree.NewString(newNames[slices.Index(w.route.variables, parameter.Get("name").Text())]))
-			}
-		}
+		w.renameVariables(operation.Ensure("parameters", jsontree.NewArray()), newNames)
 		twin.Set(string(operation.Name), *operation)
 	}
 	twin.Fold()
+}
+
+// renameVariables declares each of the new names once. Either path may use one name in several places.
+func (w *walker) renameVariables(parameters *jsontree.Node, newNames []string) {
+	declared := map[string]bool{}
+	for item := range parameters.All {
+		parameter := w.behind(item, w.grammar.parameter)
+		if parameter.Get("in").Text() != "path" {
+			continue
+		}
+		name := newNames[slices.Index(w.route.variables, parameter.Get("name").Text())]
+		item.Replace(w.parser.Parse(parameter.Append(nil)))
+		if item.Set("name", jsontree.NewString(name)); declared[name] {
+			item.Drop()
+		}
+		declared[name] = true
+	}
+	for _, name := range newNames {
+		if !declared[name] {
+			parameters.Kids, declared[name] = append(parameters.Kids, w.newPathParameter(name)), true
+		}
+	}
 }
 
 func operationsOf(item *jsontree.Node) func(yield func(*jsontree.Node) bool) {
