@@ -180,12 +180,12 @@ func isCut(err error) bool { return errors.As(err, new(cutError)) }
 func (c *Cluster) fetchSpec(ctx context.Context, r request) (*spec, *Attempt) {
 	input := mend.Input{Name: r.path, Limits: c.options.Limits}
 	r.accept = acceptJSON
-	if !strings.HasPrefix(r.path, v3Path) { // those are small, and many arrive at once
+	if !strings.HasPrefix(r.path, v3Path) { // many v3 documents arrive at once, and each scan would hold a buffer
 		r.follow = input.ScanAhead
 	}
 	return c.specs.fetch(ctx, c.fetcher, r, func(response answer) (*spec, error) {
 		input.Text = response.body
-		doc, err := openapi.Parse(nil, func(whole *mend.Input) { *whole = input }) // the text may be in pieces, and half read
+		doc, err := openapi.Parse(nil, func(whole *mend.Input) { *whole = input }) // bytes alone would lose the pieces and the scan
 		if err != nil {
 			return nil, err
 		}

@@ -60,7 +60,10 @@ func TestPastALimitOnePieceIsLeftOut(t *testing.T) {
 
 func TestParseAllocatesNothingForTheInsideOfASchema(t *testing.T) {
 	allocations := func(properties int) float64 {
-		data := withDefinitions(20, func(int) string {
+		data := withDefinitions(20, func(i int) string {
+			if i == 0 { // not a schema at all
+				return `[` + strings.Repeat(`[0],`, 100*properties) + `0]`
+			}
 			return `{"properties":{` + strings.Repeat(`"a":{"type":"string"},`, properties) + `"b":{}}}`
 		})
 		return testing.AllocsPerRun(5, func() { parse(t, data) })

@@ -198,3 +198,11 @@ func TestTextThatRepeatsIsJudgedInEachPlace(t *testing.T) {
 		`GET /twice-again/{name}: the query parameter limit is declared twice; the last one counts`,
 	}, got)
 }
+
+func TestALoopIsFoundInTextThatIsSoundElsewhere(t *testing.T) {
+	const item = `{"parameters":[{"name":"s","in":"query","schema":{"$ref":"#/paths/~1b/parameters/0/schema"}}]}`
+	warnings := parse(t, []byte(`{"openapi":"3.0.0","paths":{"/a":`+item+`,"/b":`+item+`}}`)).Warnings()
+	require.Len(t, warnings, 1)
+	assert.Equal(t, diag.ReferenceLoop, warnings[0].Code)
+	assert.Equal(t, "/b", warnings[0].Subject)
+}

@@ -40,9 +40,7 @@ func (s *Source) index(root *jsontree.Node) {
 			c := &components[len(components)-1]
 			s.components[c.Ref] = c
 			if section == s.grammar.schema.section {
-				schema := *n
-				parser.Recycle()
-				c.describeSchema(parser.Unfold(&schema))
+				c.describeSchema(&parser, *n)
 				s.Schemas = append(s.Schemas, c)
 			}
 		}
@@ -57,18 +55,6 @@ func (s *Source) index(root *jsontree.Node) {
 	for member := range root.All {
 		s.members[string(member.Name)] = member.Raw
 	}
-}
-
-// indexed looks up a path or a member of the document, which spares reading all of it. What is known to be absent is nil.
-func (s *Source) indexed(parentRef, name string) (raw []byte, known bool) {
-	switch parentRef {
-	case "#/paths":
-		return s.pathItems[name], len(s.pathItems) > 0
-	case "#":
-		raw, exists := s.members[name]
-		return raw, raw != nil || !exists
-	}
-	return nil, false
 }
 
 // sectionOf returns the object that holds the components of a section, or nil.
@@ -87,8 +73,12 @@ func newComponent(section string, n *jsontree.Node) Component {
 	return c
 }
 
-func (c *Component) describeSchema(schema *jsontree.Node) {
-	for member := range schema.All {
+func (c *Component) describeSchema(parser *jsontree.Parser, schema jsontree.Node) {
+	if schema.Kind != jsontree.Object {
+		return
+	}
+	parser.Recycle()
+	for member := range parser.Unfold(&schema).All {
 		if string(member.Name) == kindExtension {
 			c.kinds = member.Raw
 		}

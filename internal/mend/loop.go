@@ -20,6 +20,7 @@ func (w *walker) terminates(ref string) bool {
 	if c := w.components[ref]; c != nil && !c.delegates {
 		return true
 	}
+	w.loopChecks++
 	behind := w.reachOf(ref, 0)
 	search := loopSearch{walker: w, budget: w.limits.FanOut}
 	if behind.hasRing && behind.routes <= w.limits.FanOut {

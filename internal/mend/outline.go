@@ -39,17 +39,18 @@ func (i *Input) ScanAhead(text io.Reader) {
 const (
 	minPart  = 512 << 10
 	maxParts = 16
-	// seamWindow is how much is searched for one kind of seam before the other is tried.
+	// seamWindow is how much is searched at a time, so that the kind of seam that is not there costs little.
 	seamWindow = 8 << 10
 )
 
 // seamPatterns match what an API server writes between two paths, and between two definitions.
 var seamPatterns = []struct {
+	start   string // of the documents that have the member
 	member  string
 	pattern *regexp.Regexp
 }{
-	{"paths", regexp.MustCompile(`\}(,)"/`)},
-	{"definitions", regexp.MustCompile(`"` + kindExtension + `":\[[^\]]*\]\}(,)"`)},
+	{`{`, "paths", regexp.MustCompile(`\}(,)"/`)},
+	{`{"swagger"`, "definitions", regexp.MustCompile(`"` + kindExtension + `":\[[^\]]*\]\}(,)"`)},
 }
 
 // guessSeams divides a large document about evenly.
@@ -71,7 +72,7 @@ func firstSeam(data []byte, from int) (_ jsontree.Seam, found bool) {
 			break // an API server writes one line
 		}
 		for _, between := range seamPatterns {
-			if match := between.pattern.FindSubmatchIndex(window); match != nil {
+			if match := between.pattern.FindSubmatchIndex(window); match != nil && bytes.HasPrefix(data, []byte(between.start)) {
 				return jsontree.Seam{Offset: from + match[2], Member: between.member}, true
 			}
 		}

@@ -22,14 +22,15 @@ func TestTheSeamsOfAServersDocumentAreGuessedRight(t *testing.T) {
 			`"x-kubernetes-group-version-kind":[{"group":"g","kind":"K","version":"v1"}]}`, i, filler))
 	}
 	for member, document := range map[string]string{
-		"paths":       `{"paths":{` + strings.Join(append(paths, paths...), ",") + `},"definitions":{}}`,
-		"definitions": `{"paths":{},"definitions":{` + strings.Join(append(definitions, definitions...), ",") + `}}`,
+		"paths":       `{"swagger":"2.0","paths":{` + strings.Join(append(paths, paths...), ",") + `},"definitions":{}}`,
+		"definitions": `{"swagger":"2.0","paths":{},"definitions":{` + strings.Join(append(definitions, definitions...), ",") + `}}`,
 	} {
 		seams := guessSeams([]byte(document))
 		require.Len(t, seams, 1)
 		assert.Equal(t, member, seams[0].Member)
 		assert.NotNil(t, jsontree.ScanParts([]byte(document), outlineDepth, seams))
 	}
+	assert.Empty(t, guessSeams([]byte(`{"openapi":"3.0.0","components":{"schemas":{`+strings.Join(append(definitions, definitions...), ",")+`}}}`)))
 }
 
 func TestATextInPiecesReadsAsAWholeOneDoes(t *testing.T) {

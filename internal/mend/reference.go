@@ -72,17 +72,21 @@ func (w *walker) locate(ref string) *jsontree.Node {
 		return &jsontree.Node{Raw: c.raw}
 	}
 	if ref == "#" {
-		return &jsontree.Node{Raw: w.whole()}
+		return &jsontree.Node{Raw: w.joined()}
 	}
 	cut := strings.LastIndexByte(ref, '/')
 	if cut < 0 || slices.Contains(w.grammar.sections, ref[:cut+1]) || strings.Count(ref, "/") > w.limits.Depth {
 		return nil
 	}
 	parentRef, name := ref[:cut], pointerUnescaper.Replace(ref[cut+1:])
-	if raw, known := w.indexed(parentRef, name); known && raw == nil {
-		return nil
-	} else if known {
-		return &jsontree.Node{Raw: raw}
+	// The index spares reading the whole document.
+	if parentRef == "#/paths" && len(w.pathItems) > 0 {
+		return written(w.pathItems[name])
+	}
+	if raw, exists := w.members[name]; parentRef == "#" {
+		if spansPieces := exists && raw == nil; !spansPieces {
+			return written(raw)
+		}
 	}
 	parent, known := w.places[parentRef]
 	if !known {
@@ -95,6 +99,13 @@ func (w *walker) locate(ref string) *jsontree.Node {
 		return &parent.Kids[index]
 	}
 	return parent.Get(name)
+}
+
+func written(raw []byte) *jsontree.Node {
+	if raw == nil {
+		return nil
+	}
+	return &jsontree.Node{Raw: raw}
 }
 
 // follow walks a chain of references to its end, and returns "" if it has none.

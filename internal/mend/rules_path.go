@@ -152,6 +152,7 @@ func parameterGist(w *walker, n *jsontree.Node) []jsontree.Node {
 }
 
 // parameterListGist is the path parameters, which each path judges anew.
+// During a survey, a rule of an operation or a path can count on seeing no others.
 func parameterListGist(w *walker, list *jsontree.Node) (gist []jsontree.Node) {
 	for item := range list.All {
 		if string(w.behind(item, w.grammar.parameter).Get("in").Bytes()) == "path" {

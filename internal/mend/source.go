@@ -34,6 +34,7 @@ type Source struct {
 	pathItems   map[string][]byte     // by the path as written
 	members     map[string][]byte     // of the document; nil for one that spans pieces of the text
 	inputFaults diag.Warnings
+	joined      func() []byte // is whole, kept for the rare references that need it
 	schemaKinds func() map[*Component][]Kind
 	owners      func() map[*Component]string
 }
@@ -71,7 +72,7 @@ func Read(input Input) (*Source, []Endpoint, diag.Warnings, error) {
 		return nil, nil, nil, err
 	}
 	s.index(&root)
-	s.schemaKinds, s.owners = sync.OnceValue(s.findKinds), sync.OnceValue(s.findOwners)
+	s.joined, s.schemaKinds, s.owners = sync.OnceValue(s.whole), sync.OnceValue(s.findKinds), sync.OnceValue(s.findOwners)
 
 	endpoints, faults := s.survey(&root)
 	s.Title, s.APIVersion = root.Get("info").Get("title").Text(), root.Get("info").Get("version").Text()

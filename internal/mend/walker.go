@@ -32,6 +32,8 @@ type walker struct {
 	route     *route     // the path that is being walked
 	inlined   []string   // the references whose copies are being walked
 	exporter  *exporter
+	// loopChecks counts verdicts that depend on the position, and so do not hold for the same text elsewhere.
+	loopChecks int
 }
 
 // memory is what a walker has looked up, and shares with those that it starts.
@@ -102,9 +104,9 @@ func (w *walker) visitOnce(n *jsontree.Node, s *shape) bool {
 	if s.each != nil && s.each.repeats { // a new list has mostly items that are known
 		n.Replace(w.parser.Shallow(n.Raw))
 	}
-	faults := w.faultCount
+	faults, loopChecks := w.faultCount, w.loopChecks
 	keep := w.conform(n, s)
-	if keep && w.faultCount == faults {
+	if keep && w.faultCount == faults && w.loopChecks == loopChecks {
 		w.sound[key] = nil
 		if s.gist != nil {
 			w.sound[key] = s.gist(w, n)
