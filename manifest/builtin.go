@@ -159,11 +159,10 @@ func checkDataKeys(c *checker, value any, at *field) {
 }
 
 func checkOneStorageVersion(c *checker, value any, at *field) {
-	definition := crd.From(c.document.Object)
-	if _, isList := value.([]any); !isList || definition == nil {
+	if _, isList := value.([]any); !isList || c.definition == nil {
 		return
 	}
-	if len(slices.DeleteFunc(definition.Versions(), func(v crd.Version) bool { return !v.Storage })) != 1 {
+	if len(slices.DeleteFunc(c.definition.Versions(), func(v crd.Version) bool { return !v.Storage })) != 1 {
 		c.report(at, "exactly one version must have storage: true")
 	}
 }

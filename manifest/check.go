@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/kubefluent/kubefluent/internal/crd"
 	"github.com/kubefluent/kubefluent/internal/text"
 	"github.com/kubefluent/kubefluent/openapi"
 )
@@ -19,6 +20,7 @@ const maxProblems = 1000
 type checker struct {
 	*rules
 	document    *Document
+	definition  *crd.Definition // if the document is a CRD
 	constraints constraints
 	problems    []Problem
 	// nestedSchema is the schema of a CRD's own schema, once one has been met.

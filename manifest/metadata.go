@@ -9,7 +9,6 @@ import (
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/kubefluent/kubefluent/internal/crd"
 	"github.com/kubefluent/kubefluent/internal/skew"
 	"github.com/kubefluent/kubefluent/openapi"
 )
@@ -63,7 +62,7 @@ func (c *checker) checkMetadata(content map[string]any) {
 	case c.schema != nil && (metadata["name"] == nil || metadata["name"] == ""):
 		c.report(at.child("name"), "required")
 	}
-	if d := crd.From(c.document.Object); d != nil && name != "" && name != d.Spec.Names.Plural+"."+d.Spec.Group {
+	if d := c.definition; d != nil && name != "" && name != d.Spec.Names.Plural+"."+d.Spec.Group {
 		c.report(at.child("name"), `must be spec.names.plural, a dot, and spec.group`)
 	}
 	if namespace, _ := metadata["namespace"].(string); namespace != "" && c.namespaced {

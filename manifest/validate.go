@@ -48,14 +48,15 @@ type Result struct {
 // There is one result for each document, in order. The only error is the context's.
 func Validate(ctx context.Context, cluster *discovery.Cluster, documents []Document) ([]Result, error) {
 	v := validator{cluster: cluster, definitions: map[schema.GroupKind]*crd.Definition{}, rules: map[schema.GroupVersionKind]*rules{}, constraints: constraints{}}
-	for _, d := range documents {
-		if definition := crd.From(d.Object); definition != nil {
-			v.definitions[definition.Defines()] = definition
+	decoded := make([]*crd.Definition, len(documents))
+	for i, d := range documents {
+		if decoded[i] = crd.From(d.Object); decoded[i] != nil {
+			v.definitions[decoded[i].Defines()] = decoded[i]
 		}
 	}
 	results := make([]Result, len(documents))
 	for i := range documents {
-		results[i] = v.validate(ctx, &documents[i])
+		results[i] = v.validate(ctx, &documents[i], decoded[i])
 		if err := context.Cause(ctx); err != nil {
 			return nil, err
 		}
@@ -87,7 +88,7 @@ type rules struct {
 	release       uint
 }
 
-func (v *validator) validate(ctx context.Context, d *Document) Result {
+func (v *validator) validate(ctx context.Context, d *Document, definition *crd.Definition) Result {
 	result := Result{File: d.File, Line: d.Line, Status: Invalid, Problems: append([]Problem{}, d.Problems...)}
 	if d.Object == nil {
 		return result
@@ -97,7 +98,7 @@ func (v *validator) validate(ctx context.Context, d *Document) Result {
 	if v.rules[kind] == nil {
 		v.rules[kind] = v.findRules(ctx, kind)
 	}
-	c := checker{rules: v.rules[kind], document: d, constraints: v.constraints, problems: result.Problems}
+	c := checker{rules: v.rules[kind], document: d, definition: definition, constraints: v.constraints, problems: result.Problems}
 	c.checkRoot()
 
 	switch result.Problems = c.problems; {
