@@ -88,11 +88,7 @@ func (w *walker) mergePath(twin, item *jsontree.Node) {
 // renameVariables declares each of the new names once. Either path may use one name in several places.
 func (w *walker) renameVariables(parameters *jsontree.Node, newNames []string) {
 	declared := map[string]bool{}
-	for item := range parameters.All {
-		parameter := w.behind(item, w.grammar.parameter)
-		if parameter.Get("in").Text() != "path" {
-			continue
-		}
+	for item, parameter := range w.pathParameters(parameters) {
 		name := newNames[slices.Index(w.route.variables, parameter.Get("name").Text())]
 		item.Replace(w.parser.Parse(parameter.Append(nil)))
 		if item.Set("name", jsontree.NewString(name)); declared[name] {

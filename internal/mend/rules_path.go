@@ -1,6 +1,7 @@
 package mend
 
 import (
+	"iter"
 	"regexp"
 	"slices"
 	"strings"
@@ -154,37 +155,30 @@ func parameterGist(w *walker, n *jsontree.Node) []jsontree.Node {
 // parameterListGist is the path parameters, which each path judges anew.
 // During a survey, a rule of an operation or a path can count on seeing no others.
 func parameterListGist(w *walker, list *jsontree.Node) (gist []jsontree.Node) {
-	for item := range list.All {
-		if string(w.behind(item, w.grammar.parameter).Get("in").Bytes()) == "path" {
-			gist = append(gist, jsontree.NewObject(parameterGist(w, item)...))
-		}
+	for item := range w.pathParameters(list) {
+		gist = append(gist, jsontree.NewObject(parameterGist(w, item)...))
 	}
 	return gist
 }
 
-// pathParameters returns the names of the path parameters in a mended list.
-func (w *walker) pathParameters(list *jsontree.Node) (names []string) {
-	for item := range list.All {
-		if parameter := w.behind(item, w.grammar.parameter); string(parameter.Get("in").Bytes()) == "path" {
-			names = append(names, w.intern(parameter.Get("name").Bytes()))
+// pathParameters yields each item of a mended list that is a path parameter, and the parameter behind it.
+func (w *walker) pathParameters(list *jsontree.Node) iter.Seq2[*jsontree.Node, *jsontree.Node] {
+	return func(yield func(item, parameter *jsontree.Node) bool) {
+		for item := range list.All {
+			if parameter := w.behind(item, w.grammar.parameter); string(parameter.Get("in").Bytes()) == "path" && !yield(item, parameter) {
+				return
+			}
 		}
 	}
-	return names
 }
 
 // dropUnusedPathParameters takes an operation or a path item, and returns the names that it declares.
-func (w *walker) dropUnusedPathParameters(owner *jsontree.Node) []string {
-	list := owner.Get("parameters")
-	names := w.pathParameters(list)
-	for _, name := range names {
-		if slices.Contains(w.route.variables, name) {
-			continue
-		}
-		w.warn(diag.InvalidParameter, diag.Skipped, "the path parameter %q is not in the path", name)
-		for item := range list.All {
-			if parameter := w.behind(item, w.grammar.parameter); parameter.Get("in").Text() == "path" && parameter.Get("name").Text() == name {
-				item.Drop()
-			}
+func (w *walker) dropUnusedPathParameters(owner *jsontree.Node) (names []string) {
+	for item, parameter := range w.pathParameters(owner.Get("parameters")) {
+		name := w.intern(parameter.Get("name").Bytes())
+		if names = append(names, name); !slices.Contains(w.route.variables, name) {
+			w.warn(diag.InvalidParameter, diag.Skipped, "the path parameter %q is not in the path", name)
+			item.Drop()
 		}
 	}
 	return names
