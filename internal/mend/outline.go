@@ -72,7 +72,10 @@ func firstSeam(data []byte, from int) (_ jsontree.Seam, found bool) {
 			break // an API server writes one line
 		}
 		for _, between := range seamPatterns {
-			if match := between.pattern.FindSubmatchIndex(window); match != nil && bytes.HasPrefix(data, []byte(between.start)) {
+			if !bytes.HasPrefix(data, []byte(between.start)) {
+				continue
+			}
+			if match := between.pattern.FindSubmatchIndex(window); match != nil {
 				return jsontree.Seam{Offset: from + match[2], Member: between.member}, true
 			}
 		}

@@ -61,8 +61,6 @@ func (r *Reader) ReadAlong(ctx context.Context, response *http.Response, follow 
 	switch {
 	case !isEnd(a.err):
 		return nil, a.err
-	case len(a.full) == 0:
-		return rope.Rope{a.chunk}, nil
 	case a.total <= largeBody:
 		return rope.Rope{append(a.full, a.chunk).Join()}, nil
 	}
