@@ -53,8 +53,9 @@ func run(ctx context.Context) error {
 
 	o := newOperator(c)
 	tasks, ctx := errgroup.WithContext(ctx)
-	tasks.Go(func() error { return o.watchPasswords(ctx) })
-	tasks.Go(func() error { return o.watchSecrets(ctx) })
+	tasks.Go(func() error { return enqueue(ctx, o, o.passwords) })
+	// This brings back a Secret that someone deletes or empties. Each has its Password's name.
+	tasks.Go(func() error { return enqueue(ctx, o, o.secrets, fluent.Labels(managedBy+"="+name)) })
 	tasks.Go(func() error { return o.work(ctx) })
 	return tasks.Wait()
 }

@@ -53,21 +53,9 @@ func newOperator(c *fluent.Client) *operator {
 	}
 }
 
-func (o *operator) watchPasswords(ctx context.Context) error {
-	for event, err := range o.passwords.AllNamespaces().Watch(ctx) {
-		if err != nil {
-			return err
-		}
-		if event.Object != nil {
-			o.queue.Add(types.NamespacedName{Namespace: event.Object.Namespace, Name: event.Object.Name})
-		}
-	}
-	return nil
-}
-
-// watchSecrets brings back a Secret that someone deletes or empties. Each has its Password's name.
-func (o *operator) watchSecrets(ctx context.Context) error {
-	for event, err := range o.secrets.AllNamespaces().Watch(ctx, fluent.Labels(managedBy+"="+name)) {
+// enqueue adds the name of each object that changes to the queue.
+func enqueue[T any](ctx context.Context, o *operator, objects fluent.Resource[T], options ...fluent.Option) error {
+	for event, err := range fluent.As[metav1.PartialObjectMetadata](objects).AllNamespaces().Watch(ctx, options...) {
 		if err != nil {
 			return err
 		}
