@@ -1,7 +1,6 @@
 package discovery
 
 import (
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -26,11 +25,13 @@ const (
 
 // Catalog is what a cluster served at one moment. It never changes, and its methods make no request.
 type Catalog struct {
-	survey
+	served
 	description
 	serverVersion string
 	// outdated holds the group-versions that changed or went since the documents were read.
 	outdated map[schema.GroupVersion]bool
+	// replaced is closed when the cluster has a newer catalog.
+	replaced chan struct{}
 
 	byGV        map[schema.GroupVersion]*api
 	groups      map[string]bool
@@ -61,6 +62,13 @@ func (c *Catalog) indexed() *Catalog {
 			}
 		}
 	}
+	c.outdated, c.replaced = map[schema.GroupVersion]bool{}, make(chan struct{})
+	for _, was := range c.describes {
+		now := c.byGV[was.gv]
+		if now == nil || !slices.EqualFunc(was.resources, now.resources, func(x, y Resource) bool { return x.Name == y.Name }) {
+			c.outdated[was.gv] = true
+		}
+	}
 	return c
 }
 
@@ -69,24 +77,19 @@ func (c *Catalog) isBlank() bool {
 	return c.source == ""
 }
 
-func (c *Catalog) isEmpty() bool {
-	return len(c.specs) == 0 && !slices.ContainsFunc(c.apis, func(a *api) bool { return a.failure == nil || len(a.resources) > 0 })
-}
-
-func (c *Catalog) loadError() error {
-	attempts := slices.Concat(c.survey.attempts(), c.description.attempts)
-	return &LoadError{Attempts: attempts}
-}
-
 func (c *Catalog) sameAs(other *Catalog) bool {
 	sameFault := func(a, b diag.Warning) bool { return keyOf(a) == keyOf(b) && a.Message == b.Message }
 	sameAPI := func(a, b *api) bool { // one that stays down is made anew each time
-		return a == b || a.gv == b.gv && a.failure != nil && b.failure != nil && len(a.resources)+len(b.resources) == 0
+		return a == b || a.gv == b.gv && a.failure != nil && b.failure != nil && a.isSameEntry(b)
 	}
-	return c.source == other.source && c.serverVersion == other.serverVersion && maps.Equal(c.outdated, other.outdated) &&
-		slices.Equal(c.specs, other.specs) && slices.EqualFunc(c.apis, other.apis, sameAPI) &&
-		slices.EqualFunc(c.survey.warnings, other.survey.warnings, sameFault) &&
-		slices.EqualFunc(c.description.warnings, other.description.warnings, sameFault)
+	return c.source == other.source && c.serverVersion == other.serverVersion && slices.Equal(c.specs, other.specs) &&
+		slices.EqualFunc(c.apis, other.apis, sameAPI) && slices.EqualFunc(c.describes, other.describes, sameAPI) &&
+		slices.EqualFunc(c.ownWarnings(), other.ownWarnings(), sameFault)
+}
+
+// ownWarnings returns those that are not about the inside of a document.
+func (c *Catalog) ownWarnings() diag.Warnings {
+	return slices.Concat(c.served.warnings, c.cacheFaults, c.description.warnings)
 }
 
 // Source returns where the description came from.
@@ -141,7 +144,7 @@ func (c *Catalog) Check() diag.Warnings {
 }
 
 func (c *Catalog) collect(faultsOf func(*openapi.Document) diag.Warnings) diag.Warnings {
-	warnings := slices.Concat(c.survey.warnings, c.description.warnings)
+	warnings := c.ownWarnings()
 	for _, s := range c.specs {
 		warnings = append(warnings, s.faults(faultsOf)...)
 	}

@@ -1,20 +1,21 @@
 package discovery
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"maps"
+	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
-	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 
 	"github.com/kubefluent/kubefluent/diag"
-	"github.com/kubefluent/kubefluent/internal/setup"
+	"github.com/kubefluent/kubefluent/internal/parallel"
 	"github.com/kubefluent/kubefluent/internal/snapshot"
 	"github.com/kubefluent/kubefluent/internal/transport"
 )
@@ -22,61 +23,57 @@ import (
 // Cluster holds the current [Catalog] of an API server, and keeps it fresh.
 // It is safe for concurrent use, and runs nothing unless it is called.
 type Cluster struct {
-	options setup.Options
+	connection
+	options options
 	fetcher *fetcher // nil if the description came from a document
 	catalog atomic.Pointer[Catalog]
-	lookups atomic.Pointer[lookups]
 
-	version  memo[string]
-	listings memo[*listing]
-	groups   memo[*api]
-	index    memo[v3Index]
-	specs    memo[*spec]
+	// Each path on the server has its latest result here. No request waits for one to another path.
+	version       shared[parsed[string]]
+	roots         [2]shared[parsed[*listing]]
+	groupVersions sharedByKey[schema.GroupVersion, parsed[*api]]
+	index         shared[parsed[v3Index]]
+	specs         sharedByKey[string, parsed[*spec]]
 
-	flights      flights
-	misses       *rate.Limiter
-	rereadCursor int // used by one refresh at a time
+	// documentsSince is how old a document may be when it is asked for.
+	documentsSince atomic.Pointer[time.Time]
+	refreshes      shared[error]
+	misses         pacer
+
+	publishing  sync.Mutex // never held during a request
+	description description
 }
+
+type connection = transport.Shared
 
 // Load reads a cluster's description. The context bounds only this call, and config is not changed.
 //
 // Whatever is broken becomes a warning in the catalog. If nothing is usable, the error is a [*LoadError].
 func Load(ctx context.Context, config *rest.Config, options ...Option) (*Cluster, error) {
-	c, err := newCluster(config, options)
+	c, err := newCluster(config, settle(options))
 	if err != nil {
 		return nil, err
 	}
-	if doc := c.options.Document; doc != nil {
-		c.publish(ctx, catalogOfDocument(doc))
-	} else if err := c.load(ctx, scope{everything: true}); err != nil {
+	if err := c.firstLoad(ctx); err != nil {
 		return nil, err
-	}
-	if c.options.Strict {
-		refused := c.Catalog().Check()
-		if len(c.options.StrictCodes) > 0 {
-			refused = refused.Only(c.options.StrictCodes...)
-		}
-		if err := refused.Err(); err != nil {
-			return nil, err
-		}
 	}
 	return c, nil
 }
 
-func newCluster(config *rest.Config, options []Option) (*Cluster, error) {
-	c := &Cluster{options: setup.Apply(options), misses: rate.NewLimiter(missesPerSecond, missBurst)}
-	c.catalog.Store(&Catalog{})
-	c.lookups.Store(&lookups{})
-	if c.options.Document != nil {
-		return c, nil
+func newCluster(config *rest.Config, o options) (c *Cluster, err error) {
+	var conn *transport.Conn
+	if config != nil || o.document == nil {
+		if conn, err = transport.New(config, o.httpClient, o.limits.Bytes); err != nil {
+			return nil, err
+		}
 	}
-	conn, err := transport.New(config, c.options.HTTPClient, c.options.Limits.Bytes)
-	if err != nil {
-		return nil, err
-	}
-	c.fetcher = &fetcher{conn: conn, deadline: config.Timeout}
-	if c.options.CacheDir != "" {
-		c.fetcher.cache = snapshot.OpenCache(c.options.CacheDir, conn.Address(""), c.options.CacheBytes, c.options.Limits.Bytes)
+	c = &Cluster{connection: transport.Share(conn, o.logger), options: o}
+	c.catalog.Store(new(Catalog).indexed())
+	if o.document == nil {
+		c.fetcher = &fetcher{conn: conn}
+		if o.cacheDir != "" {
+			c.fetcher.cache = snapshot.OpenCache(o.cacheDir, conn.Address(""), o.cacheBytes, o.limits.Bytes)
+		}
 	}
 	return c, nil
 }
@@ -86,119 +83,97 @@ func (c *Cluster) Catalog() *Catalog {
 	return c.catalog.Load()
 }
 
-// load builds and publishes a catalog. Only one runs at a time.
-func (c *Cluster) load(ctx context.Context, want scope) error {
-	last := c.Catalog()
-	next := c.gather(ctx, last, want)
-	if err := context.Cause(ctx); err != nil {
-		return errors.Join(err, next.loadError())
+func (c *Cluster) firstLoad(ctx context.Context) error {
+	if c.fetcher == nil {
+		c.catalog.Store(catalogOfDocument(c.options.document))
+		c.log(ctx, c.Catalog().Warnings())
+	} else if err := c.load(ctx); err != nil {
+		return err
 	}
-	if err := c.fetcher.cache.Flush(); err != nil {
-		next.survey.warnings = append(next.survey.warnings, c.cacheWarning(err))
+	if !c.options.strict {
+		return nil
 	}
-	if last.isBlank() {
-		if next.standIn(); next.isEmpty() {
-			return next.loadError()
-		}
+	refused := c.Catalog().Check()
+	if len(c.options.strictCodes) > 0 {
+		refused = refused.Only(c.options.strictCodes...)
 	}
-	c.publish(ctx, next.indexed())
-	if next.isBlind() && !last.isBlank() {
-		return &LoadError{Attempts: next.survey.attempts()}
-	}
-	return nil
+	return refused.Err()
 }
 
-// gather asks for discovery and for the documents side by side, and takes the rest from the last catalog.
-func (c *Cluster) gather(ctx context.Context, last *Catalog, want scope) *Catalog {
-	withSpec := want.everything && (!c.options.OnDemand || c.options.Strict)
-	next := &Catalog{serverVersion: last.serverVersion, description: last.description}
+// Refresh reads the cluster's description again. What has not changed is
+// neither downloaded nor parsed. A group that does not answer keeps its last
+// entries, marked stale; Refresh fails only if discovery as a whole does not.
+//
+// Callers at the same time share one refresh, which goes on while any of them waits.
+func (c *Cluster) Refresh(ctx context.Context) error {
+	if c.fetcher == nil {
+		return nil
+	}
+	refresh := c.refreshes.get(ctx, time.Now(), func(ctx context.Context, _ error) (error, *Attempt) { return c.load(ctx), nil }) //nolint:revive // the error is the value
+	if refresh.failed != nil {
+		return refresh.failed.Err
+	}
+	return refresh.value
+}
 
-	var v2 *spec
-	var v2Failed *Attempt
-	fetchV2 := func() { v2, v2Failed = c.fetchSpec(ctx, request{path: v2Path, silence: c.options.ClusterTimeout}) }
-	var side sync.WaitGroup
+// Run refreshes about once in each interval, and logs the failures. It blocks until the context ends, and returns why.
+func (c *Cluster) Run(ctx context.Context, interval time.Duration) error {
+	if interval <= 0 {
+		return fmt.Errorf("the refresh interval must be positive, not %s", interval)
+	}
+	for transport.Sleep(ctx, wait.Jitter(interval, 0.1)) == nil {
+		if err := c.Refresh(ctx); err != nil && ctx.Err() == nil {
+			c.options.logger.WarnContext(ctx, "could not refresh the cluster's API", "error", err)
+		}
+	}
+	return context.Cause(ctx)
+}
+
+// load asks for discovery and for the documents concurrently, and publishes them.
+func (c *Cluster) load(ctx context.Context) error {
+	since, first := time.Now(), c.Catalog().isBlank()
+	withSpec := !c.options.onDemand || c.options.strict
+	var others sync.WaitGroup
+	others.Go(func() { c.readVersion(ctx, since) })
 	if withSpec {
-		side.Go(fetchV2)
+		others.Go(func() { c.readSpec(ctx, since, c.wholeDocument(v2Path)) })
 	}
-	if want.everything {
-		side.Go(func() { next.serverVersion = c.serverVersion(ctx, last.serverVersion) })
+	c.readRoots(ctx, since)
+	due := slices.DeleteFunc(c.listed(), func(entry *api) bool { return !c.needsOwnURL(entry) })
+	parallel.Each(len(due), func(i int) { c.readGroupVersion(ctx, since, due[i]) })
+	if !first {
+		c.publish(ctx) // lookups need not wait for the documents
 	}
-	next.survey = c.survey(ctx, last, want)
-	side.Wait()
+	others.Wait()
 
-	if last.isBlank() && !withSpec && next.failed != [2]*Attempt{} { // a spec must stand in for discovery
-		fetchV2()
-		withSpec = true
+	now, next := c.served(c.Catalog()), c.Catalog().description
+	next.source = cmp.Or(next.source, SourceDiscovery)
+	if withSpec || first && now.failed != [2]*Attempt{} { // a document must stand in for discovery
+		next = c.describe(ctx, since, &now, c.Catalog().description)
 	}
-	switch serverIsAway := next.isBlind() && v2Failed != nil; {
-	case withSpec && (last.isBlank() || !serverIsAway):
-		next.description = c.describe(ctx, &next.survey, v2, v2Failed)
-		if len(next.specs) == 0 && len(last.specs) > 0 { // what was read before is better than nothing
-			next.source, next.specs, next.outdated = last.source, last.specs, last.changedIn(next)
-		}
-	case last.isBlank():
-		next.source = SourceDiscovery
-	default:
-		next.outdated = last.changedIn(next)
+	failure := &LoadError{Attempts: slices.Concat(now.attempts(), next.attempts)}
+	if err := context.Cause(ctx); err != nil {
+		return errors.Join(err, failure)
 	}
-	return next
+	if first && len(next.specs) == 0 && !slices.ContainsFunc(now.apis, func(a *api) bool { return a.failure == nil || len(a.resources) > 0 }) {
+		return failure
+	}
+	next.cacheFaults = c.flushCache()
+	c.publishing.Lock()
+	c.description = next
+	c.publishing.Unlock()
+	c.publish(ctx)
+	if c.expireDocuments(since); first {
+		return nil
+	}
+	return now.blindError()
 }
 
-func (c *Cluster) cacheWarning(err error) diag.Warning {
-	return warningAbout(schema.GroupVersion{}, diag.CacheUnusable, diag.Skipped, c.options.CacheDir, "the cache was ignored: "+err.Error())
-}
-
-// publish makes a catalog current, and logs the warnings that are new.
-func (c *Cluster) publish(ctx context.Context, next *Catalog) {
-	last := c.Catalog()
-	c.lookups.Store(&lookups{}) // a schema can change while discovery does not
-	if next.sameAs(last) {
-		return // what callers built on the last one, such as the tree, stays good
+// flushCache returns a warning if the cache could not be read or written.
+func (c *Cluster) flushCache() diag.Warnings {
+	err := c.fetcher.cache.Flush()
+	if err == nil {
+		return nil
 	}
-	c.catalog.Store(next)
-
-	served := func(path string) bool {
-		gv := groupVersionOf(strings.TrimPrefix(path, v3Path))
-		return gv.Empty() || next.byGV[gv] != nil
-	}
-	c.groups.retain(served)
-	c.specs.retain(served)
-
-	known := map[warningKey]bool{}
-	for _, w := range last.Warnings() {
-		known[keyOf(w)] = true
-	}
-	c.log(ctx, slices.DeleteFunc(next.Warnings(), func(w diag.Warning) bool { return known[keyOf(w)] }))
-}
-
-func (c *Cluster) log(ctx context.Context, warnings diag.Warnings) {
-	for _, w := range warnings {
-		c.options.Logger.WarnContext(ctx, "fault in the cluster's API", "warning", w)
-	}
-}
-
-// warningKey identifies a fault across refreshes and sources. Messages hold details that come and go, such as ports.
-type warningKey struct {
-	code             diag.Code
-	subject, pointer string
-}
-
-func keyOf(w diag.Warning) warningKey {
-	return warningKey{w.Code, w.Subject, w.Pointer}
-}
-
-// changedIn returns the group-versions that c's documents no longer describe rightly, given a later survey.
-func (c *Catalog) changedIn(next *Catalog) map[schema.GroupVersion]bool {
-	changed := map[schema.GroupVersion]bool{}
-	for _, a := range c.apis {
-		changed[a.gv] = true
-	}
-	for _, a := range next.apis {
-		known := c.byGV[a.gv]
-		if known != nil && slices.EqualFunc(known.resources, a.resources, func(x, y Resource) bool { return x.Name == y.Name }) {
-			delete(changed, a.gv)
-		}
-	}
-	maps.Copy(changed, c.outdated)
-	return changed
+	return diag.Warnings{warningAbout(schema.GroupVersion{}, diag.CacheUnusable, diag.Skipped, c.options.cacheDir, "the cache was ignored: "+err.Error())}
 }

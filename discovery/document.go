@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
-	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -20,36 +19,23 @@ import (
 // failureLife is how long a failed lookup is remembered, so that a hanging document costs many callers one wait.
 const failureLife = 5 * time.Second
 
-// lookups are the documents that were asked for since the last refresh.
-type lookups struct {
-	index lookup[v3Index]
-	whole lookup[*spec]
-	docs  sync.Map // schema.GroupVersion → *lookup[*spec]
+// expireDocuments makes the documents that were fetched before a time be revalidated when they are next needed.
+func (c *Cluster) expireDocuments(before time.Time) {
+	for {
+		old := c.documentsSince.Load()
+		if old != nil && old.After(before) || c.documentsSince.CompareAndSwap(old, &before) {
+			return
+		}
+	}
 }
 
-// lookup is one fetch that callers share. If the one who makes it gives up, the next takes over.
-type lookup[T any] struct {
-	once     sync.Once
-	turn     chan struct{}
-	value    T
-	failed   *Attempt
-	done     bool
-	failedAt time.Time
-}
-
-func (l *lookup[T]) get(ctx context.Context, fetch func() (T, *Attempt)) (none T, _ *Attempt) {
-	l.once.Do(func() { l.turn = make(chan struct{}, 1) })
-	select {
-	case l.turn <- struct{}{}:
-		defer func() { <-l.turn }()
-	case <-ctx.Done():
-		return none, &Attempt{Err: context.Cause(ctx)}
+// sinceFor returns the time that a document's result must cover.
+func sinceFor[T any](c *Cluster, s *shared[T]) time.Time {
+	since := *c.documentsSince.Load()
+	if latest := s.latest(); latest.failed != nil && time.Since(latest.ended) > failureLife {
+		return latest.ended
 	}
-	if !l.done || l.failed != nil && time.Since(l.failedAt) > failureLife {
-		l.value, l.failed = fetch()
-		l.done, l.failedAt = ctx.Err() == nil, time.Now()
-	}
-	return l.value, l.failed
+	return since
 }
 
 // Document returns the best description of a group-version, which it fetches
@@ -57,21 +43,18 @@ func (l *lookup[T]) get(ctx context.Context, fetch func() (T, *Attempt)) (none T
 // is usable, because /openapi/v2 drops much of a CRD's schema.
 func (c *Cluster) Document(ctx context.Context, gv schema.GroupVersion) (*openapi.Document, error) {
 	if c.fetcher == nil {
-		return c.options.Document, nil
+		return c.options.document, nil
 	}
-	defer c.flushCache(ctx)
-	current := c.lookups.Load()
-	own, v3Failed := c.ownDocument(ctx, current, gv)
+	defer func() { c.log(ctx, c.flushCache()) }()
+	own, v3Failed := c.ownDocument(ctx, gv)
 	if own != nil {
 		return own.doc, nil
 	}
-	whole, v2Failed := current.whole.get(ctx, func() (*spec, *Attempt) {
-		path := v2Path
-		if c.Catalog().source == SourceSwagger {
-			path = swaggerPath
-		}
-		return c.fetchSpec(ctx, request{path: path, silence: c.options.ClusterTimeout})
-	})
+	path := v2Path
+	if c.Catalog().source == SourceSwagger {
+		path = swaggerPath
+	}
+	whole, v2Failed := c.readSpec(ctx, sinceFor(c, c.specs.at(path)), c.wholeDocument(path))
 	if err := context.Cause(ctx); err != nil {
 		return nil, err
 	}
@@ -96,8 +79,8 @@ func (c *Cluster) Document(ctx context.Context, gv schema.GroupVersion) (*openap
 }
 
 // ownDocument returns neither a document nor a failure if the server offers none.
-func (c *Cluster) ownDocument(ctx context.Context, current *lookups, gv schema.GroupVersion) (*spec, *Attempt) {
-	index, failed := current.index.get(ctx, func() (v3Index, *Attempt) { return c.fetchIndex(ctx) })
+func (c *Cluster) ownDocument(ctx context.Context, gv schema.GroupVersion) (*spec, *Attempt) {
+	index, failed := c.readIndex(ctx, sinceFor(c, &c.index))
 	if failed != nil && failed.Status != http.StatusNotFound {
 		return nil, failed
 	}
@@ -105,22 +88,20 @@ func (c *Cluster) ownDocument(ctx context.Context, current *lookups, gv schema.G
 	if !listed {
 		return nil, nil
 	}
-	held, _ := current.docs.LoadOrStore(gv, &lookup[*spec]{})
-	own, _ := held.(*lookup[*spec])
-	return own.get(ctx, func() (*spec, *Attempt) { return c.fetchSpec(ctx, r) })
+	return c.readSpec(ctx, sinceFor(c, c.specs.at(r.path)), r)
 }
 
-// CheckV3 fetches the /openapi/v3 documents of some group-versions side by
-// side, and returns their faults. A default load reads only /openapi/v2, so it
+// CheckV3 fetches the /openapi/v3 documents of some group-versions
+// concurrently, and returns their faults. A default load reads only /openapi/v2, so it
 // does not see a v3 document that is cut short or hangs.
 func (c *Cluster) CheckV3(ctx context.Context, gvs ...schema.GroupVersion) diag.Warnings {
 	if c.fetcher == nil {
 		return nil
 	}
-	defer c.flushCache(ctx)
-	current, found := c.lookups.Load(), make([]diag.Warnings, len(gvs))
+	defer func() { c.log(ctx, c.flushCache()) }()
+	found := make([]diag.Warnings, len(gvs))
 	parallel.Each(len(gvs), func(i int) {
-		switch own, failed := c.ownDocument(ctx, current, gvs[i]); {
+		switch own, failed := c.ownDocument(ctx, gvs[i]); {
 		case failed != nil && failed.path == v3Path:
 			found[i] = diag.Warnings{failed.warning(schema.GroupVersion{}, "so no v3 document was checked")}
 		case failed != nil:
@@ -134,10 +115,4 @@ func (c *Cluster) CheckV3(ctx context.Context, gvs ...schema.GroupVersion) diag.
 		warnings = append(warnings, some...)
 	}
 	return slices.CompactFunc(warnings, func(a, b diag.Warning) bool { return a.Source == v3Path && b.Source == v3Path })
-}
-
-func (c *Cluster) flushCache(ctx context.Context) {
-	if err := c.fetcher.cache.Flush(); err != nil {
-		c.log(ctx, diag.Warnings{c.cacheWarning(err)})
-	}
 }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/text"
-	"github.com/kubefluent/kubefluent/internal/transport"
 )
 
 // NotServedError means that the cluster was asked, and does not have it.
@@ -89,9 +88,6 @@ func couldNotAsk(name string, gv schema.GroupVersion, err error) error {
 	if isRefusal(err) {
 		return &ForbiddenError{Name: name, GroupVersion: gv, Err: err}
 	}
-	if apierrors.IsNotFound(err) { // callers take a 404 for absence, so it must not show through
-		err = fmt.Errorf("%v", err) //nolint:errorlint // hidden on purpose
-	}
 	return &UnavailableError{Name: name, GroupVersion: gv, Err: err}
 }
 
@@ -135,14 +131,44 @@ type Attempt struct {
 	Err     error
 
 	path string
+	// detail is what a response with a failing status said.
+	detail string
 }
 
 func (a *Attempt) Error() string {
 	return text.Line(fmt.Sprintf("GET %s: %s", a.URL, a.outcome()))
 }
 
+// Unwrap returns Err, unless that is a 404: callers take one for the absence of an object.
 func (a *Attempt) Unwrap() error {
+	if apierrors.IsNotFound(a.Err) {
+		return nil
+	}
 	return a.Err
+}
+
+func (a *Attempt) rootWarning(path string) diag.Warning {
+	w := warningAbout(schema.GroupVersion{}, diag.DiscoveryFailed, diag.FellBack, path, a.outcome())
+	if a.Status != http.StatusForbidden {
+		w.Remedy = a.advice()
+	}
+	return w
+}
+
+const checkAddress = "Check the server's address, and that it is reachable from here."
+
+func (a *Attempt) advice() string {
+	switch {
+	case a.Status == http.StatusUnauthorized:
+		return "The credentials were refused: sign in again, or check the kubeconfig's user."
+	case a.Status == http.StatusForbidden:
+		return diag.DiscoveryFailed.Remedy()
+	case a.Fetched:
+		return "Check that the address is an API server's, and that no proxy wants a sign-in."
+	case a.Err != nil && strings.HasPrefix(a.Err.Error(), "getting credentials:"): // client-go's words; its error has no type
+		return "The kubeconfig's credential plugin failed: run it by hand to see why."
+	}
+	return checkAddress
 }
 
 func (a *Attempt) outcome() string {
@@ -153,7 +179,7 @@ func (a *Attempt) outcome() string {
 	if a.Fetched {
 		return fmt.Sprintf("fetched%s, but the parse failed: %v", answer, a.Err)
 	}
-	return fmt.Sprintf("the fetch failed%s: %s", answer, transport.Brief(a.Err))
+	return fmt.Sprintf("the fetch failed%s: %s", answer, cmp.Or(a.detail, fmt.Sprint(a.Err)))
 }
 
 // LoadError means that no source gave anything usable.
@@ -165,18 +191,13 @@ type LoadError struct {
 
 func (e *LoadError) Error() string {
 	lines := []string{"nothing could be loaded from the API server:"}
-	advice := "Check the server's address, and that it is reachable from here."
+	advice := checkAddress
 	for i, attempt := range e.Attempts {
 		if i < 20 {
 			lines = append(lines, "  "+attempt.Error())
 		}
-		switch {
-		case attempt.Status == http.StatusUnauthorized:
-			advice = "The credentials were refused: sign in again, or check the kubeconfig's user."
-		case attempt.Status == http.StatusForbidden:
-			advice = diag.DiscoveryFailed.Remedy()
-		case attempt.Fetched:
-			advice = "Check that the address is an API server's, and that no proxy wants a sign-in."
+		if own := attempt.advice(); own != checkAddress {
+			advice = own
 		}
 	}
 	if hidden := len(e.Attempts) + 1 - len(lines); hidden > 0 {

@@ -87,16 +87,3 @@ func catalogOfDocument(doc *openapi.Document) *Catalog {
 	c.apis = apisIn(c.specs)
 	return c.indexed()
 }
-
-// standIn takes the resources of a root that did not answer from the documents.
-func (c *Catalog) standIn() {
-	if c.failed == [2]*Attempt{} {
-		return
-	}
-	for _, a := range apisIn(c.specs) {
-		if c.failed[rootOf(a.gv.Group)] != nil {
-			c.apis = append(c.apis, a)
-		}
-	}
-	slices.SortStableFunc(c.apis, func(a, b *api) int { return rootOf(a.gv.Group) - rootOf(b.gv.Group) })
-}

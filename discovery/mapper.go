@@ -37,8 +37,8 @@ type mapper struct {
 }
 
 // all returns every match, the best first.
-func (m mapper) all(queries func(*Catalog) []query, group string, hasGroup bool) ([]*Resource, error) {
-	return retryOnMiss(context.Background(), m.cluster, func(c *Catalog) (found []*Resource, _ error) {
+func (m mapper) all(queries func(*Catalog) []query, _ string, _ bool) ([]*Resource, error) {
+	find := func(c *Catalog) (found []*Resource, _ error) {
 		asked := queries(c)
 		for _, q := range asked {
 			for _, r := range c.byName[strings.ToLower(q.name)] {
@@ -56,12 +56,11 @@ func (m mapper) all(queries func(*Catalog) []query, group string, hasGroup bool)
 			}
 		}
 		return nil, c.notServed(asked[0])
-	}, func() []string {
-		if hasGroup {
-			return []string{group}
-		}
-		return nil
-	})
+	}
+	if found, err := find(m.cluster.Catalog()); err == nil {
+		return found, nil
+	}
+	return retry(context.Background(), m.cluster, find, queries(m.cluster.Catalog()))
 }
 
 // resourceQuery reads an empty group as any, as client-go's mapper does.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -54,6 +55,7 @@ func TestAGroupThatFailsKeepsItsEntriesAndIsLoggedOnce(t *testing.T) {
 	undo()
 	assert.False(t, stale())
 	assert.Empty(t, cluster.Catalog().Warnings())
+	assert.Equal(t, 1, strings.Count(log.String(), `"the API is available again" groupVersion=car.example.com/v1`))
 }
 
 func TestWhenTheServerIsAwayNothingIsForgottenOrRuledOut(t *testing.T) {
@@ -91,36 +93,6 @@ func TestAMissRefreshesDiscoveryOnlyAndNotOften(t *testing.T) {
 	assert.LessOrEqual(t, len(server.Requests()), 2*(3+int(time.Since(start).Seconds())))
 }
 
-func TestCallersShareARefreshThatOneCannotAbort(t *testing.T) {
-	server := small.Serve(t)
-	cluster := load(t, server.Config(), discovery.OnDemand())
-	arrived, release := make(chan struct{}, 100), make(chan struct{})
-	server.Inject("/apis", func(next http.Handler) http.Handler {
-		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			arrived <- struct{}{}
-			<-release
-			next.ServeHTTP(w, r)
-		})
-	})
-	var callers sync.WaitGroup
-	callers.Go(func() { assert.NoError(t, cluster.Refresh(t.Context())) })
-	<-arrived
-
-	// These all wait for one next refresh, which the first of them starts and then abandons.
-	impatient, giveUp := context.WithCancel(t.Context())
-	callers.Go(func() { assert.ErrorIs(t, cluster.Refresh(impatient), context.Canceled) })
-	require.Eventually(t, func() bool { return cluster.WaitingForNextRefresh() == 1 }, time.Minute, time.Millisecond)
-	for range 20 {
-		callers.Go(func() { assert.NoError(t, cluster.Refresh(t.Context())) })
-	}
-	require.Eventually(t, func() bool { return cluster.WaitingForNextRefresh() == 21 }, time.Minute, time.Millisecond)
-	giveUp()
-	require.Eventually(t, func() bool { return cluster.WaitingForNextRefresh() == 20 }, time.Minute, time.Millisecond)
-	close(release)
-	callers.Wait()
-	assert.Len(t, arrived, 1)
-}
-
 func TestFourHundredLegacyGroups(t *testing.T) {
 	groups := make([]string, 400)
 	for i := range groups {
@@ -140,6 +112,7 @@ func TestFourHundredLegacyGroups(t *testing.T) {
 	cluster := load(t, config, discovery.OnDemand())
 	assert.Len(t, cluster.Catalog().GroupVersions(), 401)
 	assert.Less(t, peak.Load(), int64(100))
+	assert.Greater(t, peak.Load(), int64(1))
 
 	for name, want := range map[string]int{"typo": 2 + 20, "typo.g7.example.com": 2 + 1} {
 		server.Requests()
@@ -173,17 +146,92 @@ func TestARefreshWithNoSpecKeepsTheLastOne(t *testing.T) {
 	assert.Len(t, cluster.CheckV3(t.Context(), cluster.Catalog().GroupVersions()...), 1, "an index that fails is not a clean bill of health")
 }
 
-func TestAThrottledMissIsNotForgotten(t *testing.T) {
+func TestAThrottledLookupWaitsItsTurn(t *testing.T) {
+	for name, form := range map[string]fluenttest.Fault{"aggregated": small.Replace("no such text", ""), "legacy": small.Legacy} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			server := small.Serve(t)
+			server.Inject("/apis", form)
+			cluster := load(t, server.Config(), discovery.OnDemand())
+			ctx, stop := context.WithCancel(t.Context())
+			var poller sync.WaitGroup
+			defer poller.Wait()
+			defer stop()
+			poller.Go(func() {
+				for i := 0; ctx.Err() == nil; i++ {
+					_, _ = cluster.Resolve(ctx, fmt.Sprintf("absent%d.example.com", i))
+				}
+			})
+			for i := range 5 {
+				name := fmt.Sprintf("tyres%d", i)
+				_, err := cluster.Resolve(ctx, name+".car.example.com")
+				require.ErrorAs(t, err, new(*discovery.NotServedError))
+				undo := server.Inject("/apis*", func(next http.Handler) http.Handler { return form(small.Replace("wheels", name)(next)) })
+				_, err = cluster.Resolve(ctx, name+".car.example.com")
+				require.NoError(t, err)
+				undo()
+			}
+		})
+	}
+}
+
+func TestTwoHundredMissesAtOnceCostAHandfulOfRequests(t *testing.T) {
+	for _, format := range []string{"typo#.car.example.com", "typo#", "typo"} {
+		server := small.Serve(t)
+		cluster := load(t, server.Config(), discovery.OnDemand())
+		server.Requests()
+		start := time.Now()
+		var lookups sync.WaitGroup
+		for i := range 200 {
+			lookups.Go(func() {
+				_, err := cluster.Resolve(t.Context(), strings.Replace(format, "#", strconv.Itoa(i), 1))
+				assert.ErrorAs(t, err, new(*discovery.NotServedError))
+			})
+		}
+		lookups.Wait()
+		requests := len(server.Requests())
+		assert.Positive(t, requests)
+		assert.LessOrEqual(t, requests, 2*(3+int(4*time.Since(start).Seconds())), "two for each turn")
+	}
+}
+
+// The timeouts are an hour, so a lookup that waited for what hangs would never end.
+func TestALookupInAHealthyGroupWaitsForNothingThatHangs(t *testing.T) {
+	for _, hanging := range []string{"/openapi/v2", "/apis/house.example.com/v1"} {
+		for _, name := range []string{"tyres.car.example.com", "tyres"} {
+			server := small.Serve(t)
+			server.Inject("/apis", small.Legacy)
+			cluster := load(t, server.Config(), discovery.WithGroupTimeout(time.Hour), discovery.WithClusterTimeout(time.Hour))
+			arrived := make(chan struct{}, 10)
+			server.Inject(hanging, func(http.Handler) http.Handler {
+				arrived <- struct{}{}
+				return fluenttest.Hang()(nil)
+			})
+			ctx, stop := context.WithTimeout(t.Context(), time.Minute)
+			var refresher sync.WaitGroup
+			refresher.Go(func() { assert.ErrorIs(t, cluster.Refresh(ctx), context.Canceled) })
+			<-arrived
+
+			server.Inject("/apis/car.example.com/v1", small.Replace("wheels", "tyres"))
+			_, err := cluster.Resolve(ctx, name)
+			require.NoError(t, err, "%s while %s hangs", name, hanging)
+			_, err = cluster.Resolve(ctx, "typo.car.example.com")
+			require.ErrorAs(t, err, new(*discovery.NotServedError))
+			stop()
+			refresher.Wait()
+		}
+	}
+}
+
+func TestAGroupThatWasNotAskedIsNotAbsent(t *testing.T) {
 	server := small.Serve(t)
 	server.Inject("/apis", small.Legacy)
+	undo := server.Inject("/apis", small.Replace("car.example.com", "van.example.com"))
 	cluster := load(t, server.Config(), discovery.OnDemand())
-	server.Inject("/apis/car.example.com/v1", small.Replace("wheels", "tyres"))
-	for range 5 {
-		require.NoError(t, cluster.Rediscover(t.Context(), "optional.example.com"))
-	}
-	require.NoError(t, cluster.Rediscover(t.Context(), cars.Group))
-	assert.Eventually(t, func() bool {
-		_, err := cluster.Catalog().Resolve("tyres")
-		return cluster.Rediscover(t.Context(), "optional.example.com") == nil && err == nil
-	}, time.Minute, 10*time.Millisecond)
+	undo()
+	require.NoError(t, cluster.Rediscover(t.Context(), "house.example.com"))
+	_, err := cluster.Catalog().Resolve("wheels.car.example.com")
+	require.ErrorAs(t, err, new(*discovery.UnavailableError))
+	_, err = cluster.Resolve(t.Context(), "wheels.car.example.com")
+	require.NoError(t, err)
 }

@@ -105,7 +105,11 @@ func (q query) groupVersion() schema.GroupVersion {
 }
 
 func (q query) admits(group, version string) bool {
-	return (q.version == "" || q.version == version) && (!q.hasGroup || q.group == group || q.byPrefix && strings.HasPrefix(group, q.group))
+	return (q.version == "" || q.version == version) && q.admitsGroup(group)
+}
+
+func (q query) admitsGroup(group string) bool {
+	return !q.hasGroup || q.group == group || q.byPrefix && strings.HasPrefix(group, q.group)
 }
 
 func (q query) matches(r *Resource) bool {

@@ -1,7 +1,9 @@
 package discovery
 
 import (
+	"reflect"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -64,21 +66,15 @@ type api struct {
 	resources []Resource
 	// unread is set in a listing if the resources must be asked for at the group-version's own URL.
 	unread bool
+	// listedAt is when a listing first had this entry as it is now.
+	listedAt time.Time
 	// failure is why the resources may not be all that there are.
 	failure error
 	faults  diag.Warnings
 }
 
-// staleCopy returns what remains of a group-version, or of none, that failed to answer.
-func staleCopy(gv schema.GroupVersion, last *api, failure error) *api {
-	stale := &api{gv: gv, failure: failure}
-	if last != nil {
-		stale.resources = slices.Clone(last.resources)
-	}
-	for i := range stale.resources {
-		stale.resources[i].Stale = true
-	}
-	return stale
+func (a *api) isSameEntry(other *api) bool {
+	return other != nil && a.unread == other.unread && reflect.DeepEqual(a.resources, other.resources) && reflect.DeepEqual(a.faults, other.faults)
 }
 
 // resourceNamed returns a resource of an api that is being built, which it adds if need be.

@@ -6,11 +6,11 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"k8s.io/client-go/rest"
 
 	"github.com/kubefluent/kubefluent/internal/parallel"
-	"github.com/kubefluent/kubefluent/internal/setup"
 	"github.com/kubefluent/kubefluent/internal/snapshot"
 )
 
@@ -20,11 +20,16 @@ import (
 //
 // A snapshot holds no credentials, addresses or objects, and of a failure only
 // the status and content type. Its files are private to their owner.
+//
+// Under [Strict], a refusal writes nothing. [OnDemand], [WithCache] and
+// [FromDocument] do not apply: a snapshot is all that the server says now.
 func Record(ctx context.Context, config *rest.Config, dir string, options ...Option) (*Catalog, error) {
 	if err := snapshot.CheckFolder(dir); err != nil {
 		return nil, err
 	}
-	c, err := newCluster(config, append(slices.Clip(options), func(o *setup.Options) { o.OnDemand, o.CacheDir, o.Document = false, "", nil }))
+	chosen := settle(options)
+	chosen.onDemand, chosen.cacheDir, chosen.document = false, "", nil
+	c, err := newCluster(config, chosen)
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +47,7 @@ func Record(ctx context.Context, config *rest.Config, dir string, options ...Opt
 			responses[key] = withoutAddresses(response)
 		}
 	}
-	if err := c.load(ctx, scope{everything: true}); err != nil {
+	if err := c.firstLoad(ctx); err != nil {
 		return nil, err
 	}
 	c.fetchTheRest(ctx)
@@ -58,18 +63,17 @@ func Record(ctx context.Context, config *rest.Config, dir string, options ...Opt
 // fetchTheRest asks for what a load did not need but that other clients, or validation, will.
 func (c *Cluster) fetchTheRest(ctx context.Context) {
 	var tasks []func()
-	for _, root := range roots {
-		r := request{path: root, accept: acceptJSON, silence: c.options.ClusterTimeout}
-		tasks = append(tasks, func() { _, _ = new(memo[*listing]).fetch(ctx, c.fetcher, r, parseListing) })
+	var anyTime time.Time
+	for _, path := range rootPaths {
+		legacy := func(response snapshot.Response) (*listing, error) { return parseListing(response, nil) }
+		tasks = append(tasks, func() { _, _ = fetch(ctx, c.fetcher, c.wholeDocument(path), parsed[*listing]{}, legacy) })
 	}
-	for _, a := range c.Catalog().apis {
-		if a.failure == nil {
-			tasks = append(tasks, func() { c.readGroup(ctx, a.gv, nil, c.options.GroupTimeout) })
-		}
+	for _, entry := range c.listed() {
+		tasks = append(tasks, func() { c.readGroupVersion(ctx, anyTime, entry) })
 	}
-	index, _ := c.fetchIndex(ctx)
+	index, _ := c.readIndex(ctx, anyTime)
 	for _, r := range index {
-		tasks = append(tasks, func() { _, _ = c.fetchSpec(ctx, r) })
+		tasks = append(tasks, func() { _, _ = c.readSpec(ctx, anyTime, r) })
 	}
 	parallel.Each(len(tasks), func(i int) { tasks[i]() })
 }
@@ -77,7 +81,7 @@ func (c *Cluster) fetchTheRest(ctx context.Context) {
 // withoutAddresses removes the one field of discovery that tells where the server is.
 func withoutAddresses(response snapshot.Response) snapshot.Response {
 	const field = "serverAddressByClientCIDRs"
-	if response.Path != roots[0] {
+	if response.Path != rootPaths[coreRoot] {
 		return response
 	}
 	if root, err := parseObject(response.Body, "", field); err == nil {

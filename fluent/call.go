@@ -8,12 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/net"
-
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/jsontree"
 	"github.com/kubefluent/kubefluent/internal/pathtemplate"
-	"github.com/kubefluent/kubefluent/internal/text"
 	"github.com/kubefluent/kubefluent/internal/transport"
 )
 
@@ -21,8 +18,6 @@ const (
 	// defaultTimeout is a little over the API server's own, so that its answer comes first.
 	defaultTimeout = 70 * time.Second
 	mediaJSON      = "application/json"
-	// deprecationCode is the only code that Kubernetes puts in a Warning header.
-	deprecationCode = 299
 )
 
 // call is one request.
@@ -49,26 +44,25 @@ func appendSegments(path string, segments ...string) string {
 	return path
 }
 
-// do sends a call, and reads the whole answer.
+// do sends a call, and reads the whole response.
 func (c *Client) do(ctx context.Context, r call) ([]byte, error) {
-	if c.conn == nil {
-		return nil, errOffline
-	}
-	limit := c.config.Timeout
-	if _, hasDeadline := ctx.Deadline(); limit <= 0 && !hasDeadline {
-		limit = defaultTimeout
-	}
-	if limit > 0 {
+	if _, hasDeadline := ctx.Deadline(); !hasDeadline && c.conn != nil && c.conn.Config.Timeout <= 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = transport.WithDeadline(ctx, limit)
+		ctx, cancel = transport.WithDeadline(ctx, defaultTimeout)
 		defer cancel()
 	}
-	response, err := c.open(ctx, r) //nolint:bodyclose // ReadAll closes it
+	request, err := c.admit(ctx, r)
 	if err != nil {
 		return nil, err
 	}
-	body, err := c.conn.ReadAll(ctx, response)
-	if err != nil {
+	response, body, err := c.conn.Do(ctx, request) //nolint:bodyclose // Do closes it
+	if response != nil {
+		c.logWarnings(ctx, r, response)
+	}
+	switch {
+	case response != nil && !transport.Succeeded(response.StatusCode): // the status alone still makes an error
+		return nil, c.explainStatus(ctx, r, transport.StatusError(response, body))
+	case err != nil:
 		return nil, c.explainBreak(r, err)
 	}
 	return body, nil
@@ -76,32 +70,38 @@ func (c *Client) do(ctx context.Context, r call) ([]byte, error) {
 
 // open sends a call, and returns a successful response for the caller to read and close.
 func (c *Client) open(ctx context.Context, r call) (*http.Response, error) {
-	if c.conn == nil {
-		return nil, errOffline
+	request, err := c.admit(ctx, r)
+	if err != nil {
+		return nil, err
 	}
-	if c.throttle != nil {
-		if err := c.throttle.Wait(ctx); err != nil {
-			return nil, fmt.Errorf("waiting for the client's rate limiter: %w", err)
-		}
-	}
-	response, err := c.conn.Open(ctx, r.request())
+	response, err := c.conn.Open(ctx, request)
 	if err != nil {
 		return nil, c.explainBreak(r, err)
 	}
-	warnings, _ := net.ParseWarningHeaders(response.Header["Warning"]) // a malformed one says nothing
-	for _, warning := range warnings {
-		if warning.Code == deprecationCode {
-			c.warn(ctx, r, diag.ServerWarning, warning.Text)
-		}
-	}
-	if transport.Succeeded(response.StatusCode) {
+	if c.logWarnings(ctx, r, response); transport.Succeeded(response.StatusCode) {
 		return response, nil
 	}
 	ctx, cancel := transport.WithDeadline(ctx, defaultTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { _ = response.Body.Close() })()
 	body, _ := c.conn.ReadAll(ctx, response) // the status alone still makes an error
-	return nil, c.explainStatus(r, transport.StatusError(response, body))
+	return nil, c.explainStatus(ctx, r, transport.StatusError(response, body))
+}
+
+// admit waits for the rate limiter, and returns the request to send.
+func (c *Client) admit(ctx context.Context, r call) (transport.Request, error) {
+	if c.conn == nil {
+		return transport.Request{}, errOffline
+	}
+	request := r.request()
+	if c.throttle != nil {
+		start := time.Now()
+		if err := c.throttle.Wait(ctx); err != nil {
+			return request, fmt.Errorf("waiting for the client's rate limiter: %w", err)
+		}
+		c.conn.MeasureThrottling(ctx, request, time.Since(start))
+	}
+	return request, nil
 }
 
 func (r call) request() transport.Request {
@@ -116,7 +116,11 @@ func (r call) request() transport.Request {
 	if r.method == http.MethodDelete && body != nil && r.query.Has("dryRun") {
 		body = withDryRun(body, r.query["dryRun"])
 	}
-	return transport.Request{Method: r.method, Path: r.path, Query: r.query, Header: header, Body: body, Silence: r.idle}
+	request := transport.Request{Method: r.method, Path: r.path, Query: r.query, Header: header, Body: body, Timeouts: transport.Timeouts{Silence: r.idle}}
+	if r.onWarning != nil {
+		request.OnWarning = func(message string) { r.onWarning(r.warning(diag.ServerWarning, message)) }
+	}
+	return request
 }
 
 // withDryRun repeats the option in a DELETE's body: a server that gets a body
@@ -133,19 +137,26 @@ func withDryRun(body []byte, stages []string) []byte {
 	return options.Append(nil)
 }
 
-func (c *Client) warn(ctx context.Context, r call, code diag.Code, message string) {
-	w := diag.Warning{
+func (r call) warning(code diag.Code, message string) diag.Warning {
+	return diag.Warning{
 		Code: code, Action: diag.Kept, Subject: r.method + " " + r.path, Source: r.path,
 		APIService: pathtemplate.APIService(r.path), Message: message, Remedy: code.Remedy(),
 	}
-	switch {
-	case r.onWarning != nil:
-		r.onWarning(w)
-	case code == diag.ServerWarning && c.config.WarningHandlerWithContext != nil:
-		c.config.WarningHandlerWithContext.HandleWarningHeaderWithContext(ctx, deprecationCode, "-", text.Line(message))
-	case code == diag.ServerWarning && c.config.WarningHandler != nil:
-		c.config.WarningHandler.HandleWarningHeader(deprecationCode, "-", text.Line(message))
-	default:
-		c.logger.WarnContext(ctx, "warning from a call", "warning", w)
+}
+
+func (c *Client) warn(ctx context.Context, r call, code diag.Code, message string) {
+	if r.onWarning != nil {
+		r.onWarning(r.warning(code, message))
+		return
+	}
+	c.logger.WarnContext(ctx, "warning from a call", "warning", r.warning(code, message))
+}
+
+// logWarnings logs the server's warnings, unless the caller has said where they go.
+func (c *Client) logWarnings(ctx context.Context, r call, response *http.Response) {
+	if r.onWarning == nil && !c.conn.HasWarningHandler() {
+		for _, message := range transport.Warnings(response) {
+			c.warn(ctx, r, diag.ServerWarning, message)
+		}
 	}
 }

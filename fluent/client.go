@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -14,18 +13,15 @@ import (
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/discovery"
-	"github.com/kubefluent/kubefluent/internal/setup"
 	"github.com/kubefluent/kubefluent/internal/transport"
 )
 
 // Client calls one cluster. It is safe for concurrent use, and there is nothing to close.
 type Client struct {
 	cluster  *discovery.Cluster
-	config   *rest.Config
 	conn     *transport.Conn // nil if there is only a document
 	throttle flowcontrol.RateLimiter
 	logger   *slog.Logger
-	maxBytes int
 	tree     atomic.Pointer[tree]
 }
 
@@ -37,23 +33,25 @@ var errOffline = errors.New("this client was made from a document alone, and has
 // A broken add-on is a warning. New fails only if nothing at all is usable,
 // with a [*discovery.LoadError], or under [discovery.Strict].
 func New(ctx context.Context, config *rest.Config, options ...discovery.Option) (*Client, error) {
-	chosen := setup.Apply(options)
-	c := &Client{logger: chosen.Logger, maxBytes: chosen.Limits.Bytes}
-	var err error
-	if config != nil {
-		if c.conn, err = transport.New(config, chosen.HTTPClient, c.maxBytes); err != nil {
-			return nil, err
-		}
-		options = append(slices.Clip(options), discovery.WithHTTPClient(c.conn.Client))
-		c.config, c.throttle = transport.CopyConfig(config), config.RateLimiter
-		if c.throttle == nil && config.QPS > 0 {
-			c.throttle = flowcontrol.NewTokenBucketRateLimiter(config.QPS, cmp.Or(config.Burst, rest.DefaultBurst))
-		}
-	}
-	if c.cluster, err = discovery.Load(ctx, config, options...); err != nil {
+	cluster, err := discovery.Load(ctx, config, options...)
+	if err != nil {
 		return nil, err
 	}
-	return c, nil
+	return FromCluster(cluster), nil
+}
+
+// FromCluster returns a client for a cluster that is loaded already, such as
+// the one behind a mapper. The two share their connection and their catalog.
+func FromCluster(cluster *discovery.Cluster) *Client {
+	c := &Client{cluster: cluster}
+	if c.conn, c.logger = transport.SharedBy(cluster); c.conn == nil {
+		return c
+	}
+	config := c.conn.Config
+	if c.throttle = config.RateLimiter; c.throttle == nil && config.QPS > 0 {
+		c.throttle = flowcontrol.NewTokenBucketRateLimiter(config.QPS, cmp.Or(config.Burst, rest.DefaultBurst))
+	}
+	return c
 }
 
 // Cluster returns what the client knows of the cluster, for a RESTMapper, for schemas and for validation.
@@ -83,8 +81,8 @@ func (c *Client) Warnings() diag.Warnings {
 
 // Config returns a copy of the configuration that the client was made with, or nil if there was none.
 func (c *Client) Config() *rest.Config {
-	if c.config == nil {
+	if c.conn == nil {
 		return nil
 	}
-	return transport.CopyConfig(c.config)
+	return transport.CopyConfig(c.conn.Config)
 }

@@ -1,6 +1,7 @@
 package fluent
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -83,8 +84,9 @@ func (e *PathError) Unwrap() error {
 	return e.Err
 }
 
-// explainStatus adds a cause to the failures whose own words give none.
-func (c *Client) explainStatus(r call, status *apierrors.StatusError) error {
+// explainStatus adds a cause to the failures whose own words give none. If a
+// failure shows that the catalog is out of date, it corrects that too.
+func (c *Client) explainStatus(ctx context.Context, r call, status *apierrors.StatusError) error {
 	group, version, _ := pathtemplate.GroupVersion(r.path)
 	if _, from, ok := cause.Conversion(status.Error()); ok {
 		failure := &ConversionError{Cause: cause.Of(status.Error()), Err: status}
@@ -93,10 +95,19 @@ func (c *Client) explainStatus(r call, status *apierrors.StatusError) error {
 		}
 		return failure
 	}
-	if status.Status().Code == http.StatusServiceUnavailable && version != "" && !skew.IsBuiltIn(group) {
+	gv := schema.GroupVersion{Group: group, Version: version}
+	isDown := status.Status().Code == http.StatusServiceUnavailable && version != "" && !skew.IsBuiltIn(group)
+	if isDown && !c.isStale(gv) || version != "" && isMissingPath(status) {
+		_ = c.cluster.Confirm(ctx, gv, 0) // if the context has ended, the status is still the better error
+	}
+	if isDown {
 		return unavailable(r, status)
 	}
 	return status
+}
+
+func (c *Client) isStale(gv schema.GroupVersion) bool {
+	return slices.ContainsFunc(c.Catalog().Resources(), func(r discovery.Resource) bool { return r.Stale && r.Group == gv.Group && r.Version == gv.Version })
 }
 
 func unavailable(r call, err error) error {
@@ -110,10 +121,7 @@ func (c *Client) explainBreak(r call, err error) error {
 	if r.method != http.MethodGet && !r.query.Has("dryRun") && !isUnsent(err) {
 		err = fmt.Errorf("%w (the server may or may not have acted on it)", err)
 	}
-	isStale := func(known discovery.Resource) bool {
-		return known.Stale && known.Group == group && known.Version == version
-	}
-	if errors.As(err, new(*transport.TimeoutError)) && slices.ContainsFunc(c.Catalog().Resources(), isStale) {
+	if errors.As(err, new(*transport.TimeoutError)) && c.isStale(schema.GroupVersion{Group: group, Version: version}) {
 		return unavailable(r, err)
 	}
 	return fmt.Errorf("%s %s: %w", r.method, c.conn.Address(r.path), err)

@@ -115,8 +115,8 @@ func Header(key, value string) Option {
 }
 
 // OnWarning receives the call's warnings: the server's Warning headers, and a
-// watch's interruptions. Without it they go to the rest.Config's warning
-// handler or, if there is none, to the client's logger.
+// watch's interruptions. Without it the headers go to the rest.Config's warning
+// handler or, if there is none, to client-go's default one and the client's logger.
 func OnWarning(receive func(diag.Warning)) Option {
 	return Option{"OnWarning", 0, func(s *settings) { s.onWarning = receive }}
 }

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -93,22 +94,33 @@ func (r Resource[T]) Resolve(ctx context.Context) (discovery.Resource, error) {
 	return t.Resource, err
 }
 
+// servedMaxAge is how old the answer of [Resource.Served] may be.
+const servedMaxAge = 2 * time.Second
+
 // Served reports whether the cluster has the resource, so that a program can
-// do without an optional API. If the cluster could not be asked, that is an
-// error, never false.
+// do without an optional API. The answer is at most two seconds old. If the
+// cluster could not be asked, that is an error, never false.
 func (r Resource[T]) Served(ctx context.Context) (bool, error) {
-	resource, err := r.Resolve(ctx)
-	if err == nil && resource.Stale {
-		// It was there before its group stopped answering, and may be back.
-		if err = r.client.cluster.Rediscover(ctx, resource.Group); ctx.Err() == nil {
-			resource, err = r.Resolve(ctx)
-		}
-	}
-	if err == nil && resource.Stale {
-		err = staleError(resource)
-	}
+	_, err := r.confirm(ctx, servedMaxAge)
 	if errors.As(err, new(*discovery.NotServedError)) {
 		return false, nil
 	}
 	return err == nil, err
+}
+
+// confirm resolves the handle by what the server said at most maxAge ago.
+func (h handle) confirm(ctx context.Context, maxAge time.Duration) (target, error) {
+	t, err := h.resolve(ctx, nil)
+	for confirmed := ""; err == nil && t.String() != confirmed; t, err = h.resolve(ctx, nil) { // it may have moved to another version
+		if confirmed = t.String(); t.Stale {
+			maxAge = 0 // it may be back
+		}
+		if err := h.client.cluster.Confirm(ctx, t.GroupVersionKind().GroupVersion(), maxAge); err != nil {
+			return t, err
+		}
+	}
+	if err == nil && t.Stale {
+		err = staleError(t.Resource)
+	}
+	return t, err
 }

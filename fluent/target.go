@@ -164,9 +164,8 @@ func (h handle) exchange(ctx context.Context, body *document, build func(target)
 		if !isMissingPath(err) || attempt > 0 {
 			return answer, err
 		}
-		_ = h.client.cluster.Rediscover(ctx, t.Group) // a failure shows in resolve
-		moved, resolveErr := h.resolve(ctx, body)
-		if resolveErr == nil && moved.Stale { // a 404 from what answers nothing rightly is not absence
+		moved, resolveErr := h.resolve(ctx, body) // the 404 has corrected the catalog
+		if resolveErr == nil && moved.Stale {     // a 404 from a failing API does not prove that the object is absent
 			return nil, staleError(moved.Resource)
 		}
 		if resolveErr != nil || moved.String() == t.String() {

@@ -124,10 +124,7 @@ func (w *watcher) step(ctx context.Context) error {
 			return err
 		}
 	}
-	if err = w.stream(ctx); isMissingPath(err) {
-		_ = w.client.cluster.Rediscover(ctx, w.target.Group) // the next step meets the outcome
-	}
-	return err
+	return w.stream(ctx)
 }
 
 // sync lists, and emits how that differs from what the caller has seen.
@@ -223,22 +220,22 @@ func (w *watcher) stream(ctx context.Context) error {
 			Type   string          `json:"type"`
 			Object json.RawMessage `json:"object"`
 		}
-		allowance.N = int64(w.client.maxBytes)
+		allowance.N = int64(w.client.conn.MaxBytes)
 		switch err := decoder.Decode(&frame); {
 		case err != nil && allowance.N <= 0:
-			return fmt.Errorf("an event is %w", &diag.LimitError{Limit: "Bytes", Value: w.client.maxBytes})
+			return fmt.Errorf("an event is %w", &diag.LimitError{Limit: "Bytes", Value: w.client.conn.MaxBytes})
 		case errors.Is(err, io.EOF), errors.As(err, new(*transport.TimeoutError)):
 			return nil
 		case err != nil:
 			return fmt.Errorf("reading the watch: %w", err)
 		}
-		if err := w.receive(r, frame.Type, frame.Object); err != nil {
+		if err := w.receive(ctx, r, frame.Type, frame.Object); err != nil {
 			return err
 		}
 	}
 }
 
-func (w *watcher) receive(r call, frameType string, raw []byte) error {
+func (w *watcher) receive(ctx context.Context, r call, frameType string, raw []byte) error {
 	object, err := openDocument(raw)
 	if err != nil {
 		return errors.New("the answer is not a stream of watch events")
@@ -255,7 +252,7 @@ func (w *watcher) receive(r call, frameType string, raw []byte) error {
 		if err := json.Unmarshal(raw, &status); err != nil {
 			return fmt.Errorf("the watch ended with an unreadable error: %w", err)
 		}
-		return w.client.explainStatus(r, transport.FromStatus(status))
+		return w.client.explainStatus(ctx, r, transport.FromStatus(status))
 	default:
 		return fmt.Errorf("the watch sent an event of the unknown type %q", frameType)
 	}

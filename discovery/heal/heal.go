@@ -31,7 +31,6 @@ import (
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/gnostic"
 	"github.com/kubefluent/kubefluent/internal/pathtemplate"
-	"github.com/kubefluent/kubefluent/internal/setup"
 	"github.com/kubefluent/kubefluent/internal/transport"
 	"github.com/kubefluent/kubefluent/openapi"
 )
@@ -54,9 +53,8 @@ type Options struct {
 // A v3 document that cannot be had is answered with an empty one, which costs
 // only its own types. If /openapi/v2 cannot be had, that failure is passed on.
 func Transport(options Options) func(http.RoundTripper) http.RoundTripper {
-	chosen := setup.Apply([]func(*setup.Options){func(o *setup.Options) {
-		o.Logger, o.Limits, o.GroupTimeout, o.ClusterTimeout = options.Logger, options.Limits, options.GroupTimeout, options.ClusterTimeout
-	}})
+	chosen := options
+	chosen.Logger, chosen.Limits = cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), options.Limits.WithDefaults()
 	reader, logged := transport.NewReader(chosen.Limits.Bytes), &sync.Map{}
 	return func(next http.RoundTripper) http.RoundTripper {
 		return &healer{next: next, options: chosen, reader: reader, logged: logged}
@@ -65,7 +63,7 @@ func Transport(options Options) func(http.RoundTripper) http.RoundTripper {
 
 type healer struct {
 	next    http.RoundTripper
-	options setup.Options
+	options Options
 	reader  *transport.Reader
 	logged  *sync.Map
 }
@@ -118,19 +116,18 @@ type parseError struct{ error }
 
 // fetch returns a document, or the response that refused it, or an error.
 func (h *healer) fetch(original *http.Request, path string) (*openapi.Document, *http.Response, error) {
-	silence := h.options.GroupTimeout
+	timeouts := transport.ForDescription(h.options.GroupTimeout, transport.GroupSilence)
 	if path == "/openapi/v2" {
-		silence = h.options.ClusterTimeout
+		timeouts = transport.ForDescription(h.options.ClusterTimeout, transport.ClusterSilence)
 	}
-	ctx, cancel := transport.WithDeadline(original.Context(), transport.Patience*silence)
-	defer cancel()
+	ctx := original.Context()
 	request := original.Clone(ctx)
 	request.URL.RawQuery = "" // a stale hash would be redirected to a URL that lacks the gateway's prefix
 	request.Header.Set("Accept", "application/json")
 	request.Header.Del("Accept-Encoding") // so that the transport beneath decompresses
 	request.Header.Del("If-None-Match")
 
-	response, err := transport.Guard(request, silence, h.next.RoundTrip)
+	response, err := timeouts.Guard(request, h.next.RoundTrip)
 	if err != nil {
 		return nil, nil, err
 	}

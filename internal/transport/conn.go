@@ -1,17 +1,18 @@
 // Package transport sends requests to one API server.
 //
-// Authentication, TLS and proxies are client-go's. The request loop is not,
-// because rest.Request follows a redirect to another host with the token,
-// repeats a write after a 5xx, reads a body of any size, and hides the
-// headers that revalidation needs.
+// Authentication, TLS, proxies, metrics and warning handlers are client-go's.
+// The request loop is ours, because rest.Request reads a body of any size and
+// hides the headers that revalidation needs.
 package transport
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
@@ -24,10 +25,12 @@ const maxRedirects = 5
 
 // Conn is the way to one API server. It is safe for concurrent use.
 type Conn struct {
-	Client *http.Client
+	// Config is a copy of the caller's. Do not change it.
+	Config *rest.Config
 	*Reader
 
-	base *url.URL
+	client *http.Client
+	base   *url.URL
 }
 
 // New returns a Conn. It uses client, if there is one, in place of the one that config describes, and changes neither.
@@ -35,23 +38,21 @@ func New(config *rest.Config, client *http.Client, maxBytes int) (*Conn, error) 
 	if config == nil {
 		return nil, errors.New("there is no cluster to talk to: the rest.Config is nil")
 	}
-	config = CopyConfig(config)
-	if config.UserAgent == "" {
-		config.UserAgent = rest.DefaultKubernetesUserAgent()
-	}
-	base, _, err := rest.DefaultServerUrlFor(config)
+	c := &Conn{Config: CopyConfig(config), Reader: NewReader(maxBytes)}
+	base, _, err := rest.DefaultServerUrlFor(c.Config)
 	if err != nil {
 		return nil, fmt.Errorf("the server's address is unusable: %w", err)
 	}
 	base.Path, base.RawPath = strings.TrimSuffix(base.Path, "/"), strings.TrimSuffix(base.RawPath, "/")
 	if client == nil {
-		if client, err = rest.HTTPClientFor(config); err != nil {
+		named := CopyConfig(config)
+		named.UserAgent = cmp.Or(named.UserAgent, rest.DefaultKubernetesUserAgent())
+		if client, err = rest.HTTPClientFor(named); err != nil {
 			return nil, fmt.Errorf("the client configuration is unusable: %w", err)
 		}
 	}
 	// A copy, with no overall timeout: that would cut watches short.
-	c := &Conn{Client: &http.Client{Transport: client.Transport, Jar: client.Jar}, Reader: NewReader(maxBytes), base: base}
-	c.Client.CheckRedirect = c.checkRedirect
+	c.base, c.client = base, &http.Client{Transport: client.Transport, Jar: client.Jar, CheckRedirect: c.checkRedirect}
 	return c, nil
 }
 
@@ -65,34 +66,55 @@ func (c *Conn) checkRedirect(next *http.Request, via []*http.Request) error {
 	return nil
 }
 
-// Prefix returns the path under which the server stands, or "".
-func (c *Conn) Prefix() string {
-	return c.base.EscapedPath()
-}
-
 // Address returns the URL of a path, with nothing secret in it.
 func (c *Conn) Address(path string) string {
-	return c.base.Scheme + "://" + c.base.Host + c.Prefix() + path
+	return c.base.Scheme + "://" + c.base.Host + c.base.EscapedPath() + path
 }
 
 // Request is one call.
 type Request struct {
 	Method string
-	Path   string // escaped, and without the prefix
+	Path   string // escaped, and without a gateway's prefix
 	Query  url.Values
 	Header http.Header
 	Body   []byte
-	// Silence is how long the server may send nothing, before the headers or within the body. Zero is no limit.
-	Silence time.Duration
+	Timeouts
+	// Once turns retries off.
+	Once bool
+	// OnWarning, if set, takes the server's warnings in place of client-go's handler.
+	OnWarning func(message string)
+}
+
+// Do sends a request, and reads the whole response within the rest.Config's timeout.
+// Any status is a response, not an error. If only the body failed, there is a response beside the error.
+func (c *Conn) Do(ctx context.Context, r Request) (*http.Response, []byte, error) {
+	if limit := c.Config.Timeout; limit > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = WithDeadline(ctx, limit)
+		defer cancel()
+		query := url.Values{"timeout": {limit.String()}} // so that the server stops working on it too
+		maps.Copy(query, r.Query)
+		r.Query = query
+	}
+	var body []byte
+	defer func(start time.Time) { c.measure(ctx, r, len(body), time.Since(start)) }(time.Now())
+	response, err := c.Open(ctx, r)
+	if err != nil {
+		return nil, nil, err
+	}
+	body, err = c.ReadAll(ctx, response)
+	return response, body, err
 }
 
 // Open sends a request, and repeats it only when that is safe. Any status is a
 // response, not an error. The caller closes the body.
 func (c *Conn) Open(ctx context.Context, r Request) (*http.Response, error) {
+	var paused time.Duration
 	for attempt := 0; ; attempt++ {
 		response, err := c.send(ctx, r)
+		c.report(ctx, r, response, attempt)
 		pause, again := retryAfter(ctx, r.Method, response, err, attempt)
-		if !again {
+		if paused += pause; !again || r.Once || r.Total > 0 && paused > r.Total {
 			return response, err
 		}
 		if response != nil {
@@ -119,9 +141,10 @@ func (c *Conn) send(ctx context.Context, r Request) (*http.Response, error) {
 	}
 	request.URL.User = c.base.User
 	if r.Header != nil {
-		request.Header = r.Header
+		request.Header = r.Header.Clone() // a credential plugin writes its token there, and a retry must not reuse it
 	}
-	response, err := Guard(request, r.Silence, c.Client.Do)
+	r.AfterSignIn = c.Config.ExecProvider != nil || c.Config.AuthProvider != nil
+	response, err := r.Guard(request, c.client.Do)
 	if wrapped := (*url.Error)(nil); errors.As(err, &wrapped) {
 		err = wrapped.Err // callers name the request themselves
 	}
@@ -129,18 +152,6 @@ func (c *Conn) send(ctx context.Context, r Request) (*http.Response, error) {
 		err = context.Cause(ctx) // HTTP/2 would not say which deadline it was
 	}
 	return response, err
-}
-
-// Sleep waits, unless the context ends first.
-func Sleep(ctx context.Context, pause time.Duration) error {
-	timer := time.NewTimer(pause)
-	defer timer.Stop()
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-timer.C:
-		return nil
-	}
 }
 
 // CopyConfig is rest.CopyConfig, which on its own writes to the original's ExecProvider.

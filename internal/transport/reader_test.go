@@ -18,17 +18,12 @@ func unsized(body io.Reader) *http.Response {
 	return &http.Response{ContentLength: -1, Body: io.NopCloser(body)}
 }
 
-func TestAFollowerMayStopAnywhere(t *testing.T) {
-	body := strings.Repeat("0123456789", firstChunk)
-	for _, wanted := range []int{0, 1, firstChunk, firstChunk + 1, len(body), len(body) + 1} {
-		var seen []byte
-		response := unsized(iotest.DataErrReader(strings.NewReader(body))) //nolint:bodyclose // ReadAlong closes it
-		got, err := NewReader(len(body)).ReadAlong(t.Context(), response, func(arriving io.Reader) {
-			seen, _ = io.ReadAll(io.LimitReader(arriving, int64(wanted)))
-		})
+func TestABodyOfAnySizeIsReadWhole(t *testing.T) {
+	for _, size := range []int{0, 1, firstChunk, firstChunk + 1, 10 * firstChunk} {
+		body := strings.Repeat("x", size)
+		got, err := NewReader(10*firstChunk).ReadAll(t.Context(), unsized(iotest.DataErrReader(strings.NewReader(body)))) //nolint:bodyclose // ReadAll closes it
 		require.NoError(t, err)
-		assert.Equal(t, body, string(got.Join()))
-		assert.Equal(t, body[:min(wanted, len(body))], string(seen))
+		assert.Equal(t, body, string(got))
 	}
 }
 

@@ -15,7 +15,7 @@ const (
 	maxBusyRetries  = 5
 	maxResetRetries = 2
 	firstPause      = 50 * time.Millisecond
-	longestPause    = 10 * time.Second // a server that asks for more gets its answer passed on
+	longestPause    = time.Minute // API servers ask for up to 32s; a response that asks for more than this is passed on
 )
 
 // retryAfter decides whether to send a request again, and when.

@@ -1,10 +1,10 @@
 package transport
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -22,17 +22,18 @@ func Succeeded(status int) bool {
 
 // StatusError returns a failed response as apimachinery's error, with a message that is safe to print.
 func StatusError(response *http.Response, body []byte) *apierrors.StatusError {
+	seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16)
 	var status metav1.Status
-	if json.Unmarshal(body, &status) == nil && status.Kind == "Status" {
-		if status.Code == 0 {
-			status.Code = int32(response.StatusCode) //nolint:gosec // three digits
-		}
-		return FromStatus(status)
+	if json.Unmarshal(body, &status) != nil || status.Kind != "Status" {
+		status = apierrors.NewGenericServerResponse(response.StatusCode, response.Request.Method, schema.GroupResource{}, "", "", 0, true).ErrStatus
+		status.Message = describe(response, body)
 	}
-	seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
-	err := apierrors.NewGenericServerResponse(response.StatusCode, response.Request.Method, schema.GroupResource{}, "", "", seconds, true)
-	err.ErrStatus.Message = describe(response, body)
-	return err
+	status.Code = cmp.Or(status.Code, int32(response.StatusCode)) //nolint:gosec // three digits
+	if seconds > 0 {
+		status.Details = cmp.Or(status.Details, &metav1.StatusDetails{})
+		status.Details.RetryAfterSeconds = int32(seconds)
+	}
+	return FromStatus(status)
 }
 
 // FromStatus returns a status as an error, with a message that is safe to print.
@@ -44,22 +45,31 @@ func FromStatus(status metav1.Status) *apierrors.StatusError {
 	return &apierrors.StatusError{ErrStatus: status}
 }
 
-// describe quotes only short plain text: a proxy's page may echo the request's credentials.
 func describe(response *http.Response, body []byte) string {
 	message := fmt.Sprintf("the server answered %d %s", response.StatusCode, http.StatusText(response.StatusCode))
-	if target, err := response.Location(); err == nil {
-		return text.Line(fmt.Sprintf("%s, to %s://%s%s; only a GET is redirected, and only within the configured server", message, target.Scheme, target.Host, target.EscapedPath()))
-	}
-	said := strings.TrimSpace(string(body))
-	if strings.HasPrefix(response.Header.Get("Content-Type"), "text/plain") && said != "" && !strings.Contains(strings.ToLower(said), "bearer") {
-		return message + ": " + text.Line(text.Clip(said, 300))
+	if detail := plainDetail(response, body); detail != "" {
+		return message + ": " + detail
 	}
 	return message
 }
 
-var statusPreamble = regexp.MustCompile(`^the server answered \d+ (?:[^:,]*: )?`)
+// plainDetail quotes only short plain text: a proxy's page may echo the request's credentials.
+func plainDetail(response *http.Response, body []byte) string {
+	if target, err := response.Location(); err == nil {
+		return text.Line(fmt.Sprintf("it leads to %s://%s%s; only a GET is redirected, and only within the configured server", target.Scheme, target.Host, target.EscapedPath()))
+	}
+	said := strings.TrimSpace(string(body))
+	if strings.HasPrefix(response.Header.Get("Content-Type"), "text/plain") && !strings.Contains(strings.ToLower(said), "bearer") {
+		return text.Line(text.Clip(said, 300))
+	}
+	return ""
+}
 
-// Brief returns an error's text for a message that gives the status itself.
-func Brief(err error) string {
-	return statusPreamble.ReplaceAllString(err.Error(), "")
+// Detail returns what a failed response says, for a message that gives the status itself.
+func Detail(response *http.Response, body []byte) string {
+	var status metav1.Status
+	if json.Unmarshal(body, &status) == nil && status.Kind == "Status" && status.Message != "" {
+		return text.Lines(status.Message)
+	}
+	return cmp.Or(plainDetail(response, body), http.StatusText(response.StatusCode))
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -17,7 +18,7 @@ import (
 	"github.com/kubefluent/kubefluent/internal/text"
 )
 
-// listing is the answer of /api or of /apis.
+// listing is the response of /api or of /apis.
 type listing struct {
 	apis []*api
 	// failure is why the group-versions may not be all that there are.
@@ -26,13 +27,13 @@ type listing struct {
 }
 
 // errDamaged keeps a name that a damaged entry may have held from reading as absent.
-var errDamaged = errors.New("its answer has a damaged entry")
+var errDamaged = errors.New("its response has a damaged entry")
 
 // maxFaultsPerList keeps a long list of rubbish from making as many warnings.
 const maxFaultsPerList = 100
 
-// reply reads a discovery response so that a damaged entry costs only itself.
-type reply struct {
+// entryReader reads a discovery response so that a damaged entry costs only itself.
+type entryReader struct {
 	path    string
 	faults  *diag.Warnings
 	failure *error
@@ -63,9 +64,10 @@ func parseObject(body []byte, what string, fields ...string) (*jsontree.Node, er
 	return nil, fmt.Errorf("it has no %q, so it is not %s", fields[0], what)
 }
 
-func parseListing(response answer) (*listing, error) {
+// parseListing keeps the entries of the last listing, if any, that have not changed.
+func parseListing(response snapshot.Response, last *listing) (*listing, error) {
 	l := &listing{}
-	r := reply{path: response.Path, faults: &l.faults, failure: &l.failure}
+	r := entryReader{path: response.Path, faults: &l.faults, failure: &l.failure}
 	field, read := "groups", r.legacyGroup
 	switch {
 	case snapshot.IsAggregated(response.ContentType):
@@ -73,13 +75,19 @@ func parseListing(response answer) (*listing, error) {
 	case response.Path == "/api":
 		field, read = "versions", r.coreVersion
 	}
-	root, err := parseObject(response.body.Join(), "a list of API groups", field)
+	root, err := parseObject(response.Body, "a list of API groups", field)
 	if err != nil {
 		return nil, err
 	}
-	seen := map[schema.GroupVersion]bool{}
+	known, seen, now := map[schema.GroupVersion]*api{}, map[schema.GroupVersion]bool{}, time.Now()
+	for _, a := range cmp.Or(last, l).apis {
+		known[a.gv] = a
+	}
 	r.each(root, "", field, func(item *jsontree.Node, at string) {
 		for _, a := range read(item, at) {
+			if a.listedAt = now; a.isSameEntry(known[a.gv]) {
+				a = known[a.gv]
+			}
 			if !seen[a.gv] {
 				l.apis, seen[a.gv] = append(l.apis, a), true
 			}
@@ -88,14 +96,14 @@ func parseListing(response answer) (*listing, error) {
 	return l, nil
 }
 
-func (r reply) coreVersion(n *jsontree.Node, at string) []*api {
+func (r entryReader) coreVersion(n *jsontree.Node, at string) []*api {
 	if !r.isName(n, at) {
 		return nil
 	}
 	return []*api{{gv: schema.GroupVersion{Version: n.Text()}, unread: true}}
 }
 
-func (r reply) legacyGroup(n *jsontree.Node, at string) (apis []*api) {
+func (r entryReader) legacyGroup(n *jsontree.Node, at string) (apis []*api) {
 	if !r.isName(n.Get("name"), at+"/name") {
 		return nil
 	}
@@ -112,7 +120,7 @@ func (r reply) legacyGroup(n *jsontree.Node, at string) (apis []*api) {
 	return apis
 }
 
-func (r reply) aggregatedGroup(n *jsontree.Node, at string) (apis []*api) {
+func (r entryReader) aggregatedGroup(n *jsontree.Node, at string) (apis []*api) {
 	var group string
 	if name := n.Get("metadata").Get("name"); r.path != "/api" || !n.Is(jsontree.Object) {
 		if !r.isName(name, at+"/metadata/name") {
@@ -125,14 +133,14 @@ func (r reply) aggregatedGroup(n *jsontree.Node, at string) (apis []*api) {
 			return
 		}
 		a := &api{gv: schema.GroupVersion{Group: group, Version: version.Get("version").Text()}, unread: version.Get("freshness").Text() == "Stale"}
-		inner := reply{path: r.path, faults: &a.faults, failure: &a.failure, gv: a.gv}
+		inner := entryReader{path: r.path, faults: &a.faults, failure: &a.failure, gv: a.gv}
 		inner.each(version, at, "resources", func(resource *jsontree.Node, at string) { inner.aggregatedResource(a, resource, at) })
 		apis = append(apis, a)
 	})
 	return apis
 }
 
-func (r reply) aggregatedResource(a *api, n *jsontree.Node, at string) {
+func (r entryReader) aggregatedResource(a *api, n *jsontree.Node, at string) {
 	if !r.isName(n.Get("resource"), at+"/resource") {
 		return
 	}
@@ -152,7 +160,7 @@ func (r reply) aggregatedResource(a *api, n *jsontree.Node, at string) {
 	})
 }
 
-func (r reply) responseKind(n *jsontree.Node, at string) schema.GroupVersionKind {
+func (r entryReader) responseKind(n *jsontree.Node, at string) schema.GroupVersionKind {
 	kind := n.Get("responseKind")
 	if kind != nil && !kind.Is(jsontree.Null) && !kind.Is(jsontree.Object) {
 		r.skip(at+"/responseKind", "the kind is %s, not an object", kind.Kind)
@@ -160,7 +168,7 @@ func (r reply) responseKind(n *jsontree.Node, at string) schema.GroupVersionKind
 	return r.kind(kind, at+"/responseKind")
 }
 
-func (r reply) kind(n *jsontree.Node, at string) schema.GroupVersionKind {
+func (r entryReader) kind(n *jsontree.Node, at string) schema.GroupVersionKind {
 	kind := schema.GroupVersionKind{Group: r.text(n, at, "group"), Version: r.text(n, at, "version"), Kind: r.text(n, at, "kind")}
 	if kind.Kind != "" && kind.Version == "" {
 		return r.gv.WithKind(kind.Kind)
@@ -168,18 +176,18 @@ func (r reply) kind(n *jsontree.Node, at string) schema.GroupVersionKind {
 	return kind
 }
 
-func (r reply) describe(resource *Resource, n *jsontree.Node, at, singularField string) {
+func (r entryReader) describe(resource *Resource, n *jsontree.Node, at, singularField string) {
 	resource.Singular = cmp.Or(r.text(n, at, singularField), strings.ToLower(resource.Kind))
 	resource.Verbs, resource.ShortNames, resource.Categories = r.texts(n, at, "verbs"), r.texts(n, at, "shortNames"), r.texts(n, at, "categories")
 }
 
-func parseResourceList(gv schema.GroupVersion, response answer) (*api, error) {
-	root, err := parseObject(response.body.Join(), "a list of resources", "resources", "groupVersion")
+func parseResourceList(gv schema.GroupVersion, response snapshot.Response) (*api, error) {
+	root, err := parseObject(response.Body, "a list of resources", "resources", "groupVersion")
 	if err != nil {
 		return nil, err
 	}
 	a := &api{gv: gv}
-	r := reply{path: response.Path, faults: &a.faults, failure: &a.failure, gv: gv}
+	r := entryReader{path: response.Path, faults: &a.faults, failure: &a.failure, gv: gv}
 	r.each(root, "", "resources", func(n *jsontree.Node, at string) {
 		if !r.isPath(n.Get("name"), at+"/name") {
 			return
@@ -204,7 +212,7 @@ func parseResourceList(gv schema.GroupVersion, response answer) (*api, error) {
 }
 
 // each visits the items of a list, which Go servers write as null, or omit, when it is empty.
-func (r reply) each(parent *jsontree.Node, at, field string, visit func(item *jsontree.Node, at string)) {
+func (r entryReader) each(parent *jsontree.Node, at, field string, visit func(item *jsontree.Node, at string)) {
 	switch list := parent.Get(field); {
 	case list.Is(jsontree.Array):
 		for i := range list.Kids {
@@ -215,7 +223,7 @@ func (r reply) each(parent *jsontree.Node, at, field string, visit func(item *js
 	}
 }
 
-func (r reply) text(parent *jsontree.Node, at, field string) string {
+func (r entryReader) text(parent *jsontree.Node, at, field string) string {
 	n := parent.Get(field)
 	if n != nil && !n.Is(jsontree.Null) && !isText(n) {
 		r.skip(at+"/"+field, "%q is not text", field)
@@ -224,7 +232,7 @@ func (r reply) text(parent *jsontree.Node, at, field string) string {
 	return n.Text()
 }
 
-func (r reply) texts(parent *jsontree.Node, at, field string) []string {
+func (r entryReader) texts(parent *jsontree.Node, at, field string) []string {
 	texts := make([]string, 0, parent.Get(field).Len())
 	if list := parent.Get(field); list.Is(jsontree.Array) && !slices.ContainsFunc(list.Kids, func(n jsontree.Node) bool { return !isText(&n) }) {
 		for item := range list.All { // the usual case, with no pointers to spell
@@ -247,7 +255,7 @@ func isText(n *jsontree.Node) bool {
 }
 
 // isName reports whether a value can be one segment of a path.
-func (r reply) isName(n *jsontree.Node, at string) bool {
+func (r entryReader) isName(n *jsontree.Node, at string) bool {
 	if strings.Contains(n.Text(), "/") {
 		r.skip(at, "%q cannot be a name", n.Text())
 		return false
@@ -255,7 +263,7 @@ func (r reply) isName(n *jsontree.Node, at string) bool {
 	return r.isPath(n, at)
 }
 
-func (r reply) isPath(n *jsontree.Node, at string) bool {
+func (r entryReader) isPath(n *jsontree.Node, at string) bool {
 	if !isText(n) {
 		r.skip(at, "an entry has no usable name")
 		return false
@@ -269,7 +277,7 @@ func (r reply) isPath(n *jsontree.Node, at string) bool {
 	return true
 }
 
-func (r reply) skip(pointer, format string, args ...any) {
+func (r entryReader) skip(pointer, format string, args ...any) {
 	*r.failure = errDamaged
 	if len(*r.faults) < maxFaultsPerList {
 		fault := warningAbout(r.gv, diag.InvalidDiscovery, diag.Skipped, r.path, text.Clip(fmt.Sprintf(format, args...), 400))
