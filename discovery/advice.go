@@ -77,7 +77,7 @@ func (c *Catalog) alternatives(q query) []Resource {
 	}
 	var found []Resource
 	for _, r := range candidates {
-		if !q.isKind || r.Kind == q.name {
+		if !r.isPlaceholder() && (!q.isKind || r.Kind == q.name) {
 			found = append(found, *r)
 		}
 	}

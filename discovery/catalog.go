@@ -53,12 +53,27 @@ func (c *Catalog) indexed() *Catalog {
 			}
 		}
 	}
+	holders := map[string]*Resource{} // by kind
 	for _, a := range c.apis {
 		c.byGV[a.gv], c.groups[a.gv.Group] = a, true
+		clear(holders)
 		for i := range a.resources {
-			if r := &a.resources[i]; !r.isPlaceholder() {
-				add(c.byName, r, r.Name, r.Singular, r.Kind)
-				add(c.byShortName, r, r.ShortNames...)
+			r := &a.resources[i]
+			if holders[r.Kind] == nil {
+				holders[r.Kind] = r
+			} else if r.Kind != "" {
+				holders[r.Kind] = a.holderOf(r.Kind)
+			}
+		}
+		for i := range a.resources {
+			r := &a.resources[i]
+			add(c.byName, r, r.Name)
+			add(c.byShortName, r, r.ShortNames...)
+			switch holder := holders[r.Kind]; {
+			case r == holder || r.Kind == "":
+				add(c.byName, r, r.Singular, r.Kind)
+			case r.Singular != holder.Singular && !strings.EqualFold(r.Singular, r.Kind):
+				add(c.byName, r, r.Singular)
 			}
 		}
 	}

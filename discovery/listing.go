@@ -198,7 +198,7 @@ func parseResourceList(gv schema.GroupVersion, response snapshot.Response) (*api
 		}
 		name, subresource, isSubresource := strings.Cut(n.Get("name").Text(), "/")
 		resource := a.resourceNamed(name)
-		if !isSubresource || resource.isPlaceholder() {
+		if !isSubresource || resource.Kind == "" && len(resource.Verbs) == 0 {
 			resource.Namespaced = n.Get("namespaced").True()
 		}
 		if isSubresource {

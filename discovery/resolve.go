@@ -16,7 +16,7 @@ type query struct {
 	version  string // "" is any
 	group    string
 	hasGroup bool
-	// byPrefix lets the group be the start of one, as kubectl does.
+	// byPrefix lets the group be the start of one, as kubectl does when no version is given.
 	byPrefix bool
 	// isKind asks for a kind by its exact name, and for no other name.
 	isKind bool
@@ -27,8 +27,8 @@ type query struct {
 // kind or short name, in any case, alone or as name.group or name.version.group.
 // Without a version it is the preferred one that serves the resource.
 //
-// Full names beat short names, and built-in groups beat the rest; any other
-// tie is an [*AmbiguousError].
+// Full names beat short names, and built-in groups beat the rest. Of two
+// resources that share a kind, the one with more verbs has it. Any other tie is an [*AmbiguousError].
 //
 // Of several names it returns the first that is served. It passes over only
 // those that are certainly not, so an outage never changes the choice.
@@ -80,7 +80,7 @@ func (c *Catalog) parseName(typed string) query {
 	if c.byGV[schema.GroupVersion{Group: group, Version: version}] != nil || !c.groups[q.group] && skew.IsVersion(version) {
 		q.version, q.group, q.hasGroup = version, group, hasGroup
 	}
-	q.byPrefix = q.group != "" && !c.groups[q.group]
+	q.byPrefix = q.group != "" && q.version == "" && !c.groups[q.group]
 	return q
 }
 
@@ -113,6 +113,9 @@ func (q query) admitsGroup(group string) bool {
 }
 
 func (q query) matches(r *Resource) bool {
+	if r.isPlaceholder() && (!q.hasGroup || q.group != r.Group) { // it often bears the name of another group's resource
+		return false
+	}
 	return q.admits(r.Group, r.Version) && (!q.isKind || r.Kind == q.name)
 }
 

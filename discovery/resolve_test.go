@@ -1,7 +1,9 @@
 package discovery_test
 
 import (
+	"errors"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -107,4 +109,39 @@ func TestTheMapperProviderReloadsOnAMiss(t *testing.T) {
 func TestResolvingAllocatesNothing(t *testing.T) {
 	cluster := load(t, small.Serve(t).Config())
 	assert.Zero(t, testing.AllocsPerRun(10, func() { _, _ = cluster.Resolve(t.Context(), "doors.v1.car.example.com") }))
+}
+
+// carsServe makes the cars' group serve other resources.
+func carsServe(t *testing.T, resources ...string) *discovery.Cluster {
+	t.Helper()
+	server := small.Serve(t)
+	server.Inject("/apis", small.Legacy)
+	server.Inject("/apis/car.example.com/v1", small.Body(`{"resources":[`+strings.Join(resources, ",")+`]}`))
+	return load(t, server.Config(), discovery.OnDemand())
+}
+
+func TestOfTwoResourcesTheOneThatStoresAKindHasIt(t *testing.T) {
+	const stores, takes = `{"name":"templates","kind":"Template","verbs":["create","get","list","patch"]}`, `{"name":"processedtemplates","kind":"Template","verbs":["create"]}`
+	for _, cluster := range []*discovery.Cluster{carsServe(t, stores, takes), carsServe(t, takes, stores)} {
+		byKind, kindErr := cluster.ResolveKind(t.Context(), cars.WithKind("Template"))
+		byName, nameErr := cluster.Resolve(t.Context(), "template")
+		other, otherErr := cluster.Resolve(t.Context(), "processedtemplates")
+		mapping, mappingErr := cluster.RESTMapper().RESTMapping(cars.WithKind("Template").GroupKind())
+		require.NoError(t, errors.Join(kindErr, nameErr, otherErr, mappingErr))
+		assert.Equal(t, []string{"templates", "templates", "processedtemplates", "templates"}, []string{byKind.Name, byName.Name, other.Name, mapping.Resource.Resource})
+	}
+}
+
+func TestAResourceWithNoKindAndNoVerbsIsReachableByName(t *testing.T) {
+	catalog := carsServe(t, `{"name":"horns","kind":"","verbs":null}`, `{"name":"rugs/dust","kind":"Metric","verbs":["get"]}`).Catalog()
+	for name, want := range map[string]string{
+		"horns": "horns.v1.car.example.com", "rugs.car.example.com": "rugs.v1.car.example.com",
+		"rugs": "rugs.v1.house.example.com", // a metric's parent does not tie with the real thing
+	} {
+		resource, err := catalog.Resolve(name)
+		require.NoError(t, err)
+		assert.Equal(t, want, resource.String())
+	}
+	_, err := catalog.Resolve("horns.v1.car")
+	require.ErrorAs(t, err, new(*discovery.NotServedError), "with a version, a group is never a prefix")
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubefluent/kubefluent/diag"
@@ -56,8 +57,30 @@ func (r Resource) String() string {
 }
 
 // isPlaceholder reports whether the resource is listed only as the parent of subresources, as custom metrics are.
-func (r Resource) isPlaceholder() bool {
-	return r.Kind == "" && len(r.Verbs) == 0
+func (r *Resource) isPlaceholder() bool {
+	return r.Kind == "" && len(r.Verbs) == 0 && len(r.Subresources) > 0
+}
+
+// holderOf returns the resource that stores a kind. Another may only take it, as OpenShift's processedtemplates does.
+func (a *api) holderOf(kind string) (holder *Resource) {
+	usual, _ := meta.UnsafeGuessKindToResource(a.gv.WithKind(kind))
+	rank := func(r *Resource) (rank int) {
+		for _, verb := range []string{"get", "list", "watch", "create", "update", "patch", "delete"} {
+			if slices.Contains(r.Verbs, verb) {
+				rank += 2
+			}
+		}
+		if r.Name == usual.Resource {
+			rank++
+		}
+		return rank
+	}
+	for i := range a.resources {
+		if r := &a.resources[i]; r.Kind == kind && (holder == nil || rank(r) > rank(holder)) {
+			holder = r
+		}
+	}
+	return holder
 }
 
 // api is what is known of one group-version. It does not change once it is in a catalog.
