@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 )
@@ -24,65 +25,124 @@ func MapperProvider(options ...Option) func(*rest.Config, *http.Client) (meta.RE
 	}
 }
 
-// RESTMapper returns the cluster as a mapper that rediscovers on a miss. Its
-// errors are this package's four, so an outage never reads as "no match".
+// RESTMapper returns the cluster as a mapper that rediscovers on a miss. On a
+// healthy cluster it answers as client-go's does, except that a name that
+// several add-ons have is ambiguous. Its errors are this package's four, so an
+// outage never reads as "no match".
 //
 // A mapper's methods take no context, so only the timeouts of the options bound a miss.
 func (c *Cluster) RESTMapper() meta.RESTMapper {
 	return mapper{c}
 }
 
+// ClusterOf returns the cluster behind a mapper, or false if the mapper is not this package's.
+func ClusterOf(m meta.RESTMapper) (*Cluster, bool) {
+	ours, ok := m.(mapper)
+	return ours.cluster, ok
+}
+
 type mapper struct {
 	cluster *Cluster
 }
 
-// all returns every match, the best first.
-func (m mapper) all(queries func(*Catalog) []query, _ string, _ bool) ([]*Resource, error) {
-	find := func(c *Catalog) (found []*Resource, _ error) {
-		asked := queries(c)
-		for _, q := range asked {
-			for _, r := range c.byName[strings.ToLower(q.name)] {
-				if r.Kind != "" && q.matches(r) {
-					found = append(found, r)
-				}
-			}
-		}
-		if found != nil {
-			return found, nil
-		}
-		for _, q := range asked {
-			if err := c.doubtAbout(q); err != nil {
-				return nil, err
-			}
-		}
-		return nil, c.notServed(asked[0])
+// ask looks in the catalog, and once more after a miss.
+func ask[T any](m mapper, find func(*Catalog) (T, error), queries ...query) (T, error) {
+	if found, err := find(m.cluster.Catalog()); !isMiss(err) {
+		return found, err
 	}
-	if found, err := find(m.cluster.Catalog()); err == nil {
-		return found, nil
+	return retry(context.Background(), m.cluster, find, queries)
+}
+
+// mappable returns the resources that a mapper knows by a name, in the server's order.
+//
+// client-go's mapper also invents one for each kind's list, and one for List.
+// No server has them, but controller-runtime asks for them to learn a list's scope.
+func (c *Catalog) mappable(name string) []*Resource {
+	name = strings.ToLower(name)
+	kind, isList := strings.CutSuffix(strings.TrimSuffix(name, "s"), "list")
+	if !isList {
+		return c.byName[name]
 	}
-	return retry(context.Background(), m.cluster, find, queries(m.cluster.Catalog()))
+	found := slices.Clone(c.byName[name])
+	invent := func(gv schema.GroupVersion, item string, namespaced bool) {
+		if !slices.ContainsFunc(found, func(r *Resource) bool { return r.Group == gv.Group && r.Version == gv.Version }) {
+			found = append(found, &Resource{Group: gv.Group, Version: gv.Version, Kind: item + "List", Name: kind + "lists", Singular: kind + "list", Namespaced: namespaced})
+		}
+	}
+	for _, r := range c.byName[kind] {
+		if strings.EqualFold(r.Kind, kind) {
+			invent(r.GroupVersionKind().GroupVersion(), r.Kind, r.Namespaced)
+		}
+	}
+	for _, a := range c.apis {
+		if kind == "" && a.failure == nil {
+			invent(a.gv, "", false)
+		}
+	}
+	return found
+}
+
+// whyNone explains queries that nothing matched.
+func (c *Catalog) whyNone(queries ...query) error {
+	for _, q := range queries {
+		if err := c.doubtAbout(q); err != nil {
+			return err
+		}
+	}
+	return c.notServed(queries[0])
 }
 
 // resourceQuery reads an empty group as any, as client-go's mapper does.
 func (c *Catalog) resourceQuery(partial schema.GroupVersionResource) query {
-	q := query{name: partial.Resource, version: partial.Version, group: partial.Group, hasGroup: partial.Group != ""}
-	q.byPrefix = q.hasGroup && !c.groups[q.group]
+	q := query{name: partial.Resource, version: externalVersion(partial.Version), group: partial.Group, hasGroup: partial.Group != ""}
+	q.byPrefix = q.hasGroup && q.version == "" && !c.groups[q.group]
 	if !q.hasGroup {
-		q.typed = strings.TrimSuffix(partial.Resource+"."+partial.Version, ".")
+		q.typed = strings.TrimSuffix(q.name+"."+q.version, ".")
 	}
 	return q
 }
 
+func externalVersion(version string) string {
+	if version == runtime.APIVersionInternal {
+		return ""
+	}
+	return version
+}
+
+// resources returns every match that has a kind.
 func (m mapper) resources(partial schema.GroupVersionResource) ([]*Resource, error) {
-	return m.all(func(c *Catalog) []query { return []query{c.resourceQuery(partial)} }, partial.Group, partial.Group != "")
+	if partial.Resource == "" {
+		return nil, errNoName
+	}
+	return ask(m, func(c *Catalog) (found []*Resource, _ error) {
+		q := c.resourceQuery(partial)
+		wide := q
+		wide.byPrefix = q.hasGroup && q.version == "" // even if a group has that very name
+		for _, r := range c.mappable(q.name) {
+			if r.Kind != "" && wide.matches(r) {
+				found = append(found, r)
+			}
+		}
+		if found == nil {
+			return nil, c.whyNone(q)
+		}
+		return found, nil
+	}, m.cluster.Catalog().resourceQuery(partial))
 }
 
 func (m mapper) resource(partial schema.GroupVersionResource) (Resource, error) {
-	if _, err := m.resources(partial); err != nil {
+	found, err := m.resources(partial)
+	if err != nil {
 		return Resource{}, err
 	}
-	c := m.cluster.Catalog()
-	return c.first(1, func(int) query { return c.resourceQuery(partial) })
+	if i := slices.IndexFunc(found, func(r *Resource) bool { return r.Group == partial.Group }); i >= 0 {
+		return *found[i], nil
+	}
+	best, tied := bestOf(found, func(*Resource) bool { return true })
+	if tied != nil {
+		return Resource{}, &AmbiguousError{Name: m.cluster.Catalog().resourceQuery(partial).String(), Matches: tied}
+	}
+	return *best, nil
 }
 
 func (m mapper) KindFor(partial schema.GroupVersionResource) (schema.GroupVersionKind, error) {
@@ -92,7 +152,7 @@ func (m mapper) KindFor(partial schema.GroupVersionResource) (schema.GroupVersio
 
 func (m mapper) KindsFor(partial schema.GroupVersionResource) ([]schema.GroupVersionKind, error) {
 	found, err := m.resources(partial)
-	return project(found, Resource.GroupVersionKind), err
+	return mapSlice(found, (*Resource).GroupVersionKind), err
 }
 
 func (m mapper) ResourceFor(partial schema.GroupVersionResource) (schema.GroupVersionResource, error) {
@@ -102,26 +162,7 @@ func (m mapper) ResourceFor(partial schema.GroupVersionResource) (schema.GroupVe
 
 func (m mapper) ResourcesFor(partial schema.GroupVersionResource) ([]schema.GroupVersionResource, error) {
 	found, err := m.resources(partial)
-	return project(found, Resource.GroupVersionResource), err
-}
-
-func (m mapper) RESTMapping(kind schema.GroupKind, versions ...string) (*meta.RESTMapping, error) {
-	kinds := kindsAt(kind, versions)
-	r, err := m.cluster.ResolveKind(context.Background(), kinds...)
-	if err != nil {
-		return nil, err
-	}
-	return mappingOf(r), nil
-}
-
-func (m mapper) RESTMappings(kind schema.GroupKind, versions ...string) ([]*meta.RESTMapping, error) {
-	found, err := m.all(func(*Catalog) (queries []query) {
-		for _, kind := range kindsAt(kind, versions) {
-			queries = append(queries, kindQuery(kind))
-		}
-		return queries
-	}, kind.Group, true)
-	return project(found, mappingOf), err
+	return mapSlice(found, (*Resource).GroupVersionResource), err
 }
 
 func (m mapper) ResourceSingularizer(resource string) (string, error) {
@@ -137,35 +178,61 @@ func (m mapper) ResourceSingularizer(resource string) (string, error) {
 	return r.Singular, nil
 }
 
+// mappings returns those of a kind, which may be in lower case, that any of the queries admits.
+func (c *Catalog) mappings(queries ...query) (found []*meta.RESTMapping) {
+	kind := queries[0].name
+	for _, r := range c.mappable(kind) {
+		isKind := r.Kind == kind && kind != "" || r.Kind != "" && strings.ToLower(r.Kind) == kind
+		if !isKind || !slices.ContainsFunc(queries, func(q query) bool { return q.admits(r.Group, r.Version) }) {
+			continue
+		}
+		mapping := &meta.RESTMapping{Resource: r.GroupVersionResource(), GroupVersionKind: r.GroupVersionKind(), Scope: meta.RESTScopeRoot}
+		if mapping.GroupVersionKind.Kind = kind; r.Namespaced {
+			mapping.Scope = meta.RESTScopeNamespace
+		}
+		found = append(found, mapping)
+	}
+	return found
+}
+
+func (m mapper) RESTMapping(kind schema.GroupKind, versions ...string) (*meta.RESTMapping, error) {
+	queries := kindQueries(kind, versions)
+	return ask(m, func(c *Catalog) (*meta.RESTMapping, error) {
+		for _, q := range queries {
+			if found := c.mappings(q); found != nil {
+				return found[0], nil
+			}
+			if err := c.doubtAbout(q); err != nil { // so that an outage never changes the choice
+				return nil, err
+			}
+		}
+		return nil, c.notServed(queries[0])
+	}, queries...)
+}
+
+func (m mapper) RESTMappings(kind schema.GroupKind, versions ...string) ([]*meta.RESTMapping, error) {
+	queries := kindQueries(kind, versions)
+	return ask(m, func(c *Catalog) ([]*meta.RESTMapping, error) {
+		if found := c.mappings(queries...); found != nil {
+			return found, nil
+		}
+		return nil, c.whyNone(queries...)
+	}, queries...)
+}
+
 // Reset implements [meta.ResettableRESTMapper]. A failure shows in the next lookup.
 func (m mapper) Reset() {
 	_ = m.cluster.Refresh(context.Background())
 }
 
-func kindsAt(kind schema.GroupKind, versions []string) []schema.GroupVersionKind {
-	kinds := make([]schema.GroupVersionKind, 0, max(len(versions), 1))
+func kindQueries(kind schema.GroupKind, versions []string) (queries []query) {
 	for _, version := range versions {
-		if version != "" {
-			kinds = append(kinds, kind.WithVersion(version))
+		if externalVersion(version) != "" {
+			queries = append(queries, kindQuery(kind.WithVersion(version)))
 		}
 	}
-	if len(kinds) == 0 {
-		kinds = append(kinds, kind.WithVersion(""))
+	if queries == nil {
+		return []query{kindQuery(kind.WithVersion(""))}
 	}
-	return kinds
-}
-
-func mappingOf(r Resource) *meta.RESTMapping {
-	scope := meta.RESTScopeRoot
-	if r.Namespaced {
-		scope = meta.RESTScopeNamespace
-	}
-	return &meta.RESTMapping{Resource: r.GroupVersionResource(), GroupVersionKind: r.GroupVersionKind(), Scope: scope}
-}
-
-func project[T any](resources []*Resource, to func(Resource) T) (projected []T) {
-	for _, r := range resources {
-		projected = append(projected, to(*r))
-	}
-	return projected
+	return queries
 }

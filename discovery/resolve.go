@@ -10,6 +10,8 @@ import (
 	"github.com/kubefluent/kubefluent/internal/skew"
 )
 
+var errNoName = errors.New("no resource was named")
+
 // query is a name, taken apart.
 type query struct {
 	name     string
@@ -48,7 +50,7 @@ func kindQuery(kind schema.GroupVersionKind) query {
 
 func (c *Catalog) first(count int, queryAt func(int) query) (Resource, error) {
 	if count == 0 {
-		return Resource{}, errors.New("no resource was named")
+		return Resource{}, errNoName
 	}
 	for i := range count {
 		q := queryAt(i)
@@ -123,13 +125,20 @@ func (q query) matches(r *Resource) bool {
 func (c *Catalog) choose(q query) (best *Resource, tied []Resource) {
 	name := strings.ToLower(q.name)
 	candidates := c.byName[name]
-	if !q.isKind && !slices.ContainsFunc(candidates, q.matches) {
+	switch i := slices.IndexFunc(candidates, q.matches); {
+	case i >= 0 && q.isKind:
+		return candidates[i], nil
+	case i < 0 && !q.isKind:
 		candidates = c.byShortName[name]
 	}
+	return bestOf(candidates, q.matches)
+}
+
+func bestOf(candidates []*Resource, matches func(*Resource) bool) (best *Resource, tied []Resource) {
 	for _, r := range candidates {
 		switch {
-		case !q.matches(r):
-		case skew.IsBuiltIn(r.Group) || q.isKind:
+		case !matches(r):
+		case skew.IsBuiltIn(r.Group):
 			return r, nil
 		case best == nil:
 			best = r
