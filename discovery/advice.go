@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -29,25 +30,20 @@ func (c *Catalog) notServed(q query) *NotServedError {
 		e.Alternatives, e.Advice = nil, "a name is one RESOURCE, RESOURCE.GROUP or RESOURCE.VERSION.GROUP"
 		return e
 	}
-	kind := q.name
-	if len(e.Alternatives) > 0 {
-		kind = e.Alternatives[0].Kind
-	}
-	fact, _ := skew.Lookup(q.groupVersion(), kind)
-	if q.isKind && fact.Kind != q.name { // the case is wrong
-		fact = skew.Fact{}
-	}
 	release := skew.Minor(c.serverVersion)
+	fact := factAbout(q, cmp.Or(release, skew.Newest))
 
 	var advice []string
 	switch {
-	case fact.Removed > 0 && (release == 0 || release >= fact.Removed):
+	case fact.Removed > 0 && cmp.Or(release, skew.Newest) >= fact.Removed:
 		e.RemovedIn = fmt.Sprintf("1.%d", fact.Removed)
 		advice = append(advice, "it was removed in Kubernetes "+e.RemovedIn)
-	case release > 0 && release < fact.Added:
+	case release > 0 && release < fact.Added && q.version != "":
 		advice = append(advice, fmt.Sprintf("the cluster is too old: it runs %s, and this version came in 1.%d", c.serverVersion, fact.Added))
+	case release > 0 && release < fact.Added:
+		advice = append(advice, fmt.Sprintf("the cluster is too old: it runs %s, and %s came in 1.%d, as %s", c.serverVersion, fact.Kind, fact.Added, fact.GroupVersion()))
 	case fact.Kind != "":
-		advice = append(advice, "this version is not enabled here")
+		advice = append(advice, fmt.Sprintf("%s is built in, but not enabled here: the API server needs --runtime-config=%[1]s=true, and perhaps a feature gate", fact.GroupVersion()))
 	case isNewerThanAll(q, e.Alternatives) && skew.IsBuiltIn(q.group):
 		advice = append(advice, "the cluster is too old for this version")
 	case isNewerThanAll(q, e.Alternatives):
@@ -66,6 +62,27 @@ func (c *Catalog) notServed(q query) *NotServedError {
 	}
 	e.Advice = strings.Join(advice, "; ")
 	return e
+}
+
+// factAbout returns the version of a built-in kind that best explains a query:
+// the most stable that the release has, or else the first to come, or else the last to go.
+func factAbout(q query, release uint) skew.Fact {
+	facts := slices.DeleteFunc(skew.Facts(q.name), func(f skew.Fact) bool { return !q.admits(f.Group, f.Version) || q.isKind && f.Kind != q.name })
+	if len(facts) == 0 {
+		return skew.Fact{}
+	}
+	distance := func(f skew.Fact) uint {
+		switch {
+		case f.IsIn(release):
+			return 0
+		case f.Added > release:
+			return f.Added - release
+		}
+		return math.MaxUint - f.Removed
+	}
+	return slices.MinFunc(facts, func(a, b skew.Fact) int {
+		return cmp.Or(cmp.Compare(distance(a), distance(b)), version.CompareKubeAwareVersionStrings(b.Version, a.Version))
+	})
 }
 
 // alternatives returns the resources of the same name: in the group that was asked for first, then in built-in ones.
@@ -116,6 +133,8 @@ func (c *Catalog) unknownName(q query) string {
 		return "that is a category of resources, not one"
 	case q.isKind && strings.HasSuffix(q.name, "List") && len(c.byName[strings.ToLower(strings.TrimSuffix(q.name, "List"))]) > 0:
 		return "it is a list of objects, not one; in a manifest, a list has no metadata.name"
+	case q.hasGroup && !c.groups[q.group] && skew.IsBuiltIn(q.group):
+		return fmt.Sprintf("the built-in group %q is not served by this cluster", q.group)
 	case q.hasGroup && !c.groups[q.group]:
 		if near := text.Nearest(q.group, maps.Keys(c.groups)); near != "" {
 			return fmt.Sprintf("there is no group %q (did you mean %q?)", q.group, near) + install

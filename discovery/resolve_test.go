@@ -49,16 +49,22 @@ func TestResolveTakesWhatKubectlTakes(t *testing.T) {
 func TestNotServedSaysWhyAndWhatToChange(t *testing.T) {
 	catalog := load(t, small.Serve(t).Config()).Catalog()
 	for name, want := range map[string]string{
-		"ingresses.v1beta1.extensions":        "removed in Kubernetes 1.22; Ingress is served as networking.k8s.io/v1, so change the apiVersion to networking.k8s.io/v1; v1 also needs pathType",
-		"podsecuritypolicies.v1beta1.policy":  "removed in Kubernetes 1.25; no other version of PodSecurityPolicy is served; use Pod Security Admission",
-		"ipaddresses.v1.networking.k8s.io":    "too old: it runs v1.30.0, and this version came in 1.33",
-		"doors.v3.house.example.com":          "the installed CRD or add-on is older than this version; Door is served as house.example.com/v2, house.example.com/v1",
-		"podz":                                `(did you mean "pod"?)`,
-		"gates.hose.example.com":              `there is no group "hose.example.com" (did you mean "house.example.com"?)`,
-		"pods,nodes":                          "a name is one RESOURCE",
-		"all":                                 "a category",
-		"":                                    "nothing has that name",
-		"servicecidrs.v1beta1.networking.k8s": "there is no group",
+		"ingresses.v1beta1.extensions":          "removed in Kubernetes 1.22; Ingress is served as networking.k8s.io/v1, so change the apiVersion to networking.k8s.io/v1; v1 also needs pathType",
+		"podsecuritypolicies.v1beta1.policy":    "removed in Kubernetes 1.25; no other version of PodSecurityPolicy is served; use Pod Security Admission",
+		"ipaddresses.v1.networking.k8s.io":      "too old: it runs v1.30.0, and this version came in 1.33",
+		"doors.v3.house.example.com":            "the installed CRD or add-on is older than this version; Door is served as house.example.com/v2, house.example.com/v1",
+		"psp":                                   "removed in Kubernetes 1.25; no other version of PodSecurityPolicy is served; use Pod Security Admission",
+		"ingresses.extensions":                  "removed in Kubernetes 1.22; Ingress is served as networking.k8s.io/v1",
+		"mutatingadmissionpolicies":             "too old: it runs v1.30.0, and MutatingAdmissionPolicy came in 1.32, as admissionregistration.k8s.io/v1alpha1",
+		"deviceclasses.v1beta1.resource.k8s.io": "too old: it runs v1.30.0, and this version came in 1.32",
+		"resourceclaims.resource.k8s.io":        "resource.k8s.io/v1alpha2 is built in, but not enabled here",
+		"gadgets.resource.k8s.io":               `the built-in group "resource.k8s.io" is not served`,
+		"podz":                                  `(did you mean "pod"?)`,
+		"gates.hose.example.com":                `there is no group "hose.example.com" (did you mean "house.example.com"?)`,
+		"pods,nodes":                            "a name is one RESOURCE",
+		"all":                                   "a category",
+		"":                                      "nothing has that name",
+		"servicecidrs.v1beta1.networking.k8s":   "there is no group",
 	} {
 		_, err := catalog.Resolve(name)
 		require.ErrorContains(t, err, want, name)

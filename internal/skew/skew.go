@@ -1,9 +1,12 @@
-// Package skew knows when Kubernetes added and removed the versions of its built-in kinds.
+// Package skew knows Kubernetes' built-in kinds: their groups, and the releases that added and removed each version.
 //
-// It only words advice. Discovery alone decides what is served.
+// Discovery alone decides what is served. The releases word advice and tell what
+// an upgrade removes. The groups break ties between names, and tell pruning that
+// a built-in kind that moves to another built-in group keeps its objects.
 package skew
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,27 +16,47 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 )
 
-// Fact is the life of one kind at one version. A release of 0 is unknown, or has not come.
+// Fact is the life of one kind at one version. A release of 0 is unknown, or is not planned.
 type Fact struct {
-	Kind           string
-	Added, Removed uint // minor releases of Kubernetes 1
+	schema.GroupVersionKind
+	// Added and Removed are minor releases of Kubernetes 1. A removal after [Newest] is only planned.
+	Added, Removed uint
 	// Change is what a manifest needs, besides its apiVersion, to move on from this version.
 	Change string
 }
 
-// Lookup finds a kind at a version by its name, or by that of its resource.
-func Lookup(gv schema.GroupVersion, name string) (Fact, bool) {
-	for _, row := range table {
-		if row.groupVersion != gv.String() {
-			continue
-		}
+// IsIn reports whether a release has this version of the kind, whether or not that is enabled.
+func (f Fact) IsIn(release uint) bool {
+	return f.Added <= release && (f.Removed == 0 || release < f.Removed)
+}
+
+type row struct {
+	groupVersion, kinds string
+	added, removed      uint
+}
+
+// Facts returns every version of the built-in kinds that have a name: a kind, a plural or a short name, in any case.
+func Facts(name string) (facts []Fact) {
+	name = cmp.Or(shortNames[strings.ToLower(name)], name)
+	for _, row := range slices.Concat(marked, unmarked) {
 		for kind := range strings.FieldsSeq(row.kinds) {
-			if plural, _ := meta.UnsafeGuessKindToResource(gv.WithKind(kind)); strings.EqualFold(name, kind) || strings.EqualFold(name, plural.Resource) {
-				return Fact{Kind: kind, Added: row.added, Removed: row.removed, Change: row.change}, true
+			gvk := schema.FromAPIVersionAndKind(row.groupVersion, kind)
+			if plural, _ := meta.UnsafeGuessKindToResource(gvk); strings.EqualFold(name, kind) || strings.EqualFold(name, plural.Resource) {
+				facts = append(facts, Fact{gvk, row.added, row.removed, changes[gvk.Version+" "+kind]})
 			}
 		}
 	}
-	return Fact{}, false
+	return facts
+}
+
+// Lookup returns the life of one kind at one version, or a zero Fact.
+func Lookup(kind schema.GroupVersionKind) Fact {
+	for _, fact := range Facts(kind.Kind) {
+		if fact.GroupVersionKind == kind {
+			return fact
+		}
+	}
+	return Fact{}
 }
 
 // Minor returns the minor release in a server's version, or 0.
@@ -58,7 +81,7 @@ func IsBuiltIn(group string) bool {
 var (
 	plainGroups     = []string{"", "apps", "autoscaling", "batch", "extensions", "policy"}
 	qualifiedGroups = strings.Fields(`admissionregistration apiextensions apiregistration auditregistration authentication
-		authorization certificates coordination discovery events flowcontrol.apiserver internal.apiserver networking node
+		authorization certificates coordination discovery events flowcontrol.apiserver internal.apiserver lifecycle networking node
 		rbac.authorization resource scheduling settings storage storagemigration`)
 )
 

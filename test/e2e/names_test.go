@@ -57,6 +57,11 @@ func TestVersionSkewIsExplained(t *testing.T) {
 	}
 }
 
+func TestAKindThatIsOffByDefaultIsExplained(t *testing.T) {
+	_, err := newSite(t, faulty(t, "1.34")).Cluster().ResolveKind(t.Context(), schema.FromAPIVersionAndKind("admissionregistration.k8s.io/v1beta1", "MutatingAdmissionPolicy"))
+	require.ErrorContains(t, err, "built in, but not enabled here")
+}
+
 func TestAGoTypeIsReadAtItsOwnVersion(t *testing.T) {
 	resource, err := fluent.As[autoscalingv1.HorizontalPodAutoscaler](newSite(t, faulty(t, "1.34")).Resource("hpa")).Resolve(t.Context())
 	require.NoError(t, err)
