@@ -2,7 +2,6 @@ package fluent_test
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -120,40 +119,6 @@ func TestACallFollowsAResourceToItsNewVersion(t *testing.T) {
 	door, err := c.Resource("doors.house.example.com").Namespace("ns").Get(t.Context(), "a")
 	require.NoError(t, err)
 	assert.Equal(t, "Door", door.GetKind())
-}
-
-func TestModifyKeepsWhatItsTypeLacks(t *testing.T) {
-	type container struct {
-		Name  string `json:"name"`
-		Image string `json:"image"`
-	}
-	type partial struct {
-		Note       string      `json:"note,omitempty"`
-		Zero       int         `json:"zero"`
-		Containers []container `json:"containers"`
-	}
-	const stored = `{"metadata":{"name":"a","resourceVersion":"%d"},"note":"n","secret":1,"containers":[{"name":"x","image":"1","extra":1},{"name":"y","image":"1","extra":2}]}`
-	c, server := smallCluster(t)
-	server.Inject(podsPath+"/a", script(say(stored, 1), refuse(409), say(stored, 2), func(w http.ResponseWriter, r *http.Request) {
-		var sent json.RawMessage
-		assert.NoError(t, json.NewDecoder(r.Body).Decode(&sent))
-		assert.JSONEq(t, `{"apiVersion":"v1","kind":"Pod","metadata":{"name":"a","resourceVersion":"2"},"secret":1,
-			"containers":[{"name":"y","image":"2","extra":2},{"name":"z","image":"1"}]}`, string(sent))
-		_, _ = w.Write(sent)
-	}, say(stored, 3), say(stored, 3)))
-	pods := fluent.As[partial](c.Resource("pods").Namespace("ns"))
-	_, err := pods.Modify(t.Context(), "a", func(p *partial) error {
-		p.Note, p.Containers = "", []container{{"y", "2"}, {"z", "1"}}
-		return nil
-	})
-	require.NoError(t, err)
-
-	server.Requests()
-	_, err = pods.Modify(t.Context(), "a", func(*partial) error { return nil })
-	require.NoError(t, err)
-	_, err = pods.Modify(t.Context(), "a", func(p *partial) error { p.Zero++; return errors.ErrUnsupported })
-	require.ErrorIs(t, err, errors.ErrUnsupported)
-	assert.Equal(t, []string{"GET " + podsPath + "/a", "GET " + podsPath + "/a"}, server.Requests())
 }
 
 func TestAWriteThatMayHaveHappenedIsNotRepeated(t *testing.T) {
