@@ -3,17 +3,13 @@ package fluent
 import (
 	"context"
 	"errors"
-	"path"
-	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubefluent/kubefluent/discovery"
-	"github.com/kubefluent/kubefluent/internal/skew"
 )
 
 // Resource is a handle on one kind of object, which it reads and writes as T.
@@ -32,9 +28,7 @@ type handle struct {
 	client *Client
 	names  []string
 	kinds  []schema.GroupVersionKind
-	// goType is the version and kind that the Go type's name suggests.
-	goType          schema.GroupVersionKind
-	goTypeIsBuiltIn bool
+	goType goType
 
 	namespace     *string
 	allNamespaces bool
@@ -57,16 +51,15 @@ func (c *Client) Kind(kinds ...schema.GroupVersionKind) Resource[unstructured.Un
 // As returns the handle with another Go type: any that JSON can be decoded
 // into, with no scheme to register it in.
 //
-// A type that is named after the kind, in a package that is named after a
-// version, is taken to be of that version. So autoscaling/v1's
-// HorizontalPodAutoscaler is read at v1 even where v2 is preferred. To overrule
-// that, name the version in the handle.
+// A type that is named after a kind, in a package that is named after a
+// version, is taken to be that kind at that version. So autoscaling/v1's
+// HorizontalPodAutoscaler is read at v1 even where v2 is preferred, and a call
+// is an error if the handle leads to another kind or version: fields would be lost.
+//
+// To overrule the version, give the handle one name, with its version. That is
+// refused only for built-in kinds whose fields differ between the two.
 func As[T, From any](r Resource[From]) Resource[T] {
-	t := reflect.TypeFor[T]()
-	r.goType, r.goTypeIsBuiltIn = schema.GroupVersionKind{}, strings.HasPrefix(t.PkgPath(), "k8s.io/api/")
-	if skew.IsVersion(path.Base(t.PkgPath())) {
-		r.goType = schema.GroupVersionKind{Version: path.Base(t.PkgPath()), Kind: t.Name()}
-	}
+	r.goType = goTypeOf[T]()
 	return Resource[T](r)
 }
 
@@ -90,7 +83,7 @@ func (r Resource[T]) Subresource(name string) Resource[T] {
 
 // Resolve returns what the handle stands for now.
 func (r Resource[T]) Resolve(ctx context.Context) (discovery.Resource, error) {
-	t, err := r.resolve(ctx, nil)
+	t, err := r.locate(ctx, nil)
 	return t.Resource, err
 }
 
@@ -110,8 +103,8 @@ func (r Resource[T]) Served(ctx context.Context) (bool, error) {
 
 // confirm resolves the handle by what the server said at most maxAge ago.
 func (h handle) confirm(ctx context.Context, maxAge time.Duration) (target, error) {
-	t, err := h.resolve(ctx, nil)
-	for confirmed := ""; err == nil && t.String() != confirmed; t, err = h.resolve(ctx, nil) { // it may have moved to another version
+	t, err := h.locate(ctx, nil)
+	for confirmed := ""; err == nil && t.String() != confirmed; t, err = h.locate(ctx, nil) { // it may have moved to another version
 		if confirmed = t.String(); t.Stale {
 			maxAge = 0 // it may be back
 		}

@@ -24,8 +24,17 @@ type target struct {
 	kind schema.GroupVersionKind
 }
 
-// resolve finds the resource, at the version of the body if there is one.
+// resolve finds the target of a call, and checks that the Go type fits it.
 func (h handle) resolve(ctx context.Context, body *document) (target, error) {
+	t, err := h.locate(ctx, body)
+	if err != nil {
+		return t, err
+	}
+	return t, h.checkGoType(t)
+}
+
+// locate finds the resource, at the version of the body if there is one.
+func (h handle) locate(ctx context.Context, body *document) (target, error) {
 	resource, err := h.lookUp(ctx)
 	if err != nil {
 		return target{}, err
@@ -33,13 +42,17 @@ func (h handle) resolve(ctx context.Context, body *document) (target, error) {
 	if resource, err = h.atWantedVersion(ctx, resource, body); err != nil {
 		return target{}, err
 	}
-	if h.subresource == nil {
-		return target{resource, resource.GroupVersionKind()}, nil
+	if h.subresource != nil {
+		return h.subresourceOf(ctx, resource)
 	}
+	return target{resource, resource.GroupVersionKind()}, nil
+}
+
+func (h handle) subresourceOf(ctx context.Context, resource discovery.Resource) (_ target, err error) {
 	named := func(sub discovery.Subresource) bool { return sub.Name == *h.subresource }
 	if !slices.ContainsFunc(resource.Subresources, named) {
 		// A CRD can gain one. Any other failure marks the resource stale.
-		if err := h.client.cluster.Rediscover(ctx, resource.Group); err != nil && ctx.Err() != nil {
+		if err := h.client.cluster.Confirm(ctx, resource.GroupVersionKind().GroupVersion(), 0); err != nil {
 			return target{}, err
 		}
 		if resource, err = h.client.Catalog().Resolve(resource.String()); err != nil {
@@ -77,8 +90,8 @@ func (h handle) atWantedVersion(ctx context.Context, resource discovery.Resource
 	have := resource.GroupVersionKind()
 	if body != nil {
 		kind := body.Get("kind").Text()
-		if kind == "" && h.goTypeIsBuiltIn {
-			kind = h.goType.Kind
+		if kind == "" && h.goType.builtInGroup != "" {
+			kind = h.goType.kind
 		}
 		switch apiVersion := body.Get("apiVersion").Text(); {
 		case kind != "" && kind != have.Kind && (h.subresource != nil || have.Kind == ""): // such as a Scale
@@ -89,8 +102,8 @@ func (h handle) atWantedVersion(ctx context.Context, resource discovery.Resource
 			return h.atVersionOf(ctx, resource, apiVersion)
 		}
 	}
-	if h.goType.Kind != "" && h.goType.Kind == have.Kind && h.goType.Version != have.Version && !h.namesVersion(resource) {
-		return h.client.cluster.ResolveKind(ctx, have.GroupKind().WithVersion(h.goType.Version))
+	if h.goType.kind != "" && h.goType.kind == have.Kind && h.goType.version != have.Version && h.goType.fitsGroup(have.Group) && !h.namesVersion(resource) {
+		return h.client.cluster.ResolveKind(ctx, have.GroupKind().WithVersion(h.goType.version))
 	}
 	return resource, nil
 }
