@@ -1,10 +1,13 @@
 package fluent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/kubefluent/kubefluent/internal/text"
@@ -43,11 +46,11 @@ func (r Resource[T]) WaitForCondition(ctx context.Context, name, conditionType s
 			return false, nil
 		}
 		met = object.bytes()
-		seen, err := decode[conditions](met, nil)
+		seen, err := decode[map[string]any](met, nil)
 		if err != nil {
 			return false, err
 		}
-		state = seen.lack(conditionType)
+		state = whyUnmet(*seen, conditionType)
 		return state == "", nil
 	})
 	if err != nil {
@@ -56,31 +59,24 @@ func (r Resource[T]) WaitForCondition(ctx context.Context, name, conditionType s
 	return decode[T](met, nil)
 }
 
-type conditions struct {
-	Metadata struct {
-		Generation int64 `json:"generation"`
-	} `json:"metadata"`
-	Status struct {
-		ObservedGeneration int64 `json:"observedGeneration"`
-		Conditions         []struct {
-			Type               string `json:"type"`
-			Status             string `json:"status"`
-			Reason             string `json:"reason"`
-			Message            string `json:"message"`
-			ObservedGeneration int64  `json:"observedGeneration"`
-		} `json:"conditions"`
-	} `json:"status"`
-}
-
-// lack says why a condition does not hold, or returns "".
-func (c *conditions) lack(conditionType string) string {
-	for _, condition := range c.Status.Conditions {
-		observed := max(condition.ObservedGeneration, c.Status.ObservedGeneration)
+// whyUnmet says why a condition does not hold, or returns "". As in kubectl, the
+// condition's own observedGeneration goes before the status's, and one that is no integer is ignored.
+func whyUnmet(object map[string]any, conditionType string) string {
+	status, _ := object["status"].(map[string]any)
+	conditions, _ := status["conditions"].([]any)
+	generation, _, _ := unstructured.NestedInt64(object, "metadata", "generation")
+	for _, item := range conditions {
+		condition, _ := item.(map[string]any)
+		field := func(name string) string { return fmt.Sprint(cmp.Or(condition[name], any(""))) }
+		observed, isKnown := condition["observedGeneration"].(int64)
+		if !isKnown {
+			observed, isKnown = status["observedGeneration"].(int64)
+		}
 		switch {
-		case condition.Type != conditionType:
-		case condition.Status != "True":
-			return fmt.Sprintf("it is %s: %s: %s", condition.Status, condition.Reason, condition.Message)
-		case observed != 0 && observed < c.Metadata.Generation:
+		case !strings.EqualFold(field("type"), conditionType):
+		case !strings.EqualFold(field("status"), "True"):
+			return fmt.Sprintf("it is %s: %s: %s", field("status"), field("reason"), field("message"))
+		case isKnown && observed < generation:
 			return "its status is of an earlier generation"
 		default:
 			return ""

@@ -111,14 +111,23 @@ func TestAWatchEndsOnARefusalOrWithItsContext(t *testing.T) {
 }
 
 func TestAConditionMustBeOfTheCurrentGeneration(t *testing.T) {
-	ready := func(observed int) string {
-		return fmt.Sprintf(`{"metadata":{"name":"a","generation":2},"status":{"conditions":[{"type":"Ready","status":"True","observedGeneration":%d}]}}`, observed)
+	ready := func(version int, own, status string) string {
+		return fmt.Sprintf(`{"metadata":{"name":"a","generation":2,"resourceVersion":"%d"},
+			"status":{"observedGeneration":%s,"conditions":[7,{"type":"Ready","status":"True","reason":{},"observedGeneration":%s}]}}`, version, status, own)
 	}
-	c, server := smallCluster(t)
-	server.Inject(podsPath, script(page("", 1, ready(1)), thenSilence(frame("MODIFIED", ready(2)))))
-	got, err := c.Resource("pods").Namespace("ns").WaitForCondition(t.Context(), "a", "Ready")
-	require.NoError(t, err)
-	assert.Contains(t, fmt.Sprint(got.Object["status"]), "observedGeneration:2")
+	for _, tc := range []struct {
+		own, status string
+		met         bool
+	}{
+		{"1", "null", false}, {"1", "2", false}, {"null", "1", false}, {`"2"`, "1", false},
+		{"2", "1", true}, {"null", "2", true}, {"null", `"1"`, true}, {"1.5", "null", true},
+	} {
+		c, server := smallCluster(t)
+		server.Inject(podsPath, script(page("", 1, ready(1, tc.own, tc.status)), thenSilence(frame("MODIFIED", ready(2, "2", "2")))))
+		got, err := c.Resource("pods").Namespace("ns").WaitForCondition(t.Context(), "a", "Ready")
+		require.NoError(t, err)
+		assert.Equal(t, tc.met, got.GetResourceVersion() == "1", tc)
+	}
 }
 
 func TestAWatchRelistsWhenItsNameComesToMeanAnotherResource(t *testing.T) {
