@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/jsontree"
 	"github.com/kubefluent/kubefluent/internal/pathtemplate"
@@ -115,6 +117,9 @@ func (r call) request() transport.Request {
 	body := r.body
 	if r.method == http.MethodDelete && body != nil && r.query.Has("dryRun") {
 		body = withDryRun(body, r.query["dryRun"])
+	}
+	if strings.HasPrefix(header.Get("Content-Type"), string(types.ApplyYAMLPatchType)) {
+		body = escapeForYAML(body)
 	}
 	request := transport.Request{Method: r.method, Path: r.path, Query: r.query, Header: header, Body: body, Timeouts: transport.Timeouts{Silence: r.idle}}
 	if r.onWarning != nil {

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -115,4 +117,26 @@ func encodeBody(body any) ([]byte, error) {
 		return nil, fmt.Errorf("encoding the body: %w", err)
 	}
 	return data, nil
+}
+
+// yamlTrouble matches what JSON allows in a string, and YAML refuses or reads as
+// a line break: some characters, and an escaped surrogate pair. It also matches an escaped backslash, to step over it.
+var yamlTrouble = regexp.MustCompile(`\\\\|(?i:\\ud[89ab]..\\ud[c-f]..)|[\x{7f}-\x{9f}\x{2028}\x{2029}\x{feff}\x{fffe}\x{ffff}]`)
+
+// escapeForYAML spells JSON so that it means the same as YAML, which is how a server reads an apply patch.
+func escapeForYAML(body []byte) []byte {
+	isASCII := !slices.ContainsFunc(body, func(b byte) bool { return b >= 0x7f })
+	if isASCII && !bytes.Contains(body, []byte(`\ud`)) && !bytes.Contains(body, []byte(`\uD`)) || !json.Valid(body) {
+		return body
+	}
+	return yamlTrouble.ReplaceAllFunc(body, func(match []byte) []byte {
+		if match[0] != '\\' {
+			return fmt.Appendf(nil, `\u%04x`, bytes.Runes(match)[0])
+		}
+		var character string
+		if match[1] == '\\' || json.Unmarshal(slices.Concat([]byte(`"`), match, []byte(`"`)), &character) != nil {
+			return match
+		}
+		return []byte(character)
+	})
 }

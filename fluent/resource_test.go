@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"iter"
 	"net/http"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -17,7 +19,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/yaml"
 
 	"github.com/kubefluent/kubefluent/discovery"
 	"github.com/kubefluent/kubefluent/fluent"
@@ -190,4 +194,28 @@ func TestAGroupThatAnswers404ToEverythingIsNotAbsence(t *testing.T) {
 		require.ErrorAs(t, err, new(*discovery.UnavailableError))
 		assert.False(t, apierrors.IsNotFound(err))
 	}
+}
+
+func TestAnApplyPatchMeansTheSameAsYAML(t *testing.T) {
+	var characters strings.Builder
+	for r := range rune(0x11000) {
+		if utf8.ValidRune(r) {
+			characters.WriteString(string(r) + " ")
+		}
+	}
+	c, server := smallCluster(t)
+	server.Inject(podsPath+"/a", fluenttest.Handler(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		converted, err := yaml.YAMLToJSON(body)
+		assert.NoError(t, err)
+		_, _ = w.Write(converted)
+	}))
+	pods, manager := c.Resource("pods").Namespace("ns"), fluent.FieldManager("test")
+	got, err := pods.Apply(t.Context(), &unstructured.Unstructured{Object: map[string]any{"metadata": map[string]any{"name": "a"}, "text": characters.String()}}, manager)
+	require.NoError(t, err)
+	assert.Equal(t, characters.String(), got.Object["text"])
+
+	got, err = pods.Patch(t.Context(), "a", types.ApplyYAMLPatchType, []byte(`{"text":"\uD83D\uDE00 \\ud83d\\ude00 `+"\u0085\x7f"+`"}`), manager)
+	require.NoError(t, err)
+	assert.Equal(t, "😀 \\ud83d\\ude00 \u0085\x7f", got.Object["text"])
 }
