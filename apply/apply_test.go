@@ -92,13 +92,24 @@ func TestWhatOthersDependOnGoesFirst(t *testing.T) {
 }
 
 func TestParallelismIsBounded(t *testing.T) {
-	var running, excess atomic.Int64
-	c, server := emptyCluster(func(*http.Request) {
+	// The first three writes wait for each other, so fewer at once would never end.
+	var running, arrived, excess atomic.Int64
+	full := make(chan struct{})
+	c, server := emptyCluster(func(r *http.Request) {
 		if running.Add(1) > 3 {
 			excess.Add(1)
 		}
-		time.Sleep(time.Millisecond)
-		running.Add(-1)
+		defer running.Add(-1)
+		if arrived.Add(1) == 3 {
+			time.Sleep(50 * time.Millisecond) // for a fourth, if any is allowed
+			close(full)
+		}
+		select {
+		case <-full:
+		case <-time.After(20 * time.Second):
+			assert.Fail(t, "fewer than three objects are applied at once", r.URL.Path)
+			close(full)
+		}
 	})
 	defer server.Close()
 	parts, reported := make([]string, 50), 0

@@ -1,9 +1,11 @@
 package remote_test
 
 import (
+	"fmt"
 	"io"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/kubefluent/kubefluent/fluent"
@@ -22,4 +24,8 @@ func TestNoRedirectIsFollowed(t *testing.T) {
 	pod := remote.Pod{Namespace: "ns", Name: "web"}
 	require.Error(t, remote.Exec(t.Context(), c, pod, remote.Command{Args: []string{"true"}, Stdout: io.Discard}))
 	require.Error(t, remote.Forward(t.Context(), c, pod, remote.Port{Remote: 80}))
+	sent := fmt.Sprint(server.Requests())
+	for _, request := range []string{"GET %s/exec", "POST %s/exec", "GET %s/portforward", "POST %s/portforward"} { // WebSocket, and then SPDY
+		assert.Contains(t, sent, fmt.Sprintf(request, "/api/v1/namespaces/ns/pods/web"))
+	}
 }
