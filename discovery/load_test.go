@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
@@ -262,4 +263,12 @@ func TestTheCallersConfigIsNotChanged(t *testing.T) {
 	before := *config
 	load(t, config)
 	assert.Equal(t, before, *config)
+}
+
+func TestAFailedLoadIsNotAMissingObject(t *testing.T) {
+	server := small.Serve(t)
+	server.Inject("/*", fluenttest.Status(http.StatusNotFound))
+	_, err := discovery.Load(t.Context(), server.Config())
+	require.ErrorAs(t, err, new(*discovery.LoadError))
+	assert.False(t, apierrors.IsNotFound(err))
 }

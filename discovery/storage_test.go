@@ -201,3 +201,11 @@ func FuzzOpenSnapshot(f *testing.F) {
 		require.NotEqual(t, cluster == nil, err == nil)
 	})
 }
+
+func TestAStrictRecordingOfAFaultyClusterWritesNothing(t *testing.T) {
+	server, dir := small.Serve(t), t.TempDir()
+	server.TakeDown(cars)
+	_, err := discovery.Record(t.Context(), server.Config(), dir, discovery.Strict())
+	require.ErrorAs(t, err, new(*diag.StrictError))
+	assert.Empty(t, filesIn(t, dir))
+}

@@ -2,7 +2,8 @@
 //
 // It uses client-go's own transports: WebSocket, and SPDY where the server is
 // too old for that. They link the core API types and two protocol stacks,
-// which is why this is not part of package fluent.
+// which is why this is not part of package fluent. They take a connection
+// over, so they make their own from the rest.Config: discovery.WithHTTPClient does not apply.
 package remote
 
 import (
