@@ -45,8 +45,12 @@ func (r Resource[T]) List(ctx context.Context, options ...Option) iter.Seq2[*T, 
 	return func(yield func(*T, error) bool) {
 		s, err := settle("List", selects, options)
 		if err == nil {
-			_, err = r.list(ctx, s, func(item document) error {
-				if !yield(decodeItem[T](&item)) {
+			yielded, restarted := map[objectKey]bool{}, false
+			_, err = r.list(ctx, s, func() { restarted = true }, func(item document) error {
+				if restarted && yielded[item.key()] {
+					return nil
+				}
+				if yielded[item.key()] = true; !yield(decodeItem[T](&item)) {
 					return errStopped
 				}
 				return nil
@@ -71,31 +75,28 @@ func (d *document) key() objectKey {
 }
 
 // list passes on each object, and returns the resource version from which a watch misses nothing.
-func (h handle) list(ctx context.Context, s settings, each func(document) error) (resourceVersion string, _ error) {
-	if h.subresource != nil {
-		return "", errors.New("a subresource cannot be listed or watched")
-	}
+// If a continue token expires, it calls restart and begins again.
+func (h handle) list(ctx context.Context, s settings, restart func(), each func(document) error) (resourceVersion string, _ error) {
 	s.query, s.idle = maps.Clone(s.query), 0
 	if !s.query.Has("limit") {
 		s.query.Set("limit", defaultPageSize)
 	}
-	first, passed, tokens := maps.Clone(s.query), map[objectKey]bool{}, map[string]bool{}
+	first, tokens := maps.Clone(s.query), map[string]bool{}
 	for restarts := 0; ; {
 		page, items, err := h.page(ctx, s)
 		if isExpired(err) && s.query.Has("continue") && restarts < maxListRestarts {
-			restarts, s.query, tokens = restarts+1, maps.Clone(first), map[string]bool{}
+			restarts, s.query, tokens, resourceVersion = restarts+1, maps.Clone(first), map[string]bool{}, ""
+			if first.Get("resourceVersion") == "0" { // a cache could answer with what is older than the last try
+				s.query.Del("resourceVersion")
+			}
+			restart()
 			continue
 		}
 		if err != nil {
 			return "", err
 		}
-		// After a restart it stays the first, for what was passed on is as old as that.
 		resourceVersion = cmp.Or(resourceVersion, page.meta("resourceVersion"))
 		for _, item := range items {
-			if restarts > 0 && passed[item.key()] {
-				continue
-			}
-			passed[item.key()] = true
 			if err := each(item); err != nil {
 				return "", err
 			}
@@ -105,7 +106,7 @@ func (h handle) list(ctx context.Context, s settings, each func(document) error)
 			return resourceVersion, nil
 		}
 		if tokens[token] {
-			return "", errors.New("the server's pages go round in a circle")
+			return "", errors.New("the server repeated a continue token")
 		}
 		tokens[token] = true
 		s.query.Set("continue", token)
@@ -119,6 +120,9 @@ func isExpired(err error) bool {
 }
 
 func (h handle) page(ctx context.Context, s settings) (page document, items []document, _ error) {
+	if h.subresource != nil {
+		return page, nil, errors.New("a subresource cannot be listed or watched")
+	}
 	var listed target
 	answer, err := h.exchange(ctx, nil, func(t target) (call, error) {
 		path, err := h.collectionPath(t, "", true)

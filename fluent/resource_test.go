@@ -55,7 +55,7 @@ func TestListPagesToTheEnd(t *testing.T) {
 			[]http.HandlerFunc{page("1", 1, pod("a", 1)), refuse(410), page("", 2, pod("a", 1), pod("b", 2))}, []string{"Pod/a", "Pod/b"}, "",
 		},
 		"null items":     {[]http.HandlerFunc{say(`{"items":null}`)}, nil, ""},
-		"a looping page": {[]http.HandlerFunc{page("1", 1), page("1", 1)}, nil, "circle"},
+		"a looping page": {[]http.HandlerFunc{page("1", 1), page("1", 1)}, nil, "repeated a continue token"},
 		"not a list":     {[]http.HandlerFunc{say(`{"kind":"Status","metadata":{}}`)}, nil, "not a list of pods"},
 		"a late failure": {[]http.HandlerFunc{page("1", 1, pod("a", 1)), refuse(403)}, []string{"Pod/a"}, "Forbidden"},
 	} {

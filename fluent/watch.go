@@ -38,8 +38,8 @@ type Event[T any] struct {
 // resume it relists, so several changes to an object may come as one, but
 // none is lost.
 //
-// An error ends it: the context's, any before the first Synced, or a refusal
-// that persists. The exception is an object that does not fit T, which is
+// An error ends it: the context's, any before the first Synced, a refusal
+// that persists, or that the resource cannot be watched. The exception is an object that does not fit T, which is
 // yielded as a [*DecodeError] and passed over. Leaving the loop leaves nothing running.
 func (r Resource[T]) Watch(ctx context.Context, options ...Option) iter.Seq2[Event[T], error] {
 	return func(yield func(Event[T], error) bool) {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/fluent"
+	"github.com/kubefluent/kubefluent/fluent/fluenttest"
 	"github.com/kubefluent/kubefluent/internal/testkit"
 	"github.com/kubefluent/kubefluent/internal/testkit/small"
 )
@@ -143,4 +144,37 @@ func TestAWatchRelistsWhenItsNameComesToMeanAnotherResource(t *testing.T) {
 		}
 	}
 	assert.Equal(t, []fluent.EventType{fluent.Added, fluent.Synced, fluent.Relisting, fluent.Added, fluent.Deleted}, seen)
+}
+
+func TestEventsNeverGoBackwardsWhenTheFirstListStartsOver(t *testing.T) {
+	c, server := smallCluster(t)
+	server.Inject(podsPath, script(
+		page("1", 10, pod("changed", 1), pod("gone", 2)), refuse(410), page("", 20, pod("changed", 15), pod("later", 16)),
+		thenSilence(frame("ADDED", pod("last", 21))),
+	))
+	seen, err := follow(t.Context(), c)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"Added changed", "Added gone", "Modified changed", "Added later", "Deleted gone", "Synced"}, seen)
+	assert.Contains(t, server.Requests()[3], "resourceVersion=20", "what came before that is in the list already")
+}
+
+func TestWhatCannotBeWatchedSaysSo(t *testing.T) {
+	server := small.Serve(t)
+	server.Inject("/api", small.Replace(`,"watch"`, ""))
+	server.Inject(podsPath, fluenttest.Handler(page("", 1)))
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
+	_, err := follow(ctx, connect(t, server.Config()))
+	require.ErrorContains(t, err, "pods cannot be watched: its API offers only create,")
+	assert.True(t, apierrors.IsMethodNotSupported(err))
+}
+
+func TestAStreamThatKeepsEndingAtOnceIsReported(t *testing.T) {
+	c, server := smallCluster(t)
+	server.Inject(podsPath, script(page("", 1), say(""), say(""), say(""), say(""), thenSilence(frame("ADDED", pod("last", 2)))))
+	var said diag.Warnings
+	_, err := follow(t.Context(), c, fluent.OnWarning(func(w diag.Warning) { said = append(said, w) }))
+	require.NoError(t, err)
+	require.Len(t, said, 1)
+	assert.Contains(t, said[0].Message, "keeps ending the watch at once")
 }

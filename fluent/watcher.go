@@ -3,21 +3,17 @@ package fluent
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
 	"maps"
 	"math"
-	"math/rand/v2"
 	"net/http"
 	"slices"
-	"strconv"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/discovery"
@@ -27,28 +23,44 @@ import (
 
 const (
 	defaultIdle = 90 * time.Second
-	// A connection lasts between this many seconds and twice that, so that watchers do not reconnect together.
-	connectionSeconds = 300
-	// maxRefusals is how many refusals in a row, some ten seconds of them, end a
-	// watch that has worked. A restarting server briefly answers 403 and 404.
-	maxRefusals = 7
+	// A restarting server briefly answers 403 and 404, so a watch that has worked outlasts refusals for this long.
+	refusalPatience = 10 * time.Second
+	// credentialPatience is that for a 401, if the credentials can change. client-go rereads a token file once a minute.
+	credentialPatience = 90 * time.Second
 	// steadyAfter is how long a connection must last to count as having worked.
 	steadyAfter = time.Second
+	// maxEmptyStreams is how many connections in a row may end at once before that is reported.
+	maxEmptyStreams = 3
 )
 
-// watcher is the state of one watch. It alternates between two phases: list, and stream.
+// watchState is where a watch is.
+type watchState int
+
+const (
+	// listing is the first list. Any failure ends the watch.
+	listing watchState = iota
+	// connecting is the wait for the first stream. A refusal ends the watch.
+	connecting
+	// streaming follows the changes, and reconnects.
+	streaming
+	// relisting is a later list, after the server has forgotten the position.
+	relisting
+)
+
+// watcher is one watch.
 type watcher struct {
 	handle
 	settings
 	emit func(EventType, *document) bool
 
+	state    watchState
 	known    map[objectKey]revision
 	position string // the resource version to resume from
 	target   target
 	path     string
-	mustList bool
-	synced   bool // once
-	streamed bool // the server has once accepted the watch, so a refusal may pass
+
+	refusedSince time.Time // zero if the last try was not refused
+	emptyStreams int
 }
 
 type revision struct {
@@ -57,41 +69,74 @@ type revision struct {
 
 // watch runs until it has an error to return, which is errStopped if emit returned false.
 func (h handle) watch(ctx context.Context, s settings, emit func(EventType, *document) bool) error {
-	w := watcher{handle: h, settings: s, emit: emit, known: map[objectKey]revision{}, mustList: true}
-	w.idle = cmp.Or(max(s.idle, 0), defaultIdle)
+	w := watcher{handle: h, settings: s, emit: emit, known: map[objectKey]revision{}}
 	fresh := wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: math.MaxInt, Cap: 5 * time.Second}
-	backoff, refusals := fresh, 0
-	for {
+	for backoff := fresh; ; {
 		position, start := w.position, time.Now()
 		err := w.step(ctx)
-		if refusals++; !isLasting(err) {
-			refusals = 0
+		worked := w.position != position && !isForgotten(err) || err == nil && time.Since(start) > steadyAfter
+		if worked {
+			backoff, w.emptyStreams = fresh, 0
+		} else if w.emptyStreams++; err == nil && w.emptyStreams%maxEmptyStreams == 0 {
+			err = errors.New("the server keeps ending the watch at once; a proxy may not allow streams")
 		}
-		switch {
-		case errors.Is(err, errStopped):
+		if err := w.survive(ctx, err); err != nil {
 			return err
-		case ctx.Err() != nil:
-			return context.Cause(ctx)
-		case !w.synced, refusals >= maxRefusals, refusals > 0 && !w.streamed:
-			return err
-		case isExpired(err) || apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge):
-			if !w.mustList && !w.emit(Relisting, nil) {
-				return errStopped
-			}
-			w.mustList, w.streamed, position = true, true, w.position
-		case err != nil:
-			w.client.warn(ctx, call{settings: s, method: "WATCH", path: w.path}, diag.WatchInterrupted, err.Error())
 		}
-		if w.position != position || err == nil && time.Since(start) > steadyAfter {
-			backoff = fresh
-		}
-		if err := transport.Sleep(ctx, backoff.Step()); err != nil {
+		asked, _ := apierrors.SuggestsClientDelay(err)
+		if err := transport.Sleep(ctx, max(backoff.Step(), time.Duration(asked)*time.Second)); err != nil {
 			return err
 		}
 	}
 }
 
-// isLasting tells the failures that trying again is unlikely to mend.
+// survive deals with the outcome of a step. It returns an error if the watch must end.
+func (w *watcher) survive(ctx context.Context, err error) error {
+	if !isLasting(err) {
+		w.refusedSince = time.Time{}
+	} else if w.refusedSince.IsZero() {
+		w.refusedSince = time.Now()
+	}
+	switch {
+	case errors.Is(err, errStopped):
+		return err
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case w.state == listing, isLasting(err) && time.Since(w.refusedSince) >= w.patienceWith(err):
+		return err
+	case isForgotten(err):
+		return w.relist()
+	case err != nil:
+		w.client.warn(ctx, call{settings: w.settings, method: "WATCH", path: w.path}, diag.WatchInterrupted, err.Error())
+	}
+	return nil
+}
+
+func (w *watcher) patienceWith(refusal error) time.Duration {
+	config := w.client.conn.Config
+	switch hasFixedToken := config.BearerToken != "" && config.BearerTokenFile == ""; {
+	case apierrors.IsUnauthorized(refusal) && !hasFixedToken:
+		return credentialPatience
+	case w.state == connecting:
+		return 0
+	}
+	return refusalPatience
+}
+
+func (w *watcher) relist() error {
+	if w.state == relisting {
+		return nil
+	}
+	w.state = relisting
+	return w.tell(Relisting, nil)
+}
+
+// isForgotten reports whether the server cannot resume from the position.
+func isForgotten(err error) bool {
+	return isExpired(err) || apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge)
+}
+
+// isLasting tells the failures that trying again is unlikely to cure.
 func isLasting(err error) bool {
 	var status apierrors.APIStatus
 	if errors.As(err, new(*discovery.NotServedError)) || errors.As(err, new(*diag.LimitError)) {
@@ -109,28 +154,27 @@ func (w *watcher) step(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if w.synced && !w.mustList && (now.Group != w.target.Group || now.Name != w.target.Name) { // the position is another resource's
-		if err := w.tell(Relisting, nil); err != nil {
+	if w.state != listing && (now.Group != w.target.Group || now.Name != w.target.Name) { // the position is another resource's
+		if err := w.relist(); err != nil {
 			return err
 		}
-		w.mustList = true
 	}
 	w.target = now
 	if w.path, err = w.collectionPath(w.target, "", true); err != nil {
 		return err
 	}
-	if w.mustList {
+	if w.state == listing || w.state == relisting {
 		if err := w.sync(ctx); err != nil {
 			return err
 		}
 	}
-	return w.stream(ctx)
+	return w.follow(ctx)
 }
 
 // sync lists, and emits how that differs from what the caller has seen.
 func (w *watcher) sync(ctx context.Context) error {
 	gone := maps.Clone(w.known)
-	position, err := w.list(ctx, w.settings, func(object document) error {
+	position, err := w.list(ctx, w.settings, func() { gone = maps.Clone(w.known) }, func(object document) error {
 		delete(gone, object.key())
 		return w.observe(&object)
 	})
@@ -145,7 +189,11 @@ func (w *watcher) sync(ctx context.Context) error {
 			return err
 		}
 	}
-	w.position, w.mustList, w.synced = position, false, true
+	if w.position = position; w.state == listing {
+		w.state = connecting
+	} else {
+		w.state = streaming
+	}
 	w.query.Del("resourceVersion") // the caller's was for the first list only
 	w.query.Del("resourceVersionMatch")
 	return w.tell(Synced, nil)
@@ -191,71 +239,31 @@ func (w *watcher) forget(key objectKey, last *document) error {
 	return w.tell(Deleted, last)
 }
 
-// stream follows one connection to its end. An end that is no fault is nil.
-func (w *watcher) stream(ctx context.Context) error {
-	r := call{settings: w.settings, method: http.MethodGet, path: w.path}
-	r.query = maps.Clone(w.query)
-	r.query.Del("limit")
-	r.query.Set("watch", "true")
-	r.query.Set("allowWatchBookmarks", "true")
-	r.query.Set("resourceVersion", w.position)
-	seconds, _ := strconv.Atoi(r.query.Get("timeoutSeconds"))
-	if seconds <= 0 {
-		seconds = connectionSeconds + rand.IntN(connectionSeconds) //nolint:gosec // jitter
-		r.query.Set("timeoutSeconds", strconv.Itoa(seconds))
-	}
-	// The server ends it then. A proxy that trickles would never.
-	ctx, cancel := transport.WithDeadline(ctx, time.Duration(seconds)*time.Second+w.idle)
-	defer cancel()
-	response, err := w.client.open(ctx, r)
+// follow reads one connection to its end. An end that is no fault is nil.
+func (w *watcher) follow(ctx context.Context) error {
+	s := w.settings
+	s.query = maps.Clone(w.query)
+	s.query.Set("allowWatchBookmarks", "true")
+	s.query.Set("resourceVersion", w.position)
+	events, err := w.openStream(ctx, s, w.target)
 	if err != nil {
 		return err
 	}
-	defer response.Body.Close()
-	w.streamed = true
-
-	allowance := &io.LimitedReader{R: response.Body}
-	for decoder := json.NewDecoder(allowance); ; {
-		var frame struct {
-			Type   string          `json:"type"`
-			Object json.RawMessage `json:"object"`
+	defer events.close()
+	for w.state = streaming; ; {
+		eventType, object, err := events.next(ctx)
+		if object == nil {
+			return err
 		}
-		allowance.N = int64(w.client.conn.MaxBytes)
-		switch err := decoder.Decode(&frame); {
-		case err != nil && allowance.N <= 0:
-			return fmt.Errorf("an event is %w", &diag.LimitError{Limit: "Bytes", Value: w.client.conn.MaxBytes})
-		case errors.Is(err, io.EOF), errors.As(err, new(*transport.TimeoutError)):
-			return nil
-		case err != nil:
-			return fmt.Errorf("reading the watch: %w", err)
+		switch eventType {
+		case watch.Added, watch.Modified:
+			err = w.observe(object)
+		case watch.Deleted:
+			err = w.forget(object.key(), object)
+		default: // a bookmark only moves the position
 		}
-		if err := w.receive(ctx, r, frame.Type, frame.Object); err != nil {
+		if w.position = cmp.Or(object.meta("resourceVersion"), w.position); err != nil {
 			return err
 		}
 	}
-}
-
-func (w *watcher) receive(ctx context.Context, r call, frameType string, raw []byte) error {
-	object, err := openDocument(raw)
-	if err != nil {
-		return errors.New("the answer is not a stream of watch events")
-	}
-	object.completeType(w.target.kind)
-	switch frameType {
-	case "ADDED", "MODIFIED":
-		err = w.observe(&object)
-	case "DELETED":
-		err = w.forget(object.key(), &object)
-	case "BOOKMARK":
-	case "ERROR":
-		var status metav1.Status
-		if err := json.Unmarshal(raw, &status); err != nil {
-			return fmt.Errorf("the watch ended with an unreadable error: %w", err)
-		}
-		return w.client.explainStatus(ctx, r, transport.FromStatus(status))
-	default:
-		return fmt.Errorf("the watch sent an event of the unknown type %q", frameType)
-	}
-	w.position = cmp.Or(object.meta("resourceVersion"), w.position)
-	return err
 }
