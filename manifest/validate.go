@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -13,6 +14,7 @@ import (
 
 	"github.com/kubefluent/kubefluent/discovery"
 	"github.com/kubefluent/kubefluent/internal/crd"
+	"github.com/kubefluent/kubefluent/internal/parallel"
 	"github.com/kubefluent/kubefluent/internal/skew"
 	"github.com/kubefluent/kubefluent/openapi"
 )
@@ -54,9 +56,10 @@ func Validate(ctx context.Context, cluster *discovery.Cluster, documents []Docum
 			v.definitions[decoded[i].Defines()] = decoded[i]
 		}
 	}
+	v.findAllRules(ctx, documents)
 	results := make([]Result, len(documents))
 	for i := range documents {
-		results[i] = v.validate(ctx, &documents[i], decoded[i])
+		results[i] = v.validate(&documents[i], decoded[i])
 		if err := context.Cause(ctx); err != nil {
 			return nil, err
 		}
@@ -88,17 +91,13 @@ type rules struct {
 	release       uint
 }
 
-func (v *validator) validate(ctx context.Context, d *Document, definition *crd.Definition) Result {
+func (v *validator) validate(d *Document, definition *crd.Definition) Result {
 	result := Result{File: d.File, Line: d.Line, Status: Invalid, Problems: append([]Problem{}, d.Problems...)}
 	if d.Object == nil {
 		return result
 	}
 	result.APIVersion, result.Kind, result.Name = d.Object.GetAPIVersion(), d.Object.GetKind(), d.Object.GetName()
-	kind := d.Object.GroupVersionKind()
-	if v.rules[kind] == nil {
-		v.rules[kind] = v.findRules(ctx, kind)
-	}
-	c := checker{rules: v.rules[kind], document: d, definition: definition, constraints: v.constraints, problems: result.Problems}
+	c := checker{rules: v.rules[d.Object.GroupVersionKind()], document: d, definition: definition, constraints: v.constraints, problems: result.Problems}
 	c.checkRoot()
 
 	switch result.Problems = c.problems; {
@@ -110,6 +109,20 @@ func (v *validator) validate(ctx context.Context, d *Document, definition *crd.D
 	}
 	slices.SortStableFunc(result.Problems, func(a, b Problem) int { return cmp.Or(a.Line-b.Line, strings.Compare(a.Field, b.Field)) })
 	return result
+}
+
+// findAllRules looks the kinds up concurrently, so that those that are missing share a rediscovery.
+func (v *validator) findAllRules(ctx context.Context, documents []Document) {
+	for _, d := range documents {
+		if d.Object != nil {
+			v.rules[d.Object.GroupVersionKind()] = nil
+		}
+	}
+	kinds, found := slices.Collect(maps.Keys(v.rules)), make([]*rules, len(v.rules))
+	parallel.Each(len(kinds), func(i int) { found[i] = v.findRules(ctx, kinds[i]) })
+	for i, kind := range kinds {
+		v.rules[kind] = found[i]
+	}
 }
 
 func (v *validator) findRules(ctx context.Context, kind schema.GroupVersionKind) *rules {
