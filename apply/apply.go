@@ -37,7 +37,7 @@ type Options struct {
 	// Prune deletes the members of Set that are not among the documents.
 	Prune bool
 	// PruneDefinitions lets Prune delete Namespaces and CRDs, and with them all
-	// that is inside, other people's objects too.
+	// that is inside, other people's objects too. It does nothing without Prune.
 	PruneDefinitions bool
 	// AllowEmpty accepts an input with no objects, which with Prune deletes the whole set.
 	AllowEmpty bool
@@ -113,6 +113,11 @@ func (r *run) execute(ctx context.Context) (err error) {
 	}
 	for stage := range stageCount {
 		if err := r.applyStage(ctx, stage); err != nil {
+			return err
+		}
+	}
+	if r.set != nil {
+		if err := r.sealSet(ctx); err != nil {
 			return err
 		}
 	}

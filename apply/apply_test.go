@@ -88,7 +88,7 @@ func TestWhatOthersDependOnGoesFirst(t *testing.T) {
 		`{apiVersion: v1, kind: Namespace, metadata: {name: space}}`,
 	), apply.Options{Set: "set"})
 	require.NoError(t, err)
-	assert.Equal(t, []string{"configmaps", "space", "account", "web", "hook"}, order)
+	assert.Equal(t, []string{"configmaps", "space", "account", "web", "hook", "set"}, order)
 }
 
 func TestParallelismIsBounded(t *testing.T) {
@@ -140,7 +140,7 @@ func TestADocumentThatCannotBeMeantFailsBeforeItIsSent(t *testing.T) {
 		server.Close()
 		require.ErrorContains(t, err, want)
 		assert.Equal(t, apply.Created, result.Changes[0].Action)
-		assert.EqualValues(t, 2, writes.Load(), "the parent and the first document")
+		assert.EqualValues(t, 3, writes.Load(), "the first document, and the parent before and after it")
 		assert.Equal(t, documents(first)[0], input[0], "the input is not changed")
 	}
 }

@@ -8,8 +8,8 @@
 // # Pruning
 //
 // Pruning follows the ApplySet convention. Each object gets a label that names
-// its set, and a ConfigMap, the set's parent, records which kinds and
-// namespaces the set has members in. Kinds are recorded without a version and
+// its set, and a mark that no copy of it has. A ConfigMap, the set's parent,
+// records which kinds and namespaces the set has members in. Kinds are recorded without a version and
 // there is no built-in list of them, so an upgrade of the cluster cannot break a run.
 //
 // It errs toward keeping. Nothing is pruned unless every document was read and

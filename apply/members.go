@@ -1,17 +1,15 @@
 package apply
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubefluent/kubefluent/diag"
@@ -22,72 +20,93 @@ import (
 )
 
 // metadataOnly asks a server that can to leave out the content, such as that of Secrets.
-func metadataOnly() fluent.Option {
-	return fluent.Header("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json")
+func metadataOnly(kind string) fluent.Option {
+	return fluent.Header("Accept", "application/json;as="+kind+";g=meta.k8s.io;v=v1,application/json")
 }
 
-// membersOf lists the set's members of one kind, at whichever version is served now.
-func (r *run) membersOf(ctx context.Context, kind schema.GroupKind) ([]leftover, error) {
+// leftover is an object with the set's label that is not in the input.
+type leftover struct {
+	Change
+	// seen is the version that was judged.
+	seen     *metav1.PartialObjectMetadata
+	standing standing
+}
+
+// findLeftovers also returns where it could not look.
+func (r *run) findLeftovers(ctx context.Context) (leftovers []leftover, heldBack extent) {
+	// One object can be served by two groups, as an Ingress was, so the UID is what counts.
+	seen, wanted := sets.New[types.UID](), sets.New[identity]()
+	for _, it := range r.items {
+		seen.Insert(it.uid)
+		wanted.Insert(it.identity())
+	}
+	heldBack = newExtent()
+	holdBack := func(kind, where string, err error, namespaces ...string) {
+		heldBack.kinds.Insert(kind)
+		heldBack.namespaces.Insert(namespaces...).Delete("")
+		r.warn(r.set.warning(diag.PruneHeldBack, diag.Kept, kind, fmt.Sprintf("nothing of this kind was pruned%s, because it could not be listed: %v", where, err)))
+	}
+	for _, kind := range sets.List(r.set.recorded.kinds) {
+		namespaces := sets.List(r.set.recorded.namespaces)
+		resource, exists, err := r.resourceOf(ctx, schema.ParseGroupKind(kind))
+		switch {
+		case err != nil:
+			holdBack(kind, "", err, namespaces...)
+			continue
+		case !exists:
+			continue
+		case !resource.Namespaced:
+			namespaces = []string{""}
+		}
+		for _, namespace := range namespaces {
+			labelled, err := r.listLabelled(ctx, resource, namespace)
+			if err != nil {
+				holdBack(kind, strings.TrimSuffix(" in "+namespace, " in "), err, namespace)
+			}
+			for _, l := range labelled {
+				if uid := l.seen.UID; (uid == "" || !seen.Has(uid)) && !wanted.Has(l.identity()) {
+					leftovers = append(leftovers, l)
+				}
+				seen.Insert(l.seen.UID)
+			}
+		}
+	}
+	return leftovers, heldBack
+}
+
+// resourceOf finds a recorded kind at whichever version is served now.
+func (r *run) resourceOf(ctx context.Context, kind schema.GroupKind) (_ discovery.Resource, exists bool, _ error) {
 	resource, err := r.client.Catalog().ResolveKind(kind.WithVersion(""))
 	if absent := (*discovery.NotServedError)(nil); errors.As(err, &absent) {
 		// A built-in kind that left its group lives on in another, with the same objects.
 		if len(absent.Alternatives) == 0 || !skew.IsBuiltIn(kind.Group) || !skew.IsBuiltIn(absent.Alternatives[0].Group) {
-			return nil, r.confirmGone(ctx, kind)
+			return resource, false, r.confirmGone(ctx, kind)
 		}
 		resource, err = absent.Alternatives[0], nil
 	}
-	if err != nil {
-		return nil, err
-	}
 	if resource.Stale {
-		return nil, errors.New("its API is not answering")
+		err = errors.New("its API is not answering")
 	}
-	namespaces := []string{""}
-	if resource.Namespaced {
-		namespaces = sets.List(r.set.recorded.namespaces)
-	}
-	var members []leftover
-	for _, namespace := range namespaces {
-		listed := fluent.As[metav1.PartialObjectMetadata](r.client.Kind(resource.GroupVersionKind()).Namespace(namespace))
-		for object, err := range listed.List(ctx, fluent.Labels(memberLabel+"="+r.set.id), metadataOnly(), quiet()) {
-			if err != nil {
-				return nil, err
-			}
-			if member, certain := r.isMember(object); member {
-				members = append(members, leftover{uid: object.UID, mayBeCopy: !certain, Change: Change{
-					APIVersion: resource.GroupVersionKind().GroupVersion().String(), Kind: resource.Kind, Namespace: object.Namespace, Name: object.Name,
-				}})
-			}
-		}
-	}
-	return members, nil
+	return resource, true, err
 }
 
-// isMember does not trust the label alone: an add-on may ignore the selector,
-// controllers copy labels to what they make, and people copy whole objects.
-func (r *run) isMember(object *metav1.PartialObjectMetadata) (member, certain bool) {
-	if object.Labels[memberLabel] != r.set.id || object.DeletionTimestamp != nil {
-		return false, true
+func (r *run) listLabelled(ctx context.Context, resource discovery.Resource, namespace string) (labelled []leftover, _ error) {
+	kind := resource.GroupVersionKind()
+	listed := fluent.As[metav1.PartialObjectMetadata](r.client.Kind(kind).Namespace(namespace))
+	for object, err := range listed.List(ctx, fluent.Labels(memberLabel+"="+r.set.id), metadataOnly("PartialObjectMetadataList"), quiet()) {
+		if err != nil {
+			return nil, err
+		}
+		l := leftover{Change: Change{APIVersion: kind.GroupVersion().String(), Kind: kind.Kind, Namespace: object.Namespace, Name: object.Name}}
+		if r.judge(&l, object); l.standing != foreign && object.DeletionTimestamp == nil {
+			labelled = append(labelled, l)
+		}
 	}
-	labellers := slices.DeleteFunc(slices.Clone(object.ManagedFields), func(entry metav1.ManagedFieldsEntry) bool {
-		fields, _ := json.Marshal(entry.FieldsV1)
-		return !bytes.Contains(fields, []byte(memberLabel))
-	})
-	labelledBy := func(manager string) bool {
-		return slices.ContainsFunc(labellers, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == manager })
-	}
-	switch {
-	case labelledBy(r.FieldManager):
-		return true, true
-	case labelledBy("kube-controller-manager"), // Endpoints get a Service's labels, and no owner
-		slices.ContainsFunc(object.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID != r.set.uid }):
-		return false, true
-	}
-	// An earlier run may have had another field manager, and an old server records none.
-	applied := func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.Operation == metav1.ManagedFieldsOperationApply
-	}
-	return true, len(labellers) == 0 || slices.ContainsFunc(labellers, applied)
+	return labelled, nil
+}
+
+func (r *run) judge(l *leftover, object *metav1.PartialObjectMetadata) {
+	l.seen, l.standing = object, standingOf(object, l.identity().kind, r.set.id, r.FieldManager)
 }
 
 // confirmGone looks for a CRD that is installed but out of discovery, as one with a bad caBundle is. Its objects still exist.
@@ -96,7 +115,7 @@ func (r *run) confirmGone(ctx context.Context, kind schema.GroupKind) error {
 		return nil // it is not gone, but yet to come
 	}
 	definitions := r.client.Kind(crd.GroupKind.WithVersion(""))
-	for listed, err := range fluent.As[metav1.PartialObjectMetadata](definitions).List(ctx, metadataOnly(), quiet()) {
+	for listed, err := range fluent.As[metav1.PartialObjectMetadata](definitions).List(ctx, metadataOnly("PartialObjectMetadataList"), quiet()) {
 		if apierrors.IsForbidden(err) {
 			break // discovery's word must do
 		}

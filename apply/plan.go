@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/crd"
@@ -28,6 +29,8 @@ type item struct {
 	// premade is set if this run has already created it, bare.
 	premade bool
 	uid     types.UID // once it is known to exist
+	// mayBeMember is set unless it is certain that the cluster does not have it as a member.
+	mayBeMember bool
 }
 
 // identity names an object whatever its version.
@@ -51,9 +54,10 @@ func (r *run) plan(ctx context.Context) {
 			r.defined[it.definition.Defines()] = it
 		}
 	}
+	r.discoverMissing(ctx)
 	first := map[identity]*item{}
 	for _, it := range r.items {
-		object, err := r.prepare(ctx, it)
+		object, err := r.prepare(it)
 		earlier := first[it.identity()]
 		switch {
 		case err != nil:
@@ -68,7 +72,23 @@ func (r *run) plan(ctx context.Context) {
 	}
 }
 
-func (r *run) prepare(ctx context.Context, it *item) (*unstructured.Unstructured, error) {
+// discoverMissing asks once for all the kinds that the catalog lacks.
+func (r *run) discoverMissing(ctx context.Context) {
+	groups := sets.New[string]()
+	for _, d := range r.documents {
+		if d.Object == nil || r.defined[d.Object.GroupVersionKind().GroupKind()] != nil {
+			continue
+		}
+		if _, err := r.client.Catalog().ResolveKind(d.Object.GroupVersionKind()); err != nil {
+			groups.Insert(d.Object.GroupVersionKind().Group)
+		}
+	}
+	if len(groups) > 0 {
+		_ = r.client.Cluster().Rediscover(ctx, sets.List(groups)...) // a failure shows when each kind is resolved
+	}
+}
+
+func (r *run) prepare(it *item) (*unstructured.Unstructured, error) {
 	if it.document.Object == nil {
 		return nil, problemsError(it.document.Problems, it.Line)
 	}
@@ -83,7 +103,7 @@ func (r *run) prepare(ctx context.Context, it *item) (*unstructured.Unstructured
 			Message: duplicate.String() + "; the last one counts", Remedy: diag.DuplicateKey.Remedy(),
 		})
 	}
-	namespaced, err := r.scopeOf(ctx, object.GroupVersionKind())
+	namespaced, err := r.scopeOf(object.GroupVersionKind())
 	if err != nil {
 		return nil, err
 	}
@@ -101,20 +121,20 @@ func (r *run) prepare(ctx context.Context, it *item) (*unstructured.Unstructured
 	}
 	object.SetNamespace(it.Namespace)
 	if r.set != nil {
-		return object, r.set.enroll(object, it.identity())
+		return object, r.set.admit(object, it.identity())
 	}
 	return object, nil
 }
 
 // scopeOf asks the CRD in the input, if there is one, for that is what the cluster is about to serve.
-func (r *run) scopeOf(ctx context.Context, kind schema.GroupVersionKind) (namespaced bool, _ error) {
+func (r *run) scopeOf(kind schema.GroupVersionKind) (namespaced bool, _ error) {
 	if definer := r.defined[kind.GroupKind()]; definer != nil {
 		if served := definer.definition.Served(); !slices.Contains(served, kind.Version) {
 			return false, fmt.Errorf("%s is not served: the CRD at %s:%d serves %s", kind.Version, definer.File, definer.Line, strings.Join(served, ", "))
 		}
 		return definer.definition.Namespaced(), nil
 	}
-	resource, err := r.client.Cluster().ResolveKind(ctx, kind)
+	resource, err := r.client.Catalog().ResolveKind(kind)
 	return resource.Namespaced, err
 }
 

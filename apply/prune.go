@@ -11,128 +11,154 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/fluent"
 	"github.com/kubefluent/kubefluent/internal/crd"
 )
 
-// leftover is a member of the set that is not in the input.
-type leftover struct {
-	Change
-	uid types.UID
-	// mayBeCopy is set if something other than an apply gave it the set's label.
-	mayBeCopy bool
+// pruner is the state of one prune.
+type pruner struct {
+	*run
+	heldBack extent
+	// kept is where the leftovers are that stay.
+	kept    extent
+	deleted []leftover
 }
 
 // prune deletes the leftovers, and then shrinks the parent to what remains.
 func (r *run) prune(ctx context.Context) error {
 	// A kind is forgotten only on a fresh answer. A failure marks every kind stale, and so holds them back.
 	_ = r.client.Refresh(ctx)
-	remains, heldBack := r.wanted(), sets.New[string]()
-	leftovers := r.findLeftovers(ctx, heldBack)
-	if len(heldBack) > 0 {
-		remains = extent{remains.kinds.Union(heldBack), r.set.recorded.namespaces.Clone()}
+	leftovers, heldBack := r.findLeftovers(ctx)
+	p := &pruner{run: r, heldBack: heldBack, kept: newExtent()}
+	deletes := slices.ContainsFunc(leftovers, func(l leftover) bool { return r.reasonToKeep(l) == nil })
+	if deletes {
+		if err := r.record(ctx, r.set.recorded, true); err != nil {
+			return err
+		}
 	}
-	// What may depend on something goes before it.
-	slices.SortStableFunc(leftovers, func(a, b leftover) int { return cmp.Compare(stageOf(b.identity().kind), stageOf(a.identity().kind)) })
+	slices.SortStableFunc(leftovers, func(a, b leftover) int { return cmp.Compare(r.pruneOrder(b), r.pruneOrder(a)) })
 	for _, l := range leftovers {
 		if err := context.Cause(ctx); err != nil {
 			return err
 		}
-		action, err := r.remove(ctx, l, heldBack)
-		if err != nil {
-			remains.include(l.identity())
-		}
-		r.finish(&l.Change, action, err)
-		r.pruned = append(r.pruned, l.Change)
+		p.settle(ctx, l)
 	}
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
-	return r.record(ctx, remains)
+	return r.record(ctx, r.wanted().union(heldBack).union(p.kept), len(p.deleted) > 0)
 }
 
-func (r *run) findLeftovers(ctx context.Context, heldBack sets.Set[string]) (leftovers []leftover) {
-	// One object can be served by two groups, as an Ingress was, so the UID is what counts.
-	seen, wanted := sets.New[types.UID](), sets.New[identity]()
-	for _, it := range r.items {
-		seen.Insert(it.uid)
-		wanted.Insert(it.identity())
+// pruneOrder is highest for what goes first: what may depend on something goes before it.
+// What is kept comes after its owners, and before the Namespace or the CRD that would take it along.
+func (r *run) pruneOrder(l leftover) int {
+	stage := stageOf(l.identity().kind)
+	if stage != definitions && r.reasonToKeep(l) != nil {
+		return 1
 	}
-	seen.Delete("")
-	for _, kind := range sets.List(r.set.recorded.kinds) {
-		members, err := r.membersOf(ctx, schema.ParseGroupKind(kind))
-		if err != nil {
-			heldBack.Insert(kind)
-			r.warn(r.set.warning(diag.PruneHeldBack, diag.Kept, kind, "nothing of this kind was pruned, because it could not be listed: "+err.Error()))
-			continue
-		}
-		for _, member := range members {
-			if !seen.Has(member.uid) && !wanted.Has(member.identity()) {
-				leftovers = append(leftovers, member)
-			}
-			if member.uid != "" {
-				seen.Insert(member.uid)
-			}
-		}
-	}
-	return leftovers
+	return 2 * stage
 }
 
-func (r *run) remove(ctx context.Context, l leftover, heldBack sets.Set[string]) (Action, error) {
+func (p *pruner) settle(ctx context.Context, l leftover) {
+	action, err := p.remove(ctx, &l)
+	switch {
+	case err == nil:
+		p.deleted = append(p.deleted, l)
+	case l.standing != foreign:
+		p.kept.include(l.identity())
+	}
+	if action == Skipped && p.goesWithItsOwner(l) {
+		return // to report it as kept would be untrue
+	}
+	p.finish(&l.Change, action, err)
+	p.pruned = append(p.pruned, l.Change)
+}
+
+// reasonToKeep returns why an object must not be deleted, going by itself alone, or nil.
+func (r *run) reasonToKeep(l leftover) error {
+	switch {
+	case l.standing == foreign:
+		return errors.New("another set has adopted it, or it has lost the set's label")
+	case l.standing == copied:
+		return fmt.Errorf("it is a copy of a member; delete it, or remove its label %s", memberLabel)
+	case l.standing == unproven:
+		return fmt.Errorf("nothing shows that %q applied it, and it may be someone's copy; delete it, or remove its label %s", r.FieldManager, memberLabel)
+	case l.seen.UID == "":
+		return errors.New("its API gives it no UID, so it cannot be deleted safely")
+	}
+	return nil
+}
+
+// remove deletes only the version that was judged a member. If that has changed, it judges again.
+func (p *pruner) remove(ctx context.Context, l *leftover) (_ Action, err error) {
 	if stageOf(l.identity().kind) == definitions {
-		if reason := r.protection(ctx, l, heldBack); reason != "" {
-			r.warn(r.set.warning(diag.PruneProtected, diag.Kept, l.subject(), "it has left the set, but is kept: "+reason))
+		if reason := p.protection(ctx, *l); reason != "" {
+			p.warn(p.set.warning(diag.PruneProtected, diag.Kept, l.subject(), "it has left the set, but is kept: "+reason))
 			return Skipped, errors.New(reason)
 		}
 	}
-	if l.mayBeCopy {
-		return Skipped, fmt.Errorf("it was not applied, and may be someone's copy; delete it, or remove its label %s", memberLabel)
+	objects := fluent.As[metav1.PartialObjectMetadata](p.client.Kind(schema.FromAPIVersionAndKind(l.APIVersion, l.Kind)).Namespace(l.Namespace))
+	for range maxConflicts {
+		if reason := p.reasonToKeep(*l); reason != nil {
+			return Skipped, reason
+		}
+		unchanged := &metav1.Preconditions{UID: &l.seen.UID}
+		if l.seen.ResourceVersion != "" {
+			unchanged.ResourceVersion = &l.seen.ResourceVersion
+		}
+		deletion := fluent.Deletion(metav1.DeleteOptions{Preconditions: unchanged, PropagationPolicy: new(metav1.DeletePropagationBackground)})
+		if err = objects.Delete(ctx, l.Name, append(p.callOptions(l.Change, strings.NewReplacer()), deletion)...); !apierrors.IsConflict(err) {
+			break
+		}
+		current, getErr := objects.Get(ctx, l.Name, metadataOnly("PartialObjectMetadata"), quiet())
+		if getErr != nil {
+			err = getErr
+			break
+		}
+		was := l.seen.UID
+		if p.judge(l, current); current.UID != was {
+			return Skipped, errors.New("another object has taken its name")
+		}
 	}
-	if l.uid == "" {
-		return Skipped, errors.New("its API gives it no UID, so it cannot be deleted safely")
+	if apierrors.IsNotFound(err) {
+		err = nil
 	}
-	deletion := fluent.Deletion(metav1.DeleteOptions{
-		Preconditions: &metav1.Preconditions{UID: &l.uid}, PropagationPolicy: new(metav1.DeletePropagationBackground),
-	})
-	kind := schema.FromAPIVersionAndKind(l.APIVersion, l.Kind)
-	switch err := r.client.Kind(kind).Namespace(l.Namespace).Delete(ctx, l.Name, append(r.callOptions(l.Change, strings.NewReplacer()), deletion)...); {
-	case apierrors.IsNotFound(err):
-		return Pruned, nil
-	case apierrors.IsConflict(err):
-		return Skipped, fmt.Errorf("another object has taken its name: %w", err)
-	default:
-		return Pruned, err
+	return Pruned, err
+}
+
+// goesWithItsOwner reports whether a controller is about to delete an object, because this run has deleted all that own it.
+func (p *pruner) goesWithItsOwner(l leftover) bool {
+	if service := (identity{schema.GroupKind{Kind: "Service"}, l.Namespace, l.Name}); l.identity().kind == (schema.GroupKind{Kind: "Endpoints"}) {
+		return slices.ContainsFunc(p.deleted, func(d leftover) bool { return d.identity() == service })
 	}
+	stays := func(owner metav1.OwnerReference) bool {
+		return !slices.ContainsFunc(p.deleted, func(d leftover) bool { return d.seen.UID == owner.UID })
+	}
+	return len(l.seen.OwnerReferences) > 0 && !slices.ContainsFunc(l.seen.OwnerReferences, stays)
 }
 
 // protection says why a Namespace or a CRD must stay, or returns "".
-func (r *run) protection(ctx context.Context, l leftover, heldBack sets.Set[string]) string {
-	wanted := r.wanted()
-	if l.identity().kind == namespaceKind {
-		switch {
-		case l.Name == r.set.namespace:
-			return "the set's parent lives in it"
-		case wanted.namespaces.Has(l.Name):
-			return "the set still has objects in it"
-		case len(heldBack) > 0:
-			return "it may hold members of a kind that could not be listed"
-		}
-	} else {
-		definition, err := fluent.As[crd.Definition](r.client.Kind(crd.GroupKind.WithVersion(""))).Get(ctx, l.Name, quiet())
-		switch {
-		case err != nil:
+func (p *pruner) protection(ctx context.Context, l leftover) string {
+	holds := func(e extent) bool { return e.namespaces.Has(l.Name) }
+	if l.identity().kind != namespaceKind {
+		definition, err := fluent.As[crd.Definition](p.client.Kind(crd.GroupKind.WithVersion(""))).Get(ctx, l.Name, quiet())
+		if err != nil {
 			return "it could not be read: " + err.Error()
-		case wanted.kinds.Has(definition.Defines().String()):
-			return "the set still has objects of its kind"
-		case heldBack.Has(definition.Defines().String()):
-			return "its objects could not be listed"
 		}
+		holds = func(e extent) bool { return e.kinds.Has(definition.Defines().String()) }
 	}
-	if !r.PruneDefinitions {
+	switch {
+	case l.identity() == identity{kind: namespaceKind, name: p.set.namespace}:
+		return "the set's parent lives in it"
+	case holds(p.wanted()):
+		return "the set still has objects that would go with it"
+	case holds(p.heldBack):
+		return "what would go with it could not be listed"
+	case holds(p.kept):
+		return "an object that is kept would go with it"
+	case !p.PruneDefinitions:
 		return "deleting it would take all that is inside, and pruning Namespaces and CRDs was not allowed"
 	}
 	return ""

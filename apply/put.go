@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"reflect"
 	"slices"
 	"strconv"
@@ -42,11 +43,51 @@ func (r *run) live(ctx context.Context, it *item, in objects) (*unstructured.Uns
 	return live, nil
 }
 
+// maxConflicts is how often an object may change between a read and the write that rests on it.
+const maxConflicts = 10
+
 // put makes one object as the item says, and tells what that changed.
-func (r *run) put(ctx context.Context, it *item) (Action, *unstructured.Unstructured, error) {
+func (r *run) put(ctx context.Context, it *item) (action Action, applied *unstructured.Unstructured, err error) {
+	written := it.object
+	defer func() { it.object = written }()
+	for range maxConflicts {
+		it.object = written.DeepCopy()
+		action, applied, err = r.putOnce(ctx, it)
+		if !apierrors.IsConflict(err) || len(rivalsIn(err)) > 0 || errors.Is(err, errOtherRun) || written.GetResourceVersion() != "" {
+			break
+		}
+	}
+	return action, applied, err
+}
+
+// settleMembership comes between the read of an object and its write.
+func (r *run) settleMembership(ctx context.Context, it *item, live *unstructured.Unstructured) error {
+	var setID string
+	if r.set != nil {
+		setID = r.set.id
+	} else if live != nil {
+		setID = live.GetLabels()[memberLabel]
+	}
+	if live != nil && setID != "" && it.object.GetResourceVersion() == "" { // whose it is must not change meanwhile
+		it.object.SetResourceVersion(live.GetResourceVersion())
+	}
+	switch isMember := live != nil && standingOf(live, it.identity().kind, setID, r.FieldManager) == member; {
+	case isMember:
+		it.mayBeMember = true
+		return enroll(it.object, setID, it.identity()) // an apply that names no set leaves a member in its own
+	case r.set != nil:
+		return r.claimSet(ctx)
+	}
+	return nil
+}
+
+func (r *run) putOnce(ctx context.Context, it *item) (Action, *unstructured.Unstructured, error) {
 	live, err := r.live(ctx, it, r.objectsOf(it))
-	if live != nil && r.set == nil && live.GetLabels()[memberLabel] != "" { // an apply that names no set leaves a member in its own
-		err = labelAsMember(it.object, live.GetLabels()[memberLabel])
+	if err == nil && live != nil && r.Force && !r.DryRun && r.lacksApply(it) == "" {
+		live, err = r.succeedKubectl(ctx, it, live)
+	}
+	if err == nil {
+		err = r.settleMembership(ctx, it, live)
 	}
 	if err != nil {
 		return Failed, nil, err
@@ -54,17 +95,14 @@ func (r *run) put(ctx context.Context, it *item) (Action, *unstructured.Unstruct
 	options := append(r.callOptions(it.Change, secretsOf(it.object)), fluent.FieldManager(r.FieldManager))
 	var applied *unstructured.Unstructured
 	reason := r.lacksApply(it)
-	if reason == "" && live != nil && r.Force && !r.DryRun {
-		err = r.succeedKubectl(ctx, it, live)
-	}
-	if reason == "" && err == nil {
+	if reason == "" {
 		applied, err = r.applyServerSide(ctx, it, options)
 		reason = r.cannotApply(err)
 	}
 	if reason != "" {
 		applied, err = r.fallBack(ctx, it, live != nil, reason, options)
 	}
-	if err != nil {
+	if it.mayBeMember = it.mayBeMember || !isRefusal(err); err != nil {
 		return Failed, nil, r.inPlainWords(ctx, it, err)
 	}
 	if applied.GetName() != it.Name {
@@ -72,6 +110,11 @@ func (r *run) put(ctx context.Context, it *item) (Action, *unstructured.Unstruct
 	}
 	it.uid = applied.GetUID()
 	switch {
+	case live != nil && live.GetUID() != it.uid && r.set != nil: // it was deleted meanwhile, so this made a member
+		r.set.mutex.Lock()
+		defer r.set.mutex.Unlock()
+		r.set.enrolled = true
+		return Created, applied, nil
 	case live == nil || it.premade:
 		return Created, applied, nil
 	case reflect.DeepEqual(substance(live), substance(applied)):
@@ -82,12 +125,18 @@ func (r *run) put(ctx context.Context, it *item) (Action, *unstructured.Unstruct
 
 // succeedKubectl makes the fields of kubectl's client-side apply ours. While it
 // co-owns them, one that leaves the manifest stays, and a changed port doubles.
-func (r *run) succeedKubectl(ctx context.Context, it *item, live *unstructured.Unstructured) error {
+func (r *run) succeedKubectl(ctx context.Context, it *item, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	patch, err := csaupgrade.UpgradeManagedFieldsPatch(live, sets.New("kubectl-client-side-apply"), r.FieldManager)
-	if err == nil && patch != nil {
-		_, err = r.objectsOf(it).Patch(ctx, it.Name, types.JSONPatchType, patch, quiet())
+	if err != nil || patch == nil {
+		return live, err
 	}
-	return err
+	return r.objectsOf(it).Patch(ctx, it.Name, types.JSONPatchType, patch, quiet())
+}
+
+// isRefusal reports whether an error proves that the server stored nothing.
+func isRefusal(err error) bool {
+	var status apierrors.APIStatus
+	return errors.As(err, &status) && status.Status().Code < http.StatusInternalServerError
 }
 
 // inPlainWords puts validation's fields and lines in place of the server's dump of Go values.

@@ -21,10 +21,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
+	ctrl "sigs.k8s.io/controller-runtime"
 
 	"github.com/kubefluent/kubefluent/discovery"
 	"github.com/kubefluent/kubefluent/fluent"
@@ -47,6 +49,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	ctrl.SetLogger(logr.Discard())
 	var err error
 	if scratch, err = os.MkdirTemp("", "kubefluent-e2e-"); err != nil {
 		panic(err)
@@ -93,6 +96,14 @@ func faulty(t *testing.T, release string) *lab.Cluster {
 			}
 			return errors.Join(err, installs.Wait(), cluster.AddNode(ctx, "node"))
 		})
+	})
+}
+
+// controlled returns a shared stock cluster in which kube-controller-manager runs.
+func controlled(t *testing.T, release string) *lab.Cluster {
+	t.Helper()
+	return once(t, "controlled "+release, func() (*lab.Cluster, error) {
+		return startShared(release, func(ctx context.Context, cluster *lab.Cluster) error { return cluster.RunControllers(ctx) })
 	})
 }
 

@@ -204,11 +204,19 @@ func TestASetOfFormat1AlwaysOpens(t *testing.T) {
 		require.NoError(t, s.cluster.Create(t.Context(), "%s", stored))
 	}
 	member := `{apiVersion: v1, kind: Secret, metadata: {name: %s, namespace: format-one, labels: {applyset.kubernetes.io/part-of: ` + id + `}}}`
-	_, err := s.in("secrets").Apply(t.Context(), object(t, fmt.Sprintf(member, "s")), fluent.FieldManager("an-earlier-name"))
-	require.NoError(t, errors.Join(err, s.cluster.Create(t.Context(), member, "backup")))
+	for name, manager := range map[string]string{"s": "kubefluent", "renamed": "an-earlier-name"} {
+		_, err := s.in("secrets").Apply(t.Context(), object(t, fmt.Sprintf(member, name)), fluent.FieldManager(manager))
+		require.NoError(t, err)
+	}
+	require.NoError(t, s.cluster.Create(t.Context(), member, "backup"))
 	result := s.apply(t, pruning, configMap("a"))
 	assert.Equal(t, []string{"Secret/s"}, outcomes(result, apply.Pruned))
-	assert.Equal(t, []string{"Secret/backup"}, outcomes(result, apply.Skipped), "a copy that someone made by hand")
+	assert.Equal(t, []string{"Secret/backup", "Secret/renamed"}, outcomes(result, apply.Skipped), "nothing shows that they are ours")
+	assert.Equal(t, "ConfigMap,Secret", s.recordedKinds(t))
+
+	earlier := pruning
+	earlier.FieldManager = "an-earlier-name"
+	assert.Equal(t, []string{"Secret/renamed"}, outcomes(s.apply(t, earlier, configMap("a")), apply.Pruned))
 }
 
 func TestASetSurvivesTheUpgradeThatMovesIngress(t *testing.T) {

@@ -1,5 +1,5 @@
 // Package lab runs real Kubernetes API servers on loopback, with add-ons and
-// webhooks that are broken on purpose. No controllers and no kubelet run.
+// webhooks that are broken on purpose. No kubelet runs, and controllers only on request.
 package lab
 
 import (
