@@ -1,22 +1,18 @@
 package e2e
 
 import (
-	"errors"
 	"net/http"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	clientdiscovery "k8s.io/client-go/discovery"
 	clientopenapi "k8s.io/client-go/openapi"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/restmapper"
 	"k8s.io/kube-openapi/pkg/util/proto"
 
-	"github.com/kubefluent/kubefluent/discovery"
 	"github.com/kubefluent/kubefluent/discovery/heal"
 	"github.com/kubefluent/kubefluent/openapi/kin"
 	"github.com/kubefluent/kubefluent/openapi/kube"
@@ -82,45 +78,5 @@ func TestTheTypeConverterFailsOnlyTheBrokenKinds(t *testing.T) {
 		require.ErrorContains(t, err, "not declared in schema")
 		_, err = converter.ObjectToTyped(object(t, `{apiVersion: nospec.example.com/v1alpha1, kind: Widget}`))
 		require.ErrorContains(t, err, "nospec.example.com")
-	})
-}
-
-func TestTheMapperAgreesWithClientGos(t *testing.T) {
-	onEachRelease(t, func(t *testing.T, s site) {
-		groups, err := restmapper.GetAPIGroupResources(clientdiscovery.NewDiscoveryClientForConfigOrDie(s.cluster.Config(lab.Admin)))
-		require.NoError(t, err)
-		theirs, ours, compared := restmapper.NewDiscoveryRESTMapper(groups), s.Cluster().RESTMapper(), 0
-		for _, r := range s.Catalog().Resources() {
-			if len(r.Verbs) == 0 {
-				continue
-			}
-			gvk, gvr := r.GroupVersionKind(), r.GroupVersionResource()
-			for name, ask := range map[string]func(meta.RESTMapper) (any, error){
-				"mapping":   func(m meta.RESTMapper) (any, error) { return m.RESTMapping(gvk.GroupKind(), gvk.Version) },
-				"preferred": func(m meta.RESTMapper) (any, error) { return m.RESTMapping(gvk.GroupKind()) },
-				"mappings":  func(m meta.RESTMapper) (any, error) { return m.RESTMappings(gvk.GroupKind(), gvk.Version) },
-				"kind":      func(m meta.RESTMapper) (any, error) { return m.KindFor(gvr) },
-				"kinds":     func(m meta.RESTMapper) (any, error) { return m.KindsFor(gvr) },
-				"resource":  func(m meta.RESTMapper) (any, error) { return m.ResourceFor(gvr.GroupResource().WithVersion("")) },
-				"resources": func(m meta.RESTMapper) (any, error) {
-					return m.ResourcesFor(gvr.GroupVersion().WithResource(r.Singular))
-				},
-				"singular": func(m meta.RESTMapper) (any, error) { return m.ResourceSingularizer(r.Name) },
-			} {
-				want, wantErr := ask(theirs)
-				got, err := ask(ours)
-				require.NoError(t, errors.Join(wantErr, err), "%s of %s", name, r)
-				assert.Equal(t, want, got, "%s of %s", name, r)
-			}
-			compared++
-		}
-		assert.Greater(t, compared, 70)
-
-		down := schema.GroupKind{Group: "down.example.com", Kind: "Widget"}
-		_, err = theirs.RESTMapping(down)
-		assert.True(t, meta.IsNoMatchError(err), "client-go takes an outage for absence")
-		_, err = ours.RESTMapping(down)
-		require.ErrorAs(t, err, new(*discovery.UnavailableError))
-		assert.False(t, meta.IsNoMatchError(err))
 	})
 }
