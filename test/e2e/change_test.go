@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
+	"github.com/kubefluent/kubefluent/apply"
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/discovery"
 	"github.com/kubefluent/kubefluent/fluent"
@@ -73,6 +75,10 @@ func testGroupOutage(t *testing.T, s site) {
 	}
 	eventually(t, get)
 	outage.Store(true)
+	require.Eventually(t, func() bool { // well before the server's own check, which comes twice a minute
+		_, err := s.Resource("widgets.healthy.example.com").Served(t.Context())
+		return errors.As(err, new(*discovery.UnavailableError))
+	}, 10*time.Second, tick)
 	require.NoError(t, s.Refresh(t.Context()))
 	require.ErrorAs(t, get(), new(*discovery.UnavailableError))
 	outage.Store(false)
@@ -156,4 +162,13 @@ func testWatchAcrossRestart(t *testing.T, s site) {
 		}
 	}
 	assert.ElementsMatch(t, []string{"Added changed", "Added deleted", "Added streamed", "Modified changed", "Deleted deleted", "Added new", "Added last"}, seen)
+}
+
+func TestServedNoticesThatItsCRDIsGone(t *testing.T) {
+	t.Parallel()
+	s, group := newSite(t, controlled(t, "1.34")), unique("g")+".example.com"
+	served := func(name string) (bool, error) { return s.Resource(name).Served(t.Context()) }
+	s.apply(t, apply.Options{}, thingCRD(group), thing(group, "a"))
+	require.NoError(t, connect(t, s.cluster.Config(lab.Admin), discovery.OnDemand()).Resource("crd").Delete(t.Context(), "things."+group))
+	require.Eventually(t, func() bool { is, err := served("things." + group); return !is && err == nil }, 20*time.Second, tick)
 }

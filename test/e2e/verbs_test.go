@@ -191,3 +191,12 @@ func TestWarningHeadersReachTheCaller(t *testing.T) {
 		assert.Contains(t, heard[0].Message, "deprecated")
 	}
 }
+
+func TestApplyStoresAnyTextIntact(t *testing.T) {
+	onEachRelease(t, func(t *testing.T, s site) {
+		sent := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "a"}, Data: map[string]string{"text": "a\u0085b\x7f\u009f\u2028\ufeff\uffff😀"}}
+		stored, err := fluent.As[corev1.ConfigMap](s.in("cm")).Apply(t.Context(), sent, fluent.FieldManager("test"))
+		require.NoError(t, err)
+		assert.Equal(t, sent.Data, stored.Data)
+	})
+}
