@@ -28,6 +28,7 @@ type Cluster struct {
 	fetcher *fetcher // nil if the description came from a document
 	catalog atomic.Pointer[Catalog]
 
+	clock clock
 	// Each path on the server has its latest result here. No request waits for one to another path.
 	version       shared[parsed[string]]
 	roots         [2]shared[parsed[*listing]]
@@ -39,6 +40,7 @@ type Cluster struct {
 	documentsSince atomic.Pointer[time.Time]
 	refreshes      shared[error]
 	misses         pacer
+	poller         poller
 
 	publishing  sync.Mutex // never held during a request
 	description description
@@ -109,7 +111,7 @@ func (c *Cluster) Refresh(ctx context.Context) error {
 	if c.fetcher == nil {
 		return nil
 	}
-	refresh := c.refreshes.get(ctx, time.Now(), func(ctx context.Context, _ error) (error, *Attempt) { return c.load(ctx), nil }) //nolint:revive // the error is the value
+	refresh := c.refreshes.get(ctx, &c.clock, c.clock.now(), func(ctx context.Context, _ error) (error, *Attempt) { return c.load(ctx), nil }) //nolint:revive // the error is the value
 	if refresh.failed != nil {
 		return refresh.failed.Err
 	}
@@ -131,7 +133,7 @@ func (c *Cluster) Run(ctx context.Context, interval time.Duration) error {
 
 // load asks for discovery and for the documents concurrently, and publishes them.
 func (c *Cluster) load(ctx context.Context) error {
-	since, first := time.Now(), c.Catalog().isBlank()
+	since, first := c.clock.now(), c.Catalog().isBlank()
 	withSpec := !c.options.onDemand || c.options.strict
 	var others sync.WaitGroup
 	others.Go(func() { c.readVersion(ctx, since) })

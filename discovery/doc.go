@@ -1,14 +1,14 @@
 // Package discovery finds out what a cluster serves, however much of it is broken.
 //
 // Discovery says what is served, and OpenAPI says what it looks like. [Load]
-// asks for both side by side and returns their union as a [Catalog]. If
+// asks for both concurrently and returns their union as a [Catalog]. If
 // /openapi/v2 is unusable it steps down to /openapi/v3, then /swagger.json,
 // then discovery alone, with a warning for each step. It fails only if nothing
 // at all is usable.
 //
 // A Catalog never changes, so reading it takes no lock. A [Cluster] holds the
 // current one and replaces it: when told to, when a name is missed, or from
-// time to time.
+// time to time. [Cluster.Changes] tells which APIs come, go, fail and recover.
 //
 // A name that does not resolve has one of four answers: [NotServedError],
 // [UnavailableError], [ForbiddenError] or [AmbiguousError]. Only the first

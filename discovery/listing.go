@@ -65,7 +65,7 @@ func parseObject(body []byte, what string, fields ...string) (*jsontree.Node, er
 }
 
 // parseListing keeps the entries of the last listing, if any, that have not changed.
-func parseListing(response snapshot.Response, last *listing) (*listing, error) {
+func parseListing(response snapshot.Response, last *listing, now time.Time) (*listing, error) {
 	l := &listing{}
 	r := entryReader{path: response.Path, faults: &l.faults, failure: &l.failure}
 	field, read := "groups", r.legacyGroup
@@ -79,7 +79,7 @@ func parseListing(response snapshot.Response, last *listing) (*listing, error) {
 	if err != nil {
 		return nil, err
 	}
-	known, seen, now := map[schema.GroupVersion]*api{}, map[schema.GroupVersion]bool{}, time.Now()
+	known, seen := map[schema.GroupVersion]*api{}, map[schema.GroupVersion]bool{}
 	for _, a := range cmp.Or(last, l).apis {
 		known[a.gv] = a
 	}
@@ -132,7 +132,9 @@ func (r entryReader) aggregatedGroup(n *jsontree.Node, at string) (apis []*api) 
 		if !r.isName(version.Get("version"), at+"/version") {
 			return
 		}
-		a := &api{gv: schema.GroupVersion{Group: group, Version: version.Get("version").Text()}, unread: version.Get("freshness").Text() == "Stale"}
+		a := &api{gv: schema.GroupVersion{Group: group, Version: version.Get("version").Text()}}
+		a.markedStale = version.Get("freshness").Text() == "Stale"
+		a.unread = a.markedStale
 		inner := entryReader{path: r.path, faults: &a.faults, failure: &a.failure, gv: a.gv}
 		inner.each(version, at, "resources", func(resource *jsontree.Node, at string) { inner.aggregatedResource(a, resource, at) })
 		apis = append(apis, a)

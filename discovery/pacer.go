@@ -35,12 +35,12 @@ type question struct {
 }
 
 // await waits for a turn, and returns the time that an answer must cover. An empty question is never a repeat.
-func (p *pacer) await(ctx context.Context, asked string) (since time.Time, _ error) {
-	q := p.admit(asked)
+func (p *pacer) await(ctx context.Context, now time.Time, asked string) (since time.Time, _ error) {
+	q := p.admit(now, asked)
 	return q.since, transport.Sleep(ctx, time.Until(q.turn))
 }
 
-func (p *pacer) admit(asked string) question {
+func (p *pacer) admit(now time.Time, asked string) question {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	if p.turns == nil {
@@ -54,7 +54,7 @@ func (p *pacer) admit(asked string) question {
 		q = &question{repeats: rate.NewLimiter(repeatsPerSecond, burst)}
 		p.questions[asked] = q
 	}
-	if now := time.Now(); q.repeats.AllowN(now, 1) {
+	if q.repeats.AllowN(now, 1) {
 		if !p.next.After(now) {
 			p.next = now.Add(p.turns.ReserveN(now, 1).DelayFrom(now))
 		}

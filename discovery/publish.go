@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -42,7 +41,7 @@ func (c *Cluster) publish(ctx context.Context) *Catalog {
 		return !gv.Empty() && next.byGV[gv] == nil
 	})
 	if !last.isBlank() {
-		c.expireDocuments(time.Now())
+		c.expireDocuments(c.clock.now())
 	}
 	c.logDifferences(ctx, last, next)
 	return next

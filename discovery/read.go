@@ -39,8 +39,10 @@ func (c *Cluster) readRoots(ctx context.Context, since time.Time) {
 }
 
 func (c *Cluster) readRoot(ctx context.Context, since time.Time, root int) {
-	c.roots[root].get(ctx, since, func(ctx context.Context, last parsed[*listing]) (parsed[*listing], *Attempt) {
-		parse := func(response snapshot.Response) (*listing, error) { return parseListing(response, last.content) }
+	c.roots[root].get(ctx, &c.clock, since, func(ctx context.Context, last parsed[*listing]) (parsed[*listing], *Attempt) {
+		parse := func(response snapshot.Response) (*listing, error) {
+			return parseListing(response, last.content, c.clock.now())
+		}
 		r := request{path: rootPaths[root], accept: acceptAggregated, timeouts: c.options.clusterTimeouts}
 		next, failed := fetch(ctx, c.fetcher, r, last, parse)
 		if failed != nil && (failed.Status == http.StatusNotAcceptable || snapshot.IsAggregated(failed.ContentType)) {
@@ -66,7 +68,7 @@ func (c *Cluster) readGroupVersion(ctx context.Context, since time.Time, entry *
 	if entry.listedAt.After(since) {
 		since = entry.listedAt
 	}
-	return c.groupVersions.at(entry.gv).get(ctx, since, func(ctx context.Context, last parsed[*api]) (parsed[*api], *Attempt) {
+	return c.groupVersions.at(entry.gv).get(ctx, &c.clock, since, func(ctx context.Context, last parsed[*api]) (parsed[*api], *Attempt) {
 		r := request{path: pathOf(entry.gv), timeouts: c.options.groupTimeouts}
 		return fetch(ctx, c.fetcher, r, last, func(response snapshot.Response) (*api, error) { return parseResourceList(entry.gv, response) })
 	}).failed
@@ -89,7 +91,7 @@ func (c *Cluster) needsOwnURL(entry *api) bool {
 
 // readVersion asks for the server's release. Only advice depends on it, so a failure is no fault.
 func (c *Cluster) readVersion(ctx context.Context, since time.Time) {
-	c.version.get(ctx, since, func(ctx context.Context, last parsed[string]) (parsed[string], *Attempt) {
+	c.version.get(ctx, &c.clock, since, func(ctx context.Context, last parsed[string]) (parsed[string], *Attempt) {
 		r := request{path: "/version", timeouts: c.options.groupTimeouts}
 		return fetch(ctx, c.fetcher, r, last, func(response snapshot.Response) (string, error) {
 			root, err := parseObject(response.Body, "a version", "gitVersion")

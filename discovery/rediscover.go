@@ -82,7 +82,7 @@ func (c *Cluster) rediscover(ctx context.Context, question string, queries []que
 	if c.fetcher == nil || len(queries) == 0 {
 		return nil
 	}
-	since, err := c.misses.await(ctx, question)
+	since, err := c.misses.await(ctx, c.clock.now(), question)
 	if err != nil {
 		return err
 	}
@@ -150,14 +150,15 @@ func (c *Cluster) longestUnread(entries []*api, since time.Time) []*api {
 // maxAge old. It asks an add-on itself, because discovery can go on listing one
 // for a minute after it has died. With a maxAge of zero it waits its turn, as a miss does.
 //
-// Its only error is the context's: a failure marks the resources [Resource.Stale].
+// If the group-version could not be asked, its resources are marked [Resource.Stale],
+// and the error is an [*UnavailableError] or a [*ForbiddenError]. Its absence is no error.
 func (c *Cluster) Confirm(ctx context.Context, gv schema.GroupVersion, maxAge time.Duration) (err error) {
 	if c.fetcher == nil {
 		return nil
 	}
-	since, root := time.Now().Add(-maxAge), rootOf(gv.Group)
+	since, root := c.clock.now().Add(-maxAge), rootOf(gv.Group)
 	if maxAge <= 0 {
-		if since, err = c.misses.await(ctx, pathOf(gv)); err != nil {
+		if since, err = c.misses.await(ctx, c.clock.now(), pathOf(gv)); err != nil {
 			return err
 		}
 	}
@@ -166,13 +167,20 @@ func (c *Cluster) Confirm(ctx context.Context, gv schema.GroupVersion, maxAge ti
 		if entry.gv != gv || !c.needsOwnURL(entry) && (skew.IsBuiltIn(gv.Group) || entry.listedAt.After(since)) {
 			continue
 		}
-		asked := time.Now()
+		asked := c.clock.now()
 		if failed := c.readGroupVersion(ctx, since, entry); failed != nil && failed.Status == http.StatusNotFound {
 			c.readRoot(ctx, asked, root) // it may have been removed just now
 		}
 	}
-	c.publish(ctx)
-	return context.Cause(ctx)
+	switch catalog := c.publish(ctx); {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case catalog.failed[root] != nil:
+		return couldNotAsk(gv.String(), schema.GroupVersion{}, catalog.failed[root])
+	case catalog.byGV[gv] != nil && catalog.isDown(catalog.byGV[gv]):
+		return couldNotAsk(gv.String(), gv, catalog.byGV[gv].failure)
+	}
+	return nil
 }
 
 func mapSlice[From, To any](from []From, convert func(From) To) (to []To) {

@@ -166,7 +166,7 @@ func (c *Catalog) doubtAbout(q query) error {
 		return "cannot tell whether " + q.String() + " is served" + c.suggestion(q)
 	}
 	for _, a := range c.apis {
-		if a.failure != nil && q.admits(a.gv.Group, a.gv.Version) {
+		if a.failure != nil && c.failed[rootOf(a.gv.Group)] == nil && q.admits(a.gv.Group, a.gv.Version) {
 			return couldNotAsk(name(), a.gv, a.failure)
 		}
 	}

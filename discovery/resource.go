@@ -89,6 +89,8 @@ type api struct {
 	resources []Resource
 	// unread is set in a listing if the resources must be asked for at the group-version's own URL.
 	unread bool
+	// markedStale is set if that is because aggregated discovery could not reach it.
+	markedStale bool
 	// listedAt is when a listing first had this entry as it is now.
 	listedAt time.Time
 	// failure is why the resources may not be all that there are.

@@ -17,6 +17,22 @@ type shared[T any] struct {
 	running *flight[T]
 }
 
+// clock never gives the same time twice, so that it orders events where the system's clock is coarse.
+type clock struct {
+	mutex sync.Mutex
+	last  time.Time
+}
+
+func (c *clock) now() time.Time {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	c.last = c.last.Add(time.Nanosecond)
+	if now := time.Now(); now.After(c.last) {
+		c.last = now
+	}
+	return c.last
+}
+
 // result is the outcome of one fetch.
 type result[T any] struct {
 	// value is that of the last fetch that worked.
@@ -48,7 +64,7 @@ func (s *shared[T]) latest() result[T] {
 }
 
 // get returns a result that covers since. If the context ends first, that is the result's failure, and is not kept.
-func (s *shared[T]) get(ctx context.Context, since time.Time, fetch fetchFunc[T]) result[T] {
+func (s *shared[T]) get(ctx context.Context, clock *clock, since time.Time, fetch fetchFunc[T]) result[T] {
 	for ctx.Err() == nil {
 		s.mutex.Lock()
 		if last := s.last; last.covers(since) {
@@ -57,7 +73,7 @@ func (s *shared[T]) get(ctx context.Context, since time.Time, fetch fetchFunc[T]
 		}
 		joins := s.running == nil || s.running.began.After(since)
 		if s.running == nil {
-			s.start(ctx, fetch)
+			s.start(ctx, clock, fetch)
 		}
 		f := s.running
 		if joins {
@@ -79,9 +95,9 @@ func (s *shared[T]) get(ctx context.Context, since time.Time, fetch fetchFunc[T]
 	return result[T]{failed: &Attempt{Err: context.Cause(ctx)}}
 }
 
-func (s *shared[T]) start(ctx context.Context, fetch fetchFunc[T]) {
+func (s *shared[T]) start(ctx context.Context, clock *clock, fetch fetchFunc[T]) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	f := &flight[T]{result: result[T]{value: s.last.value, began: time.Now()}, cancel: cancel, done: make(chan struct{})}
+	f := &flight[T]{result: result[T]{value: s.last.value, began: clock.now()}, cancel: cancel, done: make(chan struct{})}
 	s.running = f
 	go func() {
 		defer close(f.done)
@@ -89,7 +105,7 @@ func (s *shared[T]) start(ctx context.Context, fetch fetchFunc[T]) {
 		value, failed := fetch(ctx, f.value)
 		s.mutex.Lock()
 		defer s.mutex.Unlock()
-		if f.failed, f.ended = failed, time.Now(); failed == nil {
+		if f.failed, f.ended = failed, clock.now(); failed == nil {
 			f.value = value
 		}
 		if s.running == f { // or else it was abandoned

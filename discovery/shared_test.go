@@ -24,7 +24,7 @@ func TestCallersShareAFetchThatBeganAfterThemAndThatOneCannotAbort(t *testing.T)
 		call := func(ctx context.Context, want int) {
 			since := time.Now()
 			time.Sleep(time.Second)
-			callers.Go(func() { assert.Equal(t, want, s.get(ctx, since, count).value) })
+			callers.Go(func() { assert.Equal(t, want, s.get(ctx, new(clock), since, count).value) })
 			synctest.Wait()
 		}
 		call(t.Context(), 1)
@@ -48,7 +48,7 @@ func TestAFetchThatEveryoneLeftIsCancelledAndForgotten(t *testing.T) {
 		var s shared[int]
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		got := s.get(ctx, time.Time{}, func(ctx context.Context, _ int) (int, *Attempt) {
+		got := s.get(ctx, new(clock), time.Time{}, func(ctx context.Context, _ int) (int, *Attempt) {
 			<-ctx.Done()
 			return 0, &Attempt{Err: ctx.Err()}
 		})

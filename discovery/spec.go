@@ -56,7 +56,7 @@ type cutError struct{ error }
 
 // readSpec returns either a document or a failure.
 func (c *Cluster) readSpec(ctx context.Context, since time.Time, r request) (*spec, *Attempt) {
-	return contentOf(c.specs.at(r.path).get(ctx, since, func(ctx context.Context, last parsed[*spec]) (parsed[*spec], *Attempt) {
+	return contentOf(c.specs.at(r.path).get(ctx, &c.clock, since, func(ctx context.Context, last parsed[*spec]) (parsed[*spec], *Attempt) {
 		return fetch(ctx, c.fetcher, r, last, func(response snapshot.Response) (*spec, error) {
 			doc, err := openapi.Parse(response.Body, openapi.WithSource(r.path), openapi.WithLimits(c.options.limits))
 			if err != nil {
@@ -83,11 +83,11 @@ func contentOf[T any](r result[parsed[T]]) (none T, _ *Attempt) {
 type v3Index map[schema.GroupVersion]request
 
 func (index v3Index) groupVersions() []schema.GroupVersion {
-	return slices.SortedFunc(maps.Keys(index), func(a, b schema.GroupVersion) int { return strings.Compare(pathOf(a), pathOf(b)) })
+	return slices.SortedFunc(maps.Keys(index), byPath)
 }
 
 func (c *Cluster) readIndex(ctx context.Context, since time.Time) (v3Index, *Attempt) {
-	return contentOf(c.index.get(ctx, since, func(ctx context.Context, last parsed[v3Index]) (parsed[v3Index], *Attempt) {
+	return contentOf(c.index.get(ctx, &c.clock, since, func(ctx context.Context, last parsed[v3Index]) (parsed[v3Index], *Attempt) {
 		r := request{path: v3Path, timeouts: c.options.groupTimeouts}
 		return fetch(ctx, c.fetcher, r, last, func(response snapshot.Response) (v3Index, error) { return parseIndex(response.Body, r.timeouts) })
 	}))

@@ -3,7 +3,6 @@ package fluent_test
 import (
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,30 +15,15 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
-	"github.com/kubefluent/kubefluent/internal/snapshot"
-	"github.com/kubefluent/kubefluent/internal/testkit"
+	"github.com/kubefluent/kubefluent/internal/testkit/small"
 )
 
-// inProcess answers with a handler and no network, so that a test can run on synctest's clock.
-type inProcess struct{ http.Handler }
-
-func (p inProcess) RoundTrip(r *http.Request) (*http.Response, error) {
-	recorder := httptest.NewRecorder()
-	p.ServeHTTP(recorder, r)
-	response := recorder.Result()
-	response.Request = r
-	return response, nil
-}
-
-// podsAnswer returns a configuration for the small cluster, in which a handler answers for the pods.
-func podsAnswer(t *testing.T, pods http.Handler) *rest.Config {
+// podsAnswer returns a configuration for the small cluster on synctest's clock, with a script for the pods.
+func podsAnswer(t *testing.T, steps ...http.HandlerFunc) *rest.Config {
 	t.Helper()
-	recorded, err := snapshot.Open(os.DirFS(testkit.Path("snapshot-format-1")))
-	require.NoError(t, err)
-	mux := http.NewServeMux()
-	mux.Handle("/", recorded)
-	mux.Handle(podsPath, pods)
-	return &rest.Config{Host: "http://in-process.invalid", Transport: inProcess{mux}}
+	cluster := small.NewInProcess(t)
+	cluster.Set(podsPath, script(steps...))
+	return cluster.Config()
 }
 
 func TestAWatchWaitsAsLongAsTheServerAsks(t *testing.T) {
@@ -57,7 +41,7 @@ func TestAWatchWaitsAsLongAsTheServerAsks(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			start := time.Now()
-			_, err := follow(t.Context(), connect(t, podsAnswer(t, script(steps...)(nil))))
+			_, err := follow(t.Context(), connect(t, podsAnswer(t, steps...)))
 			require.NoError(t, err)
 			assert.Equal(t, time.Duration(waits)*asked, time.Since(start))
 		})
@@ -77,7 +61,7 @@ func TestAWatchOutlastsTheRotationOfATokenFile(t *testing.T) {
 				}
 				fmt.Fprint(w, frame("ADDED", pod("last", 2)))
 			}
-			config := podsAnswer(t, script(append([]http.HandlerFunc{page("", 1), rotate}, slices.Repeat([]http.HandlerFunc{onlyNew}, 100)...)...)(nil))
+			config := podsAnswer(t, append([]http.HandlerFunc{page("", 1), rotate}, slices.Repeat([]http.HandlerFunc{onlyNew}, 100)...)...)
 			if config.BearerToken = "old"; fromFile {
 				config.BearerTokenFile = file
 			}

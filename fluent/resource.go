@@ -1,6 +1,7 @@
 package fluent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -103,17 +104,18 @@ func (r Resource[T]) Served(ctx context.Context) (bool, error) {
 
 // confirm resolves the handle by what the server said at most maxAge ago.
 func (h handle) confirm(ctx context.Context, maxAge time.Duration) (target, error) {
+	var failure error
 	t, err := h.locate(ctx, nil)
 	for confirmed := ""; err == nil && t.String() != confirmed; t, err = h.locate(ctx, nil) { // it may have moved to another version
 		if confirmed = t.String(); t.Stale {
 			maxAge = 0 // it may be back
 		}
-		if err := h.client.cluster.Confirm(ctx, t.GroupVersionKind().GroupVersion(), maxAge); err != nil {
-			return t, err
+		if failure = h.client.cluster.Confirm(ctx, t.GroupVersionKind().GroupVersion(), maxAge); ctx.Err() != nil {
+			return t, context.Cause(ctx)
 		}
 	}
 	if err == nil && t.Stale {
-		err = staleError(t.Resource)
+		err = cmp.Or(failure, staleError(t.Resource))
 	}
 	return t, err
 }

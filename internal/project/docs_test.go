@@ -52,6 +52,7 @@ func TestLinksLeadSomewhere(t *testing.T) {
 			require.NoError(t, err, page)
 			if anchor != "" {
 				headings := strings.ToLower(strings.ReplaceAll(strings.Join(matches(t, target, `(?m)^#+ (.+)$`), "\n"), " ", "-"))
+				headings = regexp.MustCompile(`[^\w\n-]`).ReplaceAllString(headings, "")
 				assert.Contains(t, strings.Split(headings, "\n"), anchor, page)
 			}
 		}

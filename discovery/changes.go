@@ -1,0 +1,131 @@
+package discovery
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// ChangeType says what a [Change] is.
+type ChangeType string
+
+// The types of change.
+const (
+	// Added and Removed are about one resource at one version.
+	Added   ChangeType = "added"
+	Removed ChangeType = "removed"
+	// Unavailable and Recovered are about a whole group-version, which may never have said what it serves.
+	Unavailable ChangeType = "unavailable"
+	Recovered   ChangeType = "recovered"
+)
+
+// Change is one change to what a cluster serves.
+type Change struct {
+	Type         ChangeType
+	GroupVersion schema.GroupVersion
+	// Resource is set for Added and Removed.
+	Resource Resource
+	// Err is set for Unavailable: an [*UnavailableError] or a [*ForbiddenError].
+	Err error
+
+	_ struct{}
+}
+
+// Changes yields each change to the catalog since this call, until the context
+// ends. Given groups, it yields only theirs. While the API server itself is
+// away it yields nothing, because that says nothing about any API.
+//
+// While any such loop runs, the cluster asks the server about every 5 seconds
+// whether discovery has changed. That is one conditional request, however many
+// loops there are. A server from before 1.27 must also be asked about each
+// add-on's group that is followed, at most 20 each time.
+func (c *Cluster) Changes(ctx context.Context, groups ...string) iter.Seq[Change] {
+	f, start := &follower{groups: slices.Clone(groups)}, c.Catalog()
+	return func(yield func(Change) bool) {
+		defer c.follow(ctx, f)()
+		seen := map[schema.GroupVersion]seenAPI{}
+		f.differences(seen, start)
+		for catalog := start; ; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-catalog.replaced:
+			}
+			catalog = c.Catalog()
+			for _, change := range f.differences(seen, catalog) {
+				if !yield(change) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// follower is one loop over [Cluster.Changes].
+type follower struct {
+	groups []string
+}
+
+func (f *follower) follows(group string) bool {
+	return len(f.groups) == 0 || slices.Contains(f.groups, group)
+}
+
+// seenAPI is what a follower was last told about a group-version.
+type seenAPI struct {
+	resources []Resource
+	down      bool
+}
+
+// differences returns how a catalog differs from what was seen, and brings that up to date.
+func (f *follower) differences(seen map[schema.GroupVersion]seenAPI, catalog *Catalog) (changes []Change) {
+	missingIn := func(changeType ChangeType, these, from []Resource) {
+		for _, r := range these {
+			if !slices.ContainsFunc(from, func(other Resource) bool { return other.Name == r.Name }) {
+				changes = append(changes, Change{Type: changeType, GroupVersion: r.GroupVersionKind().GroupVersion(), Resource: r})
+			}
+		}
+	}
+	for _, a := range catalog.apis {
+		if !f.follows(a.gv.Group) {
+			continue
+		}
+		was, isKnown := seen[a.gv]
+		now := was
+		switch {
+		case catalog.isDown(a):
+			if now.down = true; !was.down {
+				changes = append(changes, Change{Type: Unavailable, GroupVersion: a.gv, Err: couldNotAsk(a.gv.String(), a.gv, a.failure)})
+			}
+		case a.failure == nil:
+			if now = (seenAPI{resources: a.resources}); was.down {
+				changes = append(changes, Change{Type: Recovered, GroupVersion: a.gv})
+			}
+			missingIn(Added, now.resources, was.resources)
+			missingIn(Removed, was.resources, now.resources)
+		case errors.Is(a.failure, errDamaged): // what it lacks may be in the damaged entry
+			before := len(changes)
+			missingIn(Added, a.resources, was.resources)
+			now.resources = slices.Concat(was.resources, mapSlice(changes[before:], func(c Change) Resource { return c.Resource }))
+		}
+		if !isKnown && now.resources == nil {
+			now.resources = a.resources
+		}
+		seen[a.gv] = now
+	}
+	for _, gv := range slices.SortedFunc(maps.Keys(seen), byPath) {
+		if catalog.byGV[gv] == nil && catalog.doubts[rootOf(gv.Group)] == nil {
+			missingIn(Removed, seen[gv].resources, nil)
+			delete(seen, gv)
+		}
+	}
+	return changes
+}
+
+func byPath(a, b schema.GroupVersion) int {
+	return strings.Compare(pathOf(a), pathOf(b))
+}
