@@ -19,11 +19,6 @@ import (
 	"github.com/kubefluent/kubefluent/internal/skew"
 )
 
-// metadataOnly asks a server that can to leave out the content, such as that of Secrets.
-func metadataOnly(kind string) fluent.Option {
-	return fluent.Header("Accept", "application/json;as="+kind+";g=meta.k8s.io;v=v1,application/json")
-}
-
 // leftover is an object with the set's label that is not in the input.
 type leftover struct {
 	Change
@@ -93,7 +88,7 @@ func (r *run) resourceOf(ctx context.Context, kind schema.GroupKind) (_ discover
 func (r *run) listLabelled(ctx context.Context, resource discovery.Resource, namespace string) (labelled []leftover, _ error) {
 	kind := resource.GroupVersionKind()
 	listed := fluent.As[metav1.PartialObjectMetadata](r.client.Kind(kind).Namespace(namespace))
-	for object, err := range listed.List(ctx, fluent.Labels(memberLabel+"="+r.set.id), metadataOnly("PartialObjectMetadataList"), quiet()) {
+	for object, err := range listed.List(ctx, fluent.Labels(memberLabel+"="+r.set.id), quiet()) {
 		if err != nil {
 			return nil, err
 		}
@@ -115,7 +110,7 @@ func (r *run) confirmGone(ctx context.Context, kind schema.GroupKind) error {
 		return nil // it is not gone, but yet to come
 	}
 	definitions := r.client.Kind(crd.GroupKind.WithVersion(""))
-	for listed, err := range fluent.As[metav1.PartialObjectMetadata](definitions).List(ctx, metadataOnly("PartialObjectMetadataList"), quiet()) {
+	for listed, err := range fluent.As[metav1.PartialObjectMetadata](definitions).List(ctx, quiet()) {
 		if apierrors.IsForbidden(err) {
 			break // discovery's word must do
 		}

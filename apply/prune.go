@@ -112,7 +112,7 @@ func (p *pruner) remove(ctx context.Context, l *leftover) (_ Action, err error) 
 		if err = objects.Delete(ctx, l.Name, append(p.callOptions(l.Change, strings.NewReplacer()), deletion)...); !apierrors.IsConflict(err) {
 			break
 		}
-		current, getErr := objects.Get(ctx, l.Name, metadataOnly("PartialObjectMetadata"), quiet())
+		current, getErr := objects.Get(ctx, l.Name, quiet())
 		if getErr != nil {
 			err = getErr
 			break

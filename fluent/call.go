@@ -29,6 +29,8 @@ type call struct {
 	path        string // escaped
 	contentType string
 	body        []byte
+	// isList is set if the response is a list, and not one object or a stream of them.
+	isList bool
 }
 
 // checkSegment refuses a name that would address something else, such as the whole collection.
@@ -108,7 +110,13 @@ func (c *Client) admit(ctx context.Context, r call) (transport.Request, error) {
 
 func (r call) request() transport.Request {
 	header := r.header.Clone()
-	if header.Get("Accept") == "" {
+	switch {
+	case header.Get("Accept") != "":
+	case r.metadataOnly && r.isList:
+		header.Set("Accept", mediaJSON+";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,"+mediaJSON)
+	case r.metadataOnly:
+		header.Set("Accept", mediaJSON+";as=PartialObjectMetadata;g=meta.k8s.io;v=v1,"+mediaJSON)
+	default:
 		header.Set("Accept", mediaJSON+", */*")
 	}
 	if r.body != nil && header.Get("Content-Type") == "" {
@@ -121,7 +129,7 @@ func (r call) request() transport.Request {
 	if strings.HasPrefix(header.Get("Content-Type"), string(types.ApplyYAMLPatchType)) {
 		body = escapeForYAML(body)
 	}
-	request := transport.Request{Method: r.method, Path: r.path, Query: r.query, Header: header, Body: body, Timeouts: transport.Timeouts{Silence: r.idle}}
+	request := transport.Request{Method: r.method, Path: r.path, Query: r.query, Header: header, Body: body, Once: r.once, Timeouts: transport.Timeouts{Silence: r.idle}}
 	if r.onWarning != nil {
 		request.OnWarning = func(message string) { r.onWarning(r.warning(diag.ServerWarning, message)) }
 	}

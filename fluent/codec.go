@@ -88,6 +88,15 @@ func (d *document) meta(field string) string {
 	return d.Get("metadata").Get(field).Text()
 }
 
+// typeAs gives an object from the server its type, which the items of built-in lists lack, and which metadata alone hides.
+func (d *document) typeAs(kind schema.GroupVersionKind) {
+	if d.Get("kind").Text() == metadataKind && kind.Kind != "" {
+		d.Get("apiVersion").Drop()
+		d.Get("kind").Drop()
+	}
+	d.completeType(kind)
+}
+
 // completeType fills in an apiVersion and a kind that are missing, and never changes one.
 func (d *document) completeType(kind schema.GroupVersionKind) {
 	if d.Get("apiVersion").Text() == "" && kind.Version != "" {

@@ -24,13 +24,14 @@ type goType struct {
 	builtInGroup string
 }
 
-func goTypeOf[T any]() goType {
-	t := reflect.TypeFor[T]()
+const metadataKind = "PartialObjectMetadata"
+
+func goTypeOf(t reflect.Type) goType {
 	parent, version := path.Split(t.PkgPath())
 	if !skew.IsVersion(version) {
 		return goType{}
 	}
-	_, isObject := any(new(T)).(runtime.Object)
+	isObject := reflect.PointerTo(t).Implements(reflect.TypeFor[runtime.Object]())
 	g := goType{kind: t.Name(), version: version, isObject: isObject}
 	if group, ok := strings.CutPrefix(parent, "k8s.io/api/"); ok && isObject {
 		g.builtInGroup = strings.TrimSuffix(group, "/")
@@ -74,7 +75,7 @@ func (h handle) checkGoType(t target) error {
 // goTypeIsAKind tells a type that stands for one kind from a view that fits many, such as PartialObjectMetadata.
 func (h handle) goTypeIsAKind(group string) bool {
 	g := h.goType
-	if !g.isObject || g.kind == "PartialObjectMetadata" {
+	if !g.isObject || g.kind == metadataKind {
 		return false
 	}
 	return g.builtInGroup != "" || len(skew.Facts(g.kind)) > 0 || slices.ContainsFunc(h.client.Catalog().Resources(), func(r discovery.Resource) bool {

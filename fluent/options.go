@@ -40,6 +40,10 @@ type settings struct {
 	deletion  *metav1.DeleteOptions
 	idle      time.Duration
 	onWarning func(diag.Warning)
+	// metadataOnly asks a server that can to leave out all else.
+	metadataOnly bool
+	// once turns retries off.
+	once bool
 	// blankSelector is set if a selector was given, and was empty.
 	blankSelector bool
 }

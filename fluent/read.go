@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubefluent/kubefluent/internal/jsontree"
 )
@@ -22,18 +23,36 @@ const (
 
 // Get returns one object.
 func (r Resource[T]) Get(ctx context.Context, name string, options ...Option) (*T, error) {
-	s, err := settle("Get", 0, options)
+	s, err := r.settleRead("Get", 0, options)
 	if err != nil {
 		return nil, err
 	}
 	return decode[T](r.get(ctx, name, s))
 }
 
+// settleRead is [settle] for a read, which asks for no more than the Go type can hold.
+func (h handle) settleRead(verb string, traits trait, options []Option) (settings, error) {
+	s, err := settle(verb, traits, options)
+	s.metadataOnly = h.goType.kind == metadataKind && h.subresource == nil
+	return s, err
+}
+
 func (h handle) get(ctx context.Context, name string, s settings) ([]byte, error) {
-	return h.exchange(ctx, nil, func(t target) (call, error) {
+	var kind schema.GroupVersionKind
+	body, err := h.exchange(ctx, nil, func(t target) (call, error) {
 		path, err := h.objectPath(t, "", name)
+		kind = t.kind
 		return call{settings: s, method: http.MethodGet, path: path}, err
 	})
+	if err != nil || !s.metadataOnly {
+		return body, err
+	}
+	object, err := openDocument(body)
+	if err != nil {
+		return nil, err
+	}
+	object.typeAs(kind)
+	return object.bytes(), nil
 }
 
 // List yields every object, fetching a page at a time. An error is the last
@@ -43,7 +62,7 @@ func (h handle) get(ctx context.Context, name string, s settings) ([]byte, error
 // and passes over the objects that it has yielded.
 func (r Resource[T]) List(ctx context.Context, options ...Option) iter.Seq2[*T, error] {
 	return func(yield func(*T, error) bool) {
-		s, err := settle("List", selects, options)
+		s, err := r.settleRead("List", selects, options)
 		if err == nil {
 			yielded, restarted := map[objectKey]bool{}, false
 			_, err = r.list(ctx, s, func() { restarted = true }, func(item document) error {
@@ -127,7 +146,7 @@ func (h handle) page(ctx context.Context, s settings) (page document, items []do
 	answer, err := h.exchange(ctx, nil, func(t target) (call, error) {
 		path, err := h.collectionPath(t, "", true)
 		listed = t
-		return call{settings: s, method: http.MethodGet, path: path}, err
+		return call{settings: s, method: http.MethodGet, path: path, isList: true}, err
 	})
 	if err != nil {
 		return page, nil, err
@@ -147,7 +166,7 @@ func (h handle) page(ctx context.Context, s settings) (page document, items []do
 		if err != nil {
 			return page, nil, fmt.Errorf("an item in the list of %s is %s, not an object", listed.Name, n.Kind)
 		}
-		item.completeType(listed.kind) // the items of built-in lists have none
+		item.typeAs(listed.kind)
 		items = append(items, item)
 	}
 	return page, items, nil

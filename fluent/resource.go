@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"reflect"
 	"slices"
 	"time"
 
@@ -59,8 +60,11 @@ func (c *Client) Kind(kinds ...schema.GroupVersionKind) Resource[unstructured.Un
 //
 // To overrule the version, give the handle one name, with its version. That is
 // refused only for built-in kinds whose fields differ between the two.
+//
+// With metav1.PartialObjectMetadata, Get, List and Watch ask the server for the
+// metadata alone. So the content of a Secret never reaches the program.
 func As[T, From any](r Resource[From]) Resource[T] {
-	r.goType = goTypeOf[T]()
+	r.goType = goTypeOf(reflect.TypeFor[T]())
 	return Resource[T](r)
 }
 

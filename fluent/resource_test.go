@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -218,4 +219,30 @@ func TestAnApplyPatchMeansTheSameAsYAML(t *testing.T) {
 	got, err = pods.Patch(t.Context(), "a", types.ApplyYAMLPatchType, []byte(`{"text":"\uD83D\uDE00 \\ud83d\\ude00 `+"\u0085\x7f"+`"}`), manager)
 	require.NoError(t, err)
 	assert.Equal(t, "😀 \\ud83d\\ude00 \u0085\x7f", got.Object["text"])
+}
+
+func TestTheMetadataTypeAsksForMetadataAloneAndKeepsTheKind(t *testing.T) {
+	const item = `{"apiVersion":"meta.k8s.io/v1","kind":"PartialObjectMetadata","metadata":{"name":"a","resourceVersion":"1"}}`
+	c, server := smallCluster(t)
+	asking := func(as string, next http.HandlerFunc) http.HandlerFunc {
+		return func(w http.ResponseWriter, r *http.Request) {
+			assert.Equal(t, "application/json;as="+as+";g=meta.k8s.io;v=v1,application/json", r.Header.Get("Accept"))
+			next(w, r)
+		}
+	}
+	server.Inject(podsPath+"*", script(asking("PartialObjectMetadata", say(item)), asking("PartialObjectMetadataList", page("", 1, item)),
+		asking("PartialObjectMetadata", thenSilence(frame("DELETED", item)))))
+	pods, want := fluent.As[metav1.PartialObjectMetadata](c.Resource("pods").Namespace("ns")), metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}
+	got, err := pods.Get(t.Context(), "a")
+	require.NoError(t, err)
+	assert.Equal(t, want, got.TypeMeta)
+	for event, err := range pods.Watch(t.Context()) {
+		require.NoError(t, err)
+		if event.Object != nil {
+			assert.Equal(t, want, event.Object.TypeMeta)
+		}
+		if event.Type == fluent.Deleted {
+			break
+		}
+	}
 }

@@ -89,7 +89,7 @@ func (s *stream) next(ctx context.Context) (watch.EventType, *document, error) {
 	}
 	switch frame.Type {
 	case watch.Added, watch.Modified, watch.Deleted, watch.Bookmark:
-		object.completeType(s.kind)
+		object.typeAs(s.kind)
 		return frame.Type, &object, nil
 	case watch.Error:
 		var status metav1.Status

@@ -43,7 +43,7 @@ type Event[T any] struct {
 // yielded as a [*DecodeError] and passed over. Leaving the loop leaves nothing running.
 func (r Resource[T]) Watch(ctx context.Context, options ...Option) iter.Seq2[Event[T], error] {
 	return func(yield func(Event[T], error) bool) {
-		s, err := settle("Watch", selects|watches, options)
+		s, err := r.settleRead("Watch", selects|watches, options)
 		if err == nil {
 			err = r.watch(ctx, s, func(eventType EventType, object *document) bool {
 				event := Event[T]{Type: eventType}
