@@ -27,16 +27,17 @@ const (
 
 // Faults met while loading from a cluster, or calling it.
 const (
-	FetchFailed      Code = "fetch-failed"
-	ParseFailed      Code = "parse-failed"
-	SpecMissing      Code = "spec-missing"
-	DiscoveryFailed  Code = "discovery-failed"
-	InvalidDiscovery Code = "invalid-discovery"
-	GroupUnavailable Code = "group-unavailable"
-	GroupForbidden   Code = "group-forbidden"
-	CacheUnusable    Code = "cache-unusable"
-	ServerWarning    Code = "server-warning"
-	WatchInterrupted Code = "watch-interrupted"
+	FetchFailed       Code = "fetch-failed"
+	ParseFailed       Code = "parse-failed"
+	SpecMissing       Code = "spec-missing"
+	DiscoveryFailed   Code = "discovery-failed"
+	InvalidDiscovery  Code = "invalid-discovery"
+	GroupUnavailable  Code = "group-unavailable"
+	GroupForbidden    Code = "group-forbidden"
+	CacheUnusable     Code = "cache-unusable"
+	ServerWarning     Code = "server-warning"
+	WatchInterrupted  Code = "watch-interrupted"
+	UndecodableObject Code = "undecodable-object"
 )
 
 // What apply and prune did differently, or left undone.
