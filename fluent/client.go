@@ -13,6 +13,7 @@ import (
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/discovery"
+	"github.com/kubefluent/kubefluent/fluent/internal/track"
 	"github.com/kubefluent/kubefluent/internal/transport"
 )
 
@@ -22,6 +23,7 @@ type Client struct {
 	conn     *transport.Conn // nil if there is only a document
 	throttle flowcontrol.RateLimiter
 	logger   *slog.Logger
+	trackers *track.Group
 	tree     atomic.Pointer[tree]
 }
 
@@ -43,7 +45,7 @@ func New(ctx context.Context, config *rest.Config, options ...discovery.Option) 
 // FromCluster returns a client for a cluster that is loaded already, such as
 // the one behind a mapper. The two share their connection and their catalog.
 func FromCluster(cluster *discovery.Cluster) *Client {
-	c := &Client{cluster: cluster}
+	c := &Client{cluster: cluster, trackers: &track.Group{Cluster: cluster}}
 	if c.conn, c.logger = transport.SharedBy(cluster); c.conn == nil {
 		return c
 	}

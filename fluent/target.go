@@ -17,6 +17,8 @@ import (
 	"github.com/kubefluent/kubefluent/internal/text"
 )
 
+var errNoClient = errors.New("this Resource came from no Client")
+
 // target is a handle, resolved for one call.
 type target struct {
 	discovery.Resource
@@ -77,7 +79,7 @@ func (h handle) subresourceOf(ctx context.Context, resource discovery.Resource) 
 
 func (h handle) lookUp(ctx context.Context) (discovery.Resource, error) {
 	if h.client == nil {
-		return discovery.Resource{}, errors.New("this Resource came from no Client")
+		return discovery.Resource{}, errNoClient
 	}
 	if h.kinds != nil {
 		return h.client.cluster.ResolveKind(ctx, h.kinds...)

@@ -1,0 +1,214 @@
+package fluent
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/discovery"
+	"github.com/kubefluent/kubefluent/fluent/internal/track"
+	"github.com/kubefluent/kubefluent/internal/skew"
+	"github.com/kubefluent/kubefluent/internal/text"
+	"github.com/kubefluent/kubefluent/internal/transport"
+)
+
+// probeTimeout is how long each request of a probe may take. A webhook that hangs would take 30 seconds.
+const probeTimeout = 5 * time.Second
+
+// Usable asks now whether a controller could work on the resource. It returns nil, or why not:
+//
+//   - a [*discovery.NotServedError] if it is absent;
+//   - a [*discovery.UnavailableError] if its API is down or hangs. If it is the API server that is away, the GroupVersion is zero;
+//   - an error that apierrors.IsForbidden, if this user may not list and watch it;
+//   - a [*ConversionError] if its objects cannot be read at this version.
+//
+// It lists one object, reads that, and opens a watch, as far as the resource has
+// those verbs: in the handle's namespace, or else in all. So it needs no right
+// that a controller lacks. With no object, a broken webhook does not show.
+func (r Resource[T]) Usable(ctx context.Context, options ...Option) error {
+	_, err := r.usable(ctx, options)
+	return err
+}
+
+func (h handle) usable(ctx context.Context, options []Option) (discovery.Resource, error) {
+	s, err := settle("Usable", selects, options)
+	if err != nil {
+		return discovery.Resource{}, err
+	}
+	t, err := h.resolve(ctx, nil)
+	if err == nil && (t.Stale || !slices.Contains(t.Verbs, "list")) {
+		t, err = h.confirm(ctx, 0)
+	}
+	if err != nil || !slices.Contains(t.Verbs, "list") {
+		return t.Resource, err
+	}
+	failure := h.probe(ctx, s, t.Resource)
+	if failure == nil || ctx.Err() != nil || errors.As(failure, new(*ConversionError)) {
+		return t.Resource, failure
+	}
+	// Discovery tells whose failure it is: the resource's, its API's, or the server's.
+	switch now, err := h.confirm(ctx, 0); {
+	case err != nil:
+		return t.Resource, err
+	case now.String() != t.String():
+		return now.Resource, h.probe(ctx, s, now.Resource)
+	}
+	return t.Resource, h.explainProbe(ctx, s, t.Resource, failure)
+}
+
+func (h handle) probe(ctx context.Context, s settings, resource discovery.Resource) error {
+	exact := handle{client: h.client, names: []string{resource.String()}, namespace: h.namespace, allNamespaces: h.namespace == nil}
+	s.metadataOnly, s.once, s.onWarning = true, true, func(diag.Warning) {}
+	s.query = maps.Clone(s.query)
+	s.query.Set("limit", "1")
+	s.query.Set("timeout", probeTimeout.String())
+	within := func(request func(context.Context) error) error {
+		ctx, cancel := transport.WithDeadline(ctx, probeTimeout)
+		defer cancel()
+		return request(ctx)
+	}
+
+	var page document
+	var items []document
+	err := within(func(ctx context.Context) (err error) { page, items, err = exact.page(ctx, s); return err })
+	if err == nil && len(items) > 0 && !skew.IsBuiltIn(resource.Group) && slices.Contains(resource.Verbs, "get") {
+		// The list may be from the server's cache, which was filled while a webhook still worked.
+		err = within(func(ctx context.Context) error {
+			one, get := exact, s
+			one.namespace, get.query = new(items[0].meta("namespace")), url.Values{"timeout": s.query["timeout"]}
+			_, err := one.get(ctx, items[0].meta("name"), get)
+			return err
+		})
+		if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) { // a controller needs no get
+			err = nil
+		}
+	}
+	if err != nil || !slices.Contains(resource.Verbs, "watch") {
+		return err
+	}
+	s.query.Del("timeout")
+	s.query.Set("resourceVersion", page.meta("resourceVersion"))
+	return within(func(ctx context.Context) error {
+		events, err := exact.openStream(ctx, s, target{resource, resource.GroupVersionKind()})
+		if err == nil {
+			events.close()
+		}
+		return err
+	})
+}
+
+// explainProbe names the failure of a resource whose discovery works.
+func (h handle) explainProbe(ctx context.Context, s settings, resource discovery.Resource, failure error) error {
+	if apierrors.IsForbidden(failure) || errors.As(failure, new(*discovery.UnavailableError)) {
+		return failure
+	}
+	if errors.Is(failure, context.DeadlineExceeded) || apierrors.IsTimeout(failure) {
+		// A webhook that hangs says nothing. But if another version answers, it is the conversion that does not.
+		for _, other := range track.OtherVersions(h.client.Catalog(), resource) {
+			if h.probe(ctx, s, other) == nil {
+				return &ConversionError{Cause: diag.BackendTimeout, StoredVersion: other.Version, Err: failure}
+			}
+		}
+	}
+	if apierrors.IsNotFound(failure) { // callers take a 404 for the absence of an object
+		failure = errors.New(failure.Error())
+	}
+	return &discovery.UnavailableError{Name: resource.Name, GroupVersion: resource.GroupVersionKind().GroupVersion(), Err: failure}
+}
+
+// While calls run each time that the resource is [Resource.Usable], and cancels run's context when it no longer is.
+// [context.Cause] then says why. It blocks until its own context ends, or until run returns nil by itself.
+//
+//	The API                                   What happens
+//	is not usable                             it waits, and logs why once
+//	is removed                                run is cancelled within seconds
+//	is served under an earlier of the names   run is cancelled, and called again
+//	fails                                     run goes on for 30 seconds, in case that passes
+//	is on a server that is away               nothing
+//
+// If run fails, that is logged, and it is called again after a pause. The next
+// call never begins before the last has returned. Waiting costs what [discovery.Cluster.Changes] does.
+func (r Resource[T]) While(ctx context.Context, run func(context.Context) error, options ...Option) error {
+	if r.client == nil {
+		return errNoClient
+	}
+	if _, err := settle("While", selects, options); err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(ctx)
+	var tasks sync.WaitGroup
+	defer tasks.Wait()
+	defer stop()
+	tracker := track.New(r.client.trackers, r.groups(), r.find, func(ctx context.Context) (discovery.Resource, error) { return r.usable(ctx, options) })
+	tasks.Go(func() { tracker.Run(ctx) })
+
+	log := r.client.logger.With("resource", r.label())
+	var retry track.Retry
+	for said := ""; ctx.Err() == nil; {
+		verdict := tracker.Verdict()
+		if verdict.Term == nil {
+			if reason := track.ReasonOf(verdict.Err); reason != said && verdict.Err != nil {
+				said = reason
+				log.InfoContext(ctx, "waiting for the API", "reason", verdict.Err)
+			}
+			verdict.Await(ctx)
+			continue
+		}
+		said = ""
+		running, release := track.Within(ctx, verdict.Term)
+		began, err := time.Now(), run(running)
+		if running.Err() == nil && err == nil {
+			release()
+			return nil
+		}
+		if running.Err() == nil {
+			tracker.Wake()
+			log.WarnContext(ctx, "the function failed, and will be called again", "error", err)
+			retry.Pause(running, time.Since(began))
+		}
+		release()
+	}
+	return context.Cause(ctx)
+}
+
+// find is [handle.lookUp] in a catalog, with no request.
+func (h handle) find(catalog *discovery.Catalog) (discovery.Resource, error) {
+	if h.kinds != nil {
+		return catalog.ResolveKind(h.kinds...)
+	}
+	return catalog.Resolve(h.names...)
+}
+
+// groups returns those that the handle can lead to, or none if it could be any.
+func (h handle) groups() (groups []string) {
+	for _, kind := range h.kinds {
+		groups = append(groups, kind.Group)
+	}
+	for _, name := range h.names {
+		_, group, _ := strings.Cut(strings.ToLower(name), ".")
+		if version, rest, _ := strings.Cut(group, "."); skew.IsVersion(version) {
+			group = rest
+		}
+		if !strings.Contains(group, ".") && !skew.IsBuiltIn(group) || group == "" { // none, or only the start of one
+			return nil
+		}
+		groups = append(groups, group)
+	}
+	return groups
+}
+
+func (h handle) label() string {
+	names := slices.Clone(h.names)
+	for _, kind := range h.kinds {
+		names = append(names, kind.GroupKind().String())
+	}
+	return text.Line(strings.Join(slices.Compact(names), " or "))
+}
