@@ -203,11 +203,9 @@ func (r *rules) takeFromCluster(ctx context.Context, cluster *discovery.Cluster)
 	r.ignoresStatus = !r.custom || slices.ContainsFunc(resource.Subresources, func(sub discovery.Subresource) bool { return sub.Name == "status" })
 }
 
-// isCustom tells a CRD's schema by its name, which the server makes of the reversed group, the version and the kind.
+// isCustom tells a CRD's schema by its name.
 func isCustom(kind schema.GroupVersionKind, s *openapi.Schema) bool {
-	parts := strings.Split(kind.Group, ".")
-	slices.Reverse(parts)
 	metadata := s.Properties["metadata"].Target()
-	return !skew.IsBuiltIn(kind.Group) && s.Name == strings.Join(append(parts, kind.Version, kind.Kind), ".") &&
+	return !skew.IsBuiltIn(kind.Group) && s.Name == crd.SchemaName(kind) &&
 		(metadata == nil || typeName(metadata) == "ObjectMeta" || metadata.Properties != nil)
 }

@@ -1,6 +1,7 @@
 package fluenttest
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -9,7 +10,7 @@ import (
 
 	"github.com/kubefluent/kubefluent/internal/jsontree"
 	"github.com/kubefluent/kubefluent/internal/pathtemplate"
-	"github.com/kubefluent/kubefluent/internal/snapshot"
+	"github.com/kubefluent/kubefluent/internal/transport"
 )
 
 // Fault changes how a path answers. It is ordinary middleware, so you can write your own.
@@ -22,10 +23,21 @@ func Handler(handler http.HandlerFunc) Fault {
 
 // Status answers with a status code, in the body that an API server would give it.
 func Status(code int) Fault {
-	return Handler(func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		w.WriteHeader(code)
-		_, _ = w.Write(snapshot.StatusBody(code, http.StatusText(code)))
+	return Handler(func(w http.ResponseWriter, _ *http.Request) { transport.WriteStatus(w, code, http.StatusText(code)) })
+}
+
+// FailConversion answers as a server does when a CRD's conversion webhook has
+// lost its CA, for objects that are stored as a kind at some version. Inject it
+// below another version, as at "/apis/example.com/v2/*".
+func FailConversion(stored schema.GroupVersionKind) Fault {
+	message := fmt.Sprintf(`conversion webhook for %s failed: Post "https://webhook.default.svc:443/convert?timeout=30s": `+
+		"tls: failed to verify certificate: x509: certificate signed by unknown authority", stored)
+	return Handler(func(w http.ResponseWriter, r *http.Request) {
+		if isWatch(r) {
+			transport.WriteStatus(w, http.StatusTooManyRequests, "storage is (re)initializing: "+message)
+			return
+		}
+		transport.WriteStatus(w, http.StatusInternalServerError, message)
 	})
 }
 
@@ -39,15 +51,23 @@ func Hang() Fault {
 
 // Rewrite passes each body through a function: to damage a document, or to cut it short.
 func Rewrite(change func(body []byte) []byte) Fault {
+	return rewriteResponse(func(status int, body []byte) (int, []byte) { return status, change(body) })
+}
+
+func rewriteResponse(change func(status int, body []byte) (int, []byte)) Fault {
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			r = r.Clone(r.Context())
-			r.Header.Del("If-None-Match") // the recorded ETag is of the unchanged body
-			answer := httptest.NewRecorder()
-			next.ServeHTTP(answer, r)
-			w.Header().Set("Content-Type", answer.Header().Get("Content-Type"))
-			w.WriteHeader(answer.Code)
-			_, _ = w.Write(change(answer.Body.Bytes()))
+			r.Header.Del("If-None-Match") // the server's ETag is of the unchanged body
+			r.Header.Del("Accept-Encoding")
+			response := httptest.NewRecorder()
+			next.ServeHTTP(response, r)
+			status, body := change(response.Code, response.Body.Bytes())
+			if w.Header().Set("Content-Type", response.Header().Get("Content-Type")); status != response.Code {
+				w.Header().Set("Content-Type", "application/json")
+			}
+			w.WriteHeader(status)
+			_, _ = w.Write(body)
 		})
 	}
 }
@@ -56,17 +76,12 @@ func Rewrite(change func(body []byte) []byte) Fault {
 // is called: discovery marks it stale, and its own paths answer 503.
 func (s *Server) TakeDown(gv schema.GroupVersion) (undo func()) {
 	root := pathtemplate.Root(gv.Group, gv.Version)
-	undos := []func(){
+	return undoAll(
 		s.Inject("/apis", Rewrite(func(body []byte) []byte { return markStale(body, gv) })),
 		s.Inject(root, Status(http.StatusServiceUnavailable)),
 		s.Inject(root+"/*", Status(http.StatusServiceUnavailable)),
 		s.Inject("/openapi/v3"+root, Status(http.StatusServiceUnavailable)),
-	}
-	return func() {
-		for _, undo := range undos {
-			undo()
-		}
-	}
+	)
 }
 
 func markStale(body []byte, gv schema.GroupVersion) []byte {

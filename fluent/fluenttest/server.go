@@ -5,14 +5,17 @@
 //
 // It is a recording, not a simulation. It stores no objects, so a call for
 // one fails with 501 unless you inject a [Handler] for it. It checks no
-// credentials, and it speaks JSON only. For real behaviour, use envtest.
+// credentials, and it speaks JSON only. For real behaviour, use envtest, and
+// put [NewProxy] in front of it to have the same faults there.
 package fluenttest
 
 import (
+	"context"
 	"io/fs"
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -20,6 +23,7 @@ import (
 
 	"github.com/kubefluent/kubefluent/internal/demo"
 	"github.com/kubefluent/kubefluent/internal/snapshot"
+	"github.com/kubefluent/kubefluent/internal/transport"
 )
 
 // Sample returns a recording of Kubernetes 1.34 with a few faulty add-ons, the one behind `kubefluent --demo`.
@@ -28,14 +32,16 @@ func Sample() fs.FS {
 	return demo.Files()
 }
 
-// Server serves a snapshot on loopback. It is safe for concurrent use.
+// Server serves a snapshot, or passes requests on, on loopback. It is safe for concurrent use.
 type Server struct {
 	server   *httptest.Server
-	recorded http.Handler
+	upstream http.Handler
+	isProxy  bool
 
 	mutex      sync.Mutex
 	injections []*injection
 	requests   []string
+	watches    map[*http.Request]context.CancelFunc
 }
 
 type injection struct {
@@ -49,9 +55,26 @@ func NewServer(files fs.FS) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{recorded: recorded}
+	return start(recorded, false), nil
+}
+
+// NewProxy starts a server that stands in front of a real one, such as envtest's,
+// and which the caller closes. A fault that is injected or undone there ends the
+// watches at its path, as a real outage would.
+//
+// Until then it lends config's credentials to all who can reach loopback, so it is for test clusters only.
+func NewProxy(config *rest.Config) (*Server, error) {
+	proxy, err := transport.NewProxy(config)
+	if err != nil {
+		return nil, err
+	}
+	return start(proxy, true), nil
+}
+
+func start(upstream http.Handler, isProxy bool) *Server {
+	s := &Server{upstream: upstream, isProxy: isProxy, watches: map[*http.Request]context.CancelFunc{}}
 	s.server = httptest.NewServer(http.HandlerFunc(s.serve))
-	return s, nil
+	return s
 }
 
 // Close ends every connection, hanging ones too, and stops the server.
@@ -69,14 +92,38 @@ func (s *Server) Config() *rest.Config {
 // Inject puts a fault at a path, until undo is called. A path that ends in "*"
 // stands for all that start so. A later fault sees a request before an earlier one.
 func (s *Server) Inject(path string, fault Fault) (undo func()) {
-	added := &injection{path, fault}
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	s.injections = append(slices.Clip(s.injections), added)
-	return func() {
+	return s.inject(&injection{path, fault}, s.isProxy)
+}
+
+func (s *Server) inject(added *injection, endsWatches bool) (undo func()) {
+	change := func(edit func([]*injection) []*injection) {
 		s.mutex.Lock()
 		defer s.mutex.Unlock()
-		s.injections = slices.DeleteFunc(slices.Clone(s.injections), func(other *injection) bool { return other == added })
+		s.injections = edit(slices.Clone(s.injections))
+		for r, end := range s.watches {
+			if endsWatches && added.covers(r) {
+				end()
+			}
+		}
+	}
+	change(func(all []*injection) []*injection { return append(all, added) })
+	return func() {
+		change(func(all []*injection) []*injection {
+			return slices.DeleteFunc(all, func(other *injection) bool { return other == added })
+		})
+	}
+}
+
+func (i *injection) covers(r *http.Request) bool {
+	prefix, isPrefix := strings.CutSuffix(i.path, "*")
+	return r.URL.Path == i.path || isPrefix && strings.HasPrefix(r.URL.Path, prefix)
+}
+
+func undoAll(undos ...func()) func() {
+	return func() {
+		for _, undo := range undos {
+			undo()
+		}
 	}
 }
 
@@ -90,17 +137,31 @@ func (s *Server) Requests() []string {
 }
 
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
+	ctx, end := context.WithCancel(r.Context())
+	defer end()
 	s.mutex.Lock()
 	s.requests = append(s.requests, r.Method+" "+r.URL.RequestURI())
 	injections := s.injections
+	if isWatch(r) {
+		s.watches[r] = end
+	}
 	s.mutex.Unlock()
+	defer func() {
+		s.mutex.Lock()
+		defer s.mutex.Unlock()
+		delete(s.watches, r)
+	}()
 
-	handler := s.recorded
+	handler := s.upstream
 	for _, injected := range injections {
-		prefix, isPrefix := strings.CutSuffix(injected.path, "*")
-		if r.URL.Path == injected.path || isPrefix && strings.HasPrefix(r.URL.Path, prefix) {
+		if injected.covers(r) {
 			handler = injected.fault(handler)
 		}
 	}
-	handler.ServeHTTP(w, r)
+	handler.ServeHTTP(w, r.WithContext(ctx))
+}
+
+func isWatch(r *http.Request) bool {
+	watch, _ := strconv.ParseBool(r.URL.Query().Get("watch"))
+	return watch
 }

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -22,8 +23,10 @@ type Definition struct {
 		Group string `json:"group"`
 		Scope string `json:"scope"`
 		Names struct {
-			Kind   string `json:"kind"`
-			Plural string `json:"plural"`
+			Kind       string   `json:"kind"`
+			Plural     string   `json:"plural"`
+			Singular   string   `json:"singular"`
+			ShortNames []string `json:"shortNames"`
 		} `json:"names"`
 		Versions   []Version `json:"versions"`
 		Conversion struct {
@@ -132,6 +135,13 @@ func Decode[T any](object *unstructured.Unstructured) *T {
 // Defines returns the group and kind of the custom resource.
 func (d *Definition) Defines() schema.GroupKind {
 	return schema.GroupKind{Group: d.Spec.Group, Kind: d.Spec.Names.Kind}
+}
+
+// SchemaName returns the name under which a server publishes a custom resource's schema: the reversed group, the version and the kind.
+func SchemaName(kind schema.GroupVersionKind) string {
+	parts := strings.Split(kind.Group, ".")
+	slices.Reverse(parts)
+	return strings.Join(append(parts, kind.Version, kind.Kind), ".")
 }
 
 // Namespaced reports the scope of the custom resource.

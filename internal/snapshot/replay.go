@@ -2,16 +2,14 @@ package snapshot
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
 	"net/http"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/kubefluent/kubefluent/internal/pathtemplate"
+	"github.com/kubefluent/kubefluent/internal/transport"
 )
 
 // RoundTrip answers a request as the recorded server did, with no network.
@@ -78,18 +76,9 @@ func (s *Snapshot) find(path, accept string) (chosen Entry, found bool) {
 	return chosen, found
 }
 
-// StatusBody returns the body with which an API server reports a failure.
-func StatusBody(code int, message string) []byte {
-	body, _ := json.Marshal(metav1.Status{ //nolint:errchkjson // plain data
-		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"},
-		Status:   metav1.StatusFailure, Code: int32(code), Message: message, //nolint:gosec // three digits
-	})
-	return body
-}
-
 func failure(code int, message string) *http.Response {
 	return &http.Response{
 		StatusCode: code, Header: http.Header{"Content-Type": {"application/json"}},
-		Body: io.NopCloser(bytes.NewReader(StatusBody(code, message))),
+		Body: io.NopCloser(bytes.NewReader(transport.StatusBody(code, message))),
 	}
 }

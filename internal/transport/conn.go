@@ -23,6 +23,8 @@ import (
 
 const maxRedirects = 5
 
+var errNoConfig = errors.New("there is no cluster to talk to: the rest.Config is nil")
+
 // Conn is the way to one API server. It is safe for concurrent use.
 type Conn struct {
 	// Config is a copy of the caller's. Do not change it.
@@ -36,7 +38,7 @@ type Conn struct {
 // New returns a Conn. It uses client, if there is one, in place of the one that config describes, and changes neither.
 func New(config *rest.Config, client *http.Client, maxBytes int) (*Conn, error) {
 	if config == nil {
-		return nil, errors.New("there is no cluster to talk to: the rest.Config is nil")
+		return nil, errNoConfig
 	}
 	c := &Conn{Config: CopyConfig(config), Reader: NewReader(maxBytes)}
 	base, _, err := rest.DefaultServerUrlFor(c.Config)

@@ -73,3 +73,19 @@ func Detail(response *http.Response, body []byte) string {
 	}
 	return cmp.Or(plainDetail(response, body), http.StatusText(response.StatusCode))
 }
+
+// StatusBody returns the body with which an API server reports a failure.
+func StatusBody(code int, message string) []byte {
+	body, _ := json.Marshal(metav1.Status{ //nolint:errchkjson // plain data
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"},
+		Status:   metav1.StatusFailure, Code: int32(code), Message: message, //nolint:gosec // three digits
+	})
+	return body
+}
+
+// WriteStatus answers with a failure, as an API server does.
+func WriteStatus(w http.ResponseWriter, code int, message string) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(code)
+	_, _ = w.Write(StatusBody(code, message))
+}
