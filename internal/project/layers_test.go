@@ -19,7 +19,7 @@ const (
 // layers lists the public packages so that each imports only those before it.
 var layers = []string{
 	"diag", "openapi", "openapi/kin", "openapi/goopenapi", "openapi/kube", "discovery", "discovery/heal",
-	"fluent", "fluent/remote", "manifest", "doctor", "apply", "fluent/fluenttest",
+	"fluent", "fluent/remote", "manifest", "doctor", "apply", "fluent/fluenttest", "fluent/optional",
 }
 
 func goCommand(t *testing.T, args ...string) string {
