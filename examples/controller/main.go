@@ -1,7 +1,8 @@
-// Controller is an ordinary controller-runtime manager that adopts kubefluent in
-// two lines, and starts an optional controller only where its API is served.
+// Controller is an ordinary controller-runtime manager that outlives its add-ons.
 //
-// It is a module of its own, so that controller-runtime stays out of kubefluent's.
+// It reconciles ConfigMaps always, and cert-manager's Certificates while they are usable.
+// Install or remove cert-manager, or break its webhook, while it runs. It needs
+// the rights in rbac.yaml, and none to read CRDs.
 package main
 
 import (
@@ -11,19 +12,14 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
-	"github.com/kubefluent/kubefluent/discovery"
-	"github.com/kubefluent/kubefluent/discovery/heal"
+	"github.com/kubefluent/kubefluent/fluent/optional"
 )
-
-var certificate = schema.GroupVersionKind{Group: "cert-manager.io", Version: "v1", Kind: "Certificate"}
 
 func main() {
 	ctrl.SetLogger(logr.FromSlogHandler(slog.NewTextHandler(os.Stdout, nil)))
@@ -38,39 +34,43 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	logger := slog.New(logr.ToSlogHandler(ctrl.Log.WithName("kubefluent"))) // kubefluent logs through slog
-
-	config.Wrap(heal.Transport(heal.Options{Logger: logger})) // for any code that reads OpenAPI
-	manager, err := ctrl.NewManager(config, ctrl.Options{
-		MapperProvider: discovery.MapperProvider(discovery.WithLogger(logger)),
-		Metrics:        metrics.Options{BindAddress: "0"},
+	mgr, err := optional.NewManager(config, ctrl.Options{
+		Metrics: metricsserver.Options{BindAddress: "0"},
+		Client:  client.Options{Cache: &client.CacheOptions{Unstructured: true}},
 	})
 	if err != nil {
 		return err
 	}
-	if err := addController(manager, &corev1.ConfigMap{}); err != nil {
+	configMaps := &reconciler{Client: mgr.GetClient(), kind: &corev1.ConfigMap{}}
+	if err := configMaps.SetupWithManager(mgr); err != nil {
 		return err
 	}
 
-	// This mapper says "no match" only for real absence. An outage is another error.
-	switch _, err := manager.GetRESTMapper().RESTMapping(certificate.GroupKind(), certificate.Version); {
-	case meta.IsNoMatchError(err):
-		ctrl.Log.Info("going on without the Certificate controller", "reason", err.Error())
-	case err != nil:
+	// A typed &certv1.Certificate{} works alike. This way the example imports nothing of cert-manager's.
+	certificate := &unstructured.Unstructured{}
+	certificate.SetGroupVersionKind(schema.GroupVersionKind{Group: "cert-manager.io", Version: "v1", Kind: "Certificate"})
+	certificates := &reconciler{Client: mgr.GetClient(), kind: certificate}
+	if err := optional.Add(mgr, "certificates", certificates.SetupWithManager, certificate); err != nil {
 		return err
-	default:
-		certificates := &unstructured.Unstructured{}
-		certificates.SetGroupVersionKind(certificate)
-		if err := addController(manager, certificates); err != nil {
-			return err
-		}
 	}
-	return manager.Start(ctx)
+	return mgr.Start(ctx)
 }
 
-func addController(manager ctrl.Manager, kind client.Object) error {
-	return ctrl.NewControllerManagedBy(manager).For(kind).Complete(reconcile.Func(func(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
-		ctrl.LoggerFrom(ctx).Info("reconciled")
-		return ctrl.Result{}, nil
-	}))
+// reconciler knows nothing of kubefluent.
+type reconciler struct {
+	client.Client
+	kind client.Object
+}
+
+func (r *reconciler) SetupWithManager(mgr ctrl.Manager) error {
+	return ctrl.NewControllerManagedBy(mgr).For(r.kind).Complete(r)
+}
+
+func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
+	object, _ := r.kind.DeepCopyObject().(client.Object)
+	if err := r.Get(ctx, request.NamespacedName, object); err != nil {
+		return ctrl.Result{}, client.IgnoreNotFound(err)
+	}
+	ctrl.LoggerFrom(ctx).Info("reconciled", "object", object.GetName())
+	return ctrl.Result{}, nil
 }

@@ -53,7 +53,7 @@ func newOperator(c *fluent.Client) *operator {
 	}
 }
 
-// enqueue adds the name of each object that changes to the queue.
+// enqueue adds the name of each object that changes to the queue. With this Go type the server sends only metadata, so no Secret's data.
 func enqueue[T any](ctx context.Context, o *operator, objects fluent.Resource[T], options ...fluent.Option) error {
 	for event, err := range fluent.As[metav1.PartialObjectMetadata](objects).AllNamespaces().Watch(ctx, options...) {
 		if err != nil {

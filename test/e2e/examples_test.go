@@ -10,12 +10,14 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/rest"
 
 	"github.com/kubefluent/kubefluent/apply"
 	"github.com/kubefluent/kubefluent/fluent"
@@ -112,14 +114,7 @@ func TestTheOperatorWorksWithExactlyItsRights(t *testing.T) {
 	onEachRelease(t, func(t *testing.T, s site) {
 		ctx, cancel := context.WithTimeout(t.Context(), patience)
 		defer cancel()
-		_, err := apply.Apply(ctx, s.Client, read(t, "../../examples/operator/rbac.yaml"), apply.Options{})
-		require.NoError(t, err)
-		request := &authenticationv1.TokenRequest{}
-		request.Name = "password-operator"
-		request, err = fluent.As[authenticationv1.TokenRequest](s.Resource("sa").Namespace("default").Subresource("token")).Create(ctx, request)
-		require.NoError(t, err)
-		config := s.cluster.Config(lab.Nobody)
-		config.BearerToken = request.Status.Token
+		config := s.asServiceAccount(t, "operator", "password-operator")
 		operator := start(t, asPod(t, program(t, "examples/operator", config), s.cluster, config.BearerToken))
 		operator.await(t, "down.example.com")
 
@@ -128,7 +123,7 @@ func TestTheOperatorWorksWithExactlyItsRights(t *testing.T) {
 			_, err := passwords.Create(ctx, object(t, `{apiVersion: secrets.example.com/v1, kind: Password, metadata: {name: db}, spec: {key: pin}}`))
 			return err
 		})
-		_, err = passwords.WaitFor(ctx, "db", func(p *unstructured.Unstructured) bool { return p.Object["status"] != nil })
+		_, err := passwords.WaitFor(ctx, "db", func(p *unstructured.Unstructured) bool { return p.Object["status"] != nil })
 		require.NoError(t, err, operator)
 		first, err := secrets.Get(ctx, "db")
 		require.NoError(t, err)
@@ -142,17 +137,40 @@ func TestTheOperatorWorksWithExactlyItsRights(t *testing.T) {
 	})
 }
 
-func TestAControllerRuntimeManagerStartsOnAFaultyCluster(t *testing.T) {
+func TestTheControllerOutlivesCertManagerWithExactlyItsRights(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, faulty(t, "1.34"))
-	without := start(t, program(t, "examples/controller", s.cluster.Config(lab.Admin)))
-	without.await(t, "going on without the Certificate controller")
-	without.await(t, "msg=reconciled controller=configmap")
-	assert.Contains(t, without.String(), "v1alpha1.down.example.com")
-	without.interrupt(t)
+	s.apply(t, apply.Options{}, configMap("always"))
+	controller := start(t, program(t, "examples/controller", s.asServiceAccount(t, "controller", "controller")))
+	controller.await(t, "object=always")
+	controller.await(t, "reason=not-served")
+	assert.Contains(t, controller.String(), "v1alpha1.down.example.com")
 
 	rename := strings.NewReplacer("things", "certificates", "Thing", "Certificate")
-	s.apply(t, apply.Options{}, rename.Replace(thingCRD("cert-manager.io")), rename.Replace(thing("cert-manager.io", "a")))
-	with := start(t, program(t, "examples/controller", s.cluster.Config(lab.Admin)))
-	with.await(t, "msg=reconciled controller=certificate")
-	with.interrupt(t)
+	for _, name := range []string{"first", "second"} {
+		s.apply(t, apply.Options{}, rename.Replace(thingCRD("cert-manager.io")), rename.Replace(thing("cert-manager.io", name)))
+		controller.await(t, "object="+name)
+		waits := strings.Count(controller.String(), "is waiting")
+		require.NoError(t, s.Resource("crd").Delete(t.Context(), "certificates.cert-manager.io"))
+		require.Eventually(t, func() bool { return strings.Count(controller.String(), "is waiting") > waits }, patience, tick)
+	}
+	stopped := len(controller.String())
+	time.Sleep(12 * time.Second) // two polls, and one of a source's retries
+	assert.NotContains(t, strings.ToLower(controller.String()[stopped:]), "certificate", "the log is silent")
+	assert.NotContains(t, controller.String(), "forbidden")
+	controller.interrupt(t)
+}
+
+// asServiceAccount installs an example's rights, and returns the configuration of its service account.
+func (s site) asServiceAccount(t *testing.T, example, account string) *rest.Config {
+	t.Helper()
+	_, err := apply.Apply(t.Context(), s.Client, read(t, "../../examples/"+example+"/rbac.yaml"), apply.Options{})
+	require.NoError(t, err)
+	request := &authenticationv1.TokenRequest{}
+	request.Name = account
+	request, err = fluent.As[authenticationv1.TokenRequest](s.Resource("sa").Namespace("default").Subresource("token")).Create(t.Context(), request)
+	require.NoError(t, err)
+	config := s.cluster.Config(lab.Nobody)
+	config.BearerToken = request.Status.Token
+	return config
 }

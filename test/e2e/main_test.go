@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"iter"
 	"net/http"
@@ -26,6 +27,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 
 	"github.com/kubefluent/kubefluent/discovery"
@@ -50,6 +52,10 @@ var (
 
 func TestMain(m *testing.M) {
 	ctrl.SetLogger(logr.Discard())
+	klog.SetLogger(logr.Discard())
+	if err := flag.Set("test.parallel", "12"); err != nil { // the tests mostly wait; the command line still overrules this
+		panic(err)
+	}
 	var err error
 	if scratch, err = os.MkdirTemp("", "kubefluent-e2e-"); err != nil {
 		panic(err)

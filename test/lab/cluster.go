@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/netip"
@@ -13,6 +14,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -31,6 +33,8 @@ const (
 // Cluster is an etcd and a kube-apiserver.
 type Cluster struct {
 	Version string
+	// WebhookOutage breaks the conversion webhooks whose fault is "switched", while it is set.
+	WebhookOutage atomic.Bool
 
 	dir             string
 	port, etcdPort  int
@@ -192,12 +196,22 @@ func (c *Cluster) Get(ctx context.Context, path string) ([]byte, error) {
 	return body, err
 }
 
-// FreePort returns a loopback port that nothing listens on.
+// FreePort returns a loopback port that nothing listens on. It is below the range from which
+// the system hands out ports, so that no connection takes it before its server does.
 func FreePort() int {
-	listener := must(net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}))
-	defer listener.Close()
-	return portOf(listener)
+	for {
+		port := 10000 + rand.IntN(20000)
+		if _, taken := handedOut.LoadOrStore(port, true); taken {
+			continue
+		}
+		if listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port}); err == nil {
+			_ = listener.Close()
+			return port
+		}
+	}
 }
+
+var handedOut sync.Map
 
 func portOf(listener net.Listener) int {
 	return int(netip.MustParseAddrPort(listener.Addr().String()).Port())

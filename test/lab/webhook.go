@@ -96,6 +96,14 @@ func (c *Cluster) serveWebhook(fault, name string) (port int, bundle []byte) {
 		handler = func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<html>hello</html>") }
 	case "silent":
 		handler = hang
+	case "switched":
+		handler = func(w http.ResponseWriter, r *http.Request) {
+			if c.WebhookOutage.Load() {
+				http.Error(w, "out of order", http.StatusServiceUnavailable)
+				return
+			}
+			convert(w, r)
+		}
 	}
 	bundle, spoiled := map[string][]byte{"noca": nil, "blankca": []byte("\n"), "badca": []byte("junk"), "wrongca": NewAuthority(nextYear).Bundle}[fault]
 	if !spoiled {
