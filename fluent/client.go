@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"iter"
 	"log/slog"
 	"sync/atomic"
 	"time"
@@ -74,6 +75,11 @@ func (c *Client) Refresh(ctx context.Context) error {
 // Run refreshes about once in each interval. It blocks until the context ends, and returns why.
 func (c *Client) Run(ctx context.Context, interval time.Duration) error {
 	return c.cluster.Run(ctx, interval)
+}
+
+// Changes yields each API that comes, goes, fails or recovers; see [discovery.Cluster.Changes].
+func (c *Client) Changes(ctx context.Context, groups ...string) iter.Seq[discovery.Change] {
+	return c.cluster.Changes(ctx, groups...)
 }
 
 // Warnings returns what was repaired, skipped or worked around to build the current catalog.

@@ -18,6 +18,9 @@
 // each verb, against the current catalog, so one that was made before its CRD
 // existed works afterwards.
 //
+// An API can come and go, too. [Resource.Usable] asks whether it works now, and
+// [Resource.While] runs a function for as long as it does. For controller-runtime, see package optional.
+//
 // # Errors
 //
 // What the server refuses stays an error of k8s.io/apimachinery/pkg/api/errors.

@@ -34,6 +34,9 @@ type kind struct {
 
 	startTracker sync.Once
 	tracker      atomic.Pointer[track.Tracker]
+	// scopes are for a kind that is namespaced, or not. Only the tracker uses them.
+	scopes     []scope
+	namespaced bool
 
 	mutex   sync.Mutex
 	store   *store
@@ -78,7 +81,13 @@ func (k *kind) check(ctx context.Context) (discovery.Resource, error) {
 	if err != nil {
 		return resource, err
 	}
-	for _, s := range k.scopes(ctx) {
+	if k.scopes == nil || k.namespaced != resource.Namespaced {
+		if k.scopes, err = k.findScopes(ctx); err != nil {
+			return resource, err
+		}
+		k.namespaced = resource.Namespaced
+	}
+	for _, s := range k.scopes {
 		if err := s.within(objects).Usable(ctx, fluent.Fields(s.fields)); err != nil {
 			return resource, err
 		}

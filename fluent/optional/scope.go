@@ -6,11 +6,14 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 
@@ -47,23 +50,44 @@ func scopeOf(source toolscache.ListerWatcher) (s scope, ok bool) {
 	return s, ok
 }
 
-// scopes returns those of the informers that the kind would have. It starts none.
-func (k *kind) scopes(ctx context.Context) (scopes []scope) {
+// findScopes returns those of the informers that the kind would have. It asks the server nothing.
+func (k *kind) findScopes(ctx context.Context) (scopes []scope, _ error) {
 	options := k.cache.options
 	options.ByObject = k.byObject
 	options.NewInformer = func(source toolscache.ListerWatcher, example runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
 		if s, ok := scopeOf(source); ok {
 			scopes = append(scopes, s)
 		}
-		return toolscache.NewSharedIndexInformer(source, example, resync, indexers)
+		return toolscache.NewSharedIndexInformer(noObjects{}, example, resync, indexers)
+	}
+	trial, err := k.cache.newCache(k.cache.config, options)
+	if err != nil {
+		return nil, err
 	}
 	example := &unstructured.Unstructured{}
 	example.SetGroupVersionKind(k.gvk)
-	if unstarted, err := k.cache.newCache(k.cache.config, options); err == nil { // the real one will meet any error too
-		_, _ = unstarted.GetInformer(ctx, example, cache.BlockUntilSynced(false))
+	informer, err := trial.GetInformer(ctx, example, cache.BlockUntilSynced(false))
+	if err != nil {
+		return nil, err
 	}
-	return scopes
+	// The informer must sync: for one of several namespaces, controller-runtime keeps a goroutine until then.
+	ctx, stop := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer stop()
+	running.Go(func() { _ = trial.Start(ctx) })
+	err = wait.PollUntilContextCancel(ctx, time.Millisecond, true, func(context.Context) (bool, error) { return informer.HasSynced(), nil })
+	if err != nil {
+		return nil, err
+	}
+	return scopes, nil
 }
+
+type noObjects struct{}
+
+func (noObjects) List(metav1.ListOptions) (runtime.Object, error)   { return &metav1.List{}, nil }
+func (noObjects) Watch(metav1.ListOptions) (watch.Interface, error) { return watch.NewFake(), nil }
+func (noObjects) IsWatchListSemanticsUnSupported() bool             { return true }
 
 // withScopeQuestions returns a client that answers those itself, and sends all other requests.
 func withScopeQuestions(sender *http.Client) *http.Client {

@@ -42,7 +42,7 @@ func TestEveryCodeIsDocumentedAndHasARemedy(t *testing.T) {
 
 func TestLinksLeadSomewhere(t *testing.T) {
 	for _, page := range pages(t) {
-		for _, link := range matches(t, page, `\]\(([\w./#-]+)\)`) {
+		for _, link := range matches(t, page, `\]\(([\w.-]*[./#][\w./#-]*)\)`) {
 			file, anchor, _ := strings.Cut(link, "#")
 			target := page
 			if file != "" {
@@ -64,7 +64,11 @@ var snippetImports = map[string]string{
 	"context": "context", "errors": "errors", "fmt": "fmt", "os": "os", "slog": "log/slog", "time": "time",
 	"corev1": "k8s.io/api/core/v1", "autoscalingv1": "k8s.io/api/autoscaling/v1",
 	"apierrors": "k8s.io/apimachinery/pkg/api/errors", "metav1": "k8s.io/apimachinery/pkg/apis/meta/v1", "schema": "k8s.io/apimachinery/pkg/runtime/schema",
-	"rest": "k8s.io/client-go/rest", "clientcmd": "k8s.io/client-go/tools/clientcmd",
+	"networkingv1": "k8s.io/api/networking/v1", "networkingv1beta1": "k8s.io/api/networking/v1beta1", "meta": "k8s.io/apimachinery/pkg/api/meta",
+	"unstructured": "k8s.io/apimachinery/pkg/apis/meta/v1/unstructured", "toolscache": "k8s.io/client-go/tools/cache",
+	"ctrl": "sigs.k8s.io/controller-runtime", "client": "sigs.k8s.io/controller-runtime/pkg/client", "fake": "sigs.k8s.io/controller-runtime/pkg/client/fake",
+	"reconcile": "sigs.k8s.io/controller-runtime/pkg/reconcile",
+	"rest":      "k8s.io/client-go/rest", "clientcmd": "k8s.io/client-go/tools/clientcmd",
 }
 
 // TestSnippetsCompileAndTheREADMEsPrintsWhatItSays builds them all into one program, which runs the first.
@@ -75,6 +79,7 @@ func TestSnippetsCompileAndTheREADMEsPrintsWhatItSays(t *testing.T) {
 	}
 	require.Greater(t, len(snippets), 10)
 	code := `func main() { config, _ := discovery.OpenSnapshot(fluenttest.Sample()); _ = snippet0(context.Background(), config, nil, nil) }`
+	code += "\nvar mgr ctrl.Manager\nvar reconciler interface{ reconcile.Reconciler; SetupWithManager(ctrl.Manager) error }"
 	for i, snippet := range snippets {
 		code += fmt.Sprintf("\nfunc snippet%d(ctx context.Context, config *rest.Config, c *fluent.Client, err error) error {{\n%s}\nreturn nil }", i, snippet)
 	}
