@@ -56,6 +56,8 @@ func crowdedCluster(b *testing.B) *rest.Config {
 func BenchmarkServer(b *testing.B) {
 	config := crowdedCluster(b)
 	b.Run("start", func(b *testing.B) { benchmarkStart(b, config) })
+	b.Run("mapper", func(b *testing.B) { benchmarkMappers(b, config) })
+	b.Run("poll", func(b *testing.B) { benchmarkPoll(b, config) })
 
 	c, err := fluent.New(b.Context(), config, discovery.OnDemand())
 	require.NoError(b, err)
