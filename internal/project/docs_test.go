@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -71,14 +72,15 @@ var snippetImports = map[string]string{
 	"rest":      "k8s.io/client-go/rest", "clientcmd": "k8s.io/client-go/tools/clientcmd",
 }
 
-// TestSnippetsCompileAndTheREADMEsPrintsWhatItSays builds them all into one program, which runs the first.
+// TestSnippetsCompileAndTheREADMEsPrintsWhatItSays builds them all into one program, which runs the README's client.
 func TestSnippetsCompileAndTheREADMEsPrintsWhatItSays(t *testing.T) {
 	var snippets []string
 	for _, page := range pages(t) {
 		snippets = append(snippets, matches(t, page, "(?s)```go\n(.*?)```")...)
 	}
 	require.Greater(t, len(snippets), 10)
-	code := `func main() { config, _ := discovery.OpenSnapshot(fluenttest.Sample()); _ = snippet0(context.Background(), config, nil, nil) }`
+	client := slices.IndexFunc(snippets, func(snippet string) bool { return strings.Contains(snippet, "fluent.New(") })
+	code := fmt.Sprintf(`func main() { config, _ := discovery.OpenSnapshot(fluenttest.Sample()); _ = snippet%d(context.Background(), config, nil, nil) }`, client)
 	code += "\nvar mgr ctrl.Manager\nvar reconciler interface{ reconcile.Reconciler; SetupWithManager(ctrl.Manager) error }"
 	for i, snippet := range snippets {
 		code += fmt.Sprintf("\nfunc snippet%d(ctx context.Context, config *rest.Config, c *fluent.Client, err error) error {{\n%s}\nreturn nil }", i, snippet)
