@@ -217,8 +217,8 @@ func parseResourceList(gv schema.GroupVersion, response snapshot.Response) (*api
 func (r entryReader) each(parent *jsontree.Node, at, field string, visit func(item *jsontree.Node, at string)) {
 	switch list := parent.Get(field); {
 	case list.Is(jsontree.Array):
-		for i := range list.Kids {
-			visit(&list.Kids[i], at+"/"+field+"/"+strconv.Itoa(i))
+		for i := range list.Children {
+			visit(&list.Children[i], at+"/"+field+"/"+strconv.Itoa(i))
 		}
 	case list != nil && !list.Is(jsontree.Null):
 		r.skip(at+"/"+field, "%q is %s, not an array", field, list.Kind)
@@ -236,7 +236,7 @@ func (r entryReader) text(parent *jsontree.Node, at, field string) string {
 
 func (r entryReader) texts(parent *jsontree.Node, at, field string) []string {
 	texts := make([]string, 0, parent.Get(field).Len())
-	if list := parent.Get(field); list.Is(jsontree.Array) && !slices.ContainsFunc(list.Kids, func(n jsontree.Node) bool { return !isText(&n) }) {
+	if list := parent.Get(field); list.Is(jsontree.Array) && !slices.ContainsFunc(list.Children, func(n jsontree.Node) bool { return !isText(&n) }) {
 		for item := range list.All { // the usual case, with no pointers to spell
 			texts = append(texts, item.Text())
 		}

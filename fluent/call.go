@@ -145,7 +145,7 @@ func withDryRun(body []byte, stages []string) []byte {
 	}
 	list := options.Set("dryRun", jsontree.NewArray())
 	for _, stage := range stages {
-		list.Kids = append(list.Kids, jsontree.NewString(stage))
+		list.Children = append(list.Children, jsontree.NewString(stage))
 	}
 	return options.Append(nil)
 }

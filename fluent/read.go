@@ -161,7 +161,7 @@ func (h handle) page(ctx context.Context, s settings) (page document, items []do
 	if !raw.Is(jsontree.Array) {
 		return page, nil, nil
 	}
-	for _, n := range new(jsontree.Parser).Shallow(raw.Raw).Kids {
+	for _, n := range new(jsontree.Parser).Shallow(raw.Raw).Children {
 		item, err := openDocument(n.Raw)
 		if err != nil {
 			return page, nil, fmt.Errorf("an item in the list of %s is %s, not an object", listed.Name, n.Kind)

@@ -43,9 +43,9 @@ func (p Problem) String() string {
 
 // position is the line of a value, and of those within it.
 type position struct {
-	key  string
-	line int
-	kids []position
+	key      string
+	line     int
+	children []position
 }
 
 // field is the way from an object's root to a value. Nil is the root.
@@ -80,9 +80,9 @@ func (p *position) find(f *field) (found *position, exact bool) {
 	if found, exact = p.find(f.parent); !exact {
 		return found, false
 	}
-	for i := range slices.Backward(found.kids) {
-		if i == f.index || f.index < 0 && found.kids[i].key == f.key {
-			return &found.kids[i], true
+	for i := range slices.Backward(found.children) {
+		if i == f.index || f.index < 0 && found.children[i].key == f.key {
+			return &found.children[i], true
 		}
 	}
 	return found, false

@@ -25,11 +25,11 @@ func (c *converter) convert(n *yaml.Node, at *field, where *position) (any, erro
 		return c.convertMapping(n, at, where)
 	case yaml.SequenceNode:
 		items := make([]any, len(n.Content))
-		where.kids = make([]position, len(n.Content))
+		where.children = make([]position, len(n.Content))
 		for i, item := range n.Content {
 			var err error
-			where.kids[i].line = c.linesBefore + item.Line
-			if items[i], err = c.convert(item, at.item(i), &where.kids[i]); err != nil {
+			where.children[i].line = c.linesBefore + item.Line
+			if items[i], err = c.convert(item, at.item(i), &where.children[i]); err != nil {
 				return nil, err
 			}
 		}
@@ -45,7 +45,7 @@ func (c *converter) convertMapping(n *yaml.Node, at *field, where *position) (ma
 		return nil, err
 	}
 	fields, written := make(map[string]any, len(members)), make(map[string]int, len(members))
-	where.kids = make([]position, len(members))
+	where.children = make([]position, len(members))
 	for i, member := range members {
 		name, err := scalar(member.Key)
 		if err != nil {
@@ -57,8 +57,8 @@ func (c *converter) convertMapping(n *yaml.Node, at *field, where *position) (ma
 		} else if !member.Merged {
 			written[key] = line
 		}
-		where.kids[i] = position{key: key, line: line}
-		if fields[key], err = c.convert(member.Value, at.child(key), &where.kids[i]); err != nil {
+		where.children[i] = position{key: key, line: line}
+		if fields[key], err = c.convert(member.Value, at.child(key), &where.children[i]); err != nil {
 			return nil, err
 		}
 	}

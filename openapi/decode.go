@@ -72,7 +72,7 @@ func (d *Document) decodeSchema(n *jsontree.Node) *Schema {
 		s.Enum = append(s.Enum, value.Append(nil))
 	}
 	if properties := n.Get("properties"); properties != nil {
-		s.Properties = make(map[string]*Schema, len(properties.Kids))
+		s.Properties = make(map[string]*Schema, len(properties.Children))
 		for property := range properties.All {
 			s.Properties[string(property.Name)] = d.decodeSchema(property)
 		}

@@ -53,8 +53,8 @@ func ensure(parent *jsontree.Node, field string, item any, namePath ...string) *
 	if existing := find(list, textAt(added, namePath), namePath...); existing != nil {
 		return existing
 	}
-	list.Kids = append(list.Kids, *added)
-	return &list.Kids[len(list.Kids)-1]
+	list.Children = append(list.Children, *added)
+	return &list.Children[len(list.Children)-1]
 }
 
 // put adds an item to a list, in place of any of the same name.

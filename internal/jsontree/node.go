@@ -34,12 +34,12 @@ func (k Kind) String() string {
 
 // Node is one JSON value. The reading methods accept a nil node.
 type Node struct {
-	Name   []byte // unquoted; nil outside an object
-	Raw    []byte // the text as it was read; edits to Kids do not show in it
-	Kids   []Node
-	Kind   Kind
-	Folded bool // Kids are not read yet
-	Cut    bool // the text ended, or stopped being JSON, inside this node
+	Name     []byte // unquoted; nil outside an object
+	Raw      []byte // the text as it was read; edits to Children do not show in it
+	Children []Node
+	Kind     Kind
+	Folded   bool // Children are not read yet
+	Cut      bool // the text ended, or stopped being JSON, inside this node
 
 	mark    uint32 // where outline has this folded node, if it does
 	outline *Outline
@@ -60,12 +60,12 @@ func NewArray(items ...Node) Node {
 	for i := range items {
 		items[i].Name = nil
 	}
-	return Node{Kind: Array, Kids: items}
+	return Node{Kind: Array, Children: items}
 }
 
 // NewObject returns an object node, whose members are [Node.Named].
 func NewObject(members ...Node) Node {
-	return Node{Kind: Object, Kids: members}
+	return Node{Kind: Object, Children: members}
 }
 
 // Named returns the node under another member name.
@@ -102,9 +102,9 @@ func (n *Node) Get(name string) *Node {
 	if !n.Is(Object) {
 		return nil
 	}
-	for i := len(n.Kids) - 1; i >= 0; i-- {
-		if kid := &n.Kids[i]; string(kid.Name) == name && kid.Kind != Dropped {
-			return kid
+	for i := len(n.Children) - 1; i >= 0; i-- {
+		if child := &n.Children[i]; string(child.Name) == name && child.Kind != Dropped {
+			return child
 		}
 	}
 	return nil
@@ -115,8 +115,8 @@ func (n *Node) All(yield func(*Node) bool) {
 	if n == nil {
 		return
 	}
-	for i := range n.Kids {
-		if n.Kids[i].Kind != Dropped && !yield(&n.Kids[i]) {
+	for i := range n.Children {
+		if n.Children[i].Kind != Dropped && !yield(&n.Children[i]) {
 			return
 		}
 	}
@@ -136,8 +136,8 @@ func (n *Node) Set(name string, value Node) *Node {
 		old.Replace(value)
 		return old
 	}
-	n.Kids = append(n.Kids, value.Named(name))
-	return &n.Kids[len(n.Kids)-1]
+	n.Children = append(n.Children, value.Named(name))
+	return &n.Children[len(n.Children)-1]
 }
 
 // Ensure returns a member, which it first adds as fallback if there is none.
@@ -161,7 +161,7 @@ func (n *Node) Drop() {
 	}
 }
 
-// Fold turns the node back into text, edits included, which frees its kids.
+// Fold turns the node back into text, edits included, which frees its children.
 func (n *Node) Fold() {
 	if n.Kind == Object || n.Kind == Array {
 		n.Replace(Node{Kind: n.Kind, Raw: slices.Clip(n.Append(make([]byte, 0, len(n.Raw)))), Folded: true})
@@ -182,14 +182,14 @@ func (n *Node) Append(out []byte) []byte {
 	}
 	out = append(out, brackets[0])
 	first := len(out)
-	for kid := range n.All {
+	for child := range n.All {
 		if len(out) > first {
 			out = append(out, ',')
 		}
 		if n.Kind == Object {
-			out = append(appendQuoted(out, kid.Name), ':')
+			out = append(appendQuoted(out, child.Name), ':')
 		}
-		out = kid.Append(out)
+		out = child.Append(out)
 	}
 	return append(out, brackets[1])
 }

@@ -78,8 +78,8 @@ func (b *builder) build(n *Node, depth int) {
 	}
 	members, last := b.outline.extent(at)
 	if n.Kind = Object; depth > 0 {
-		n.Kids = b.allocate(members)
-		b.buildMembers(n.Kids, depth, at == 0)
+		n.Children = b.allocate(members)
+		b.buildMembers(n.Children, depth, at == 0)
 	} else {
 		n.Folded, n.outline, n.mark = true, b.outline, uint32(at) //nolint:gosec // there are fewer marks than bytes
 	}

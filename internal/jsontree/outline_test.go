@@ -22,8 +22,8 @@ func written(n Node) string {
 	var parser Parser
 	var unfold func(*Node)
 	unfold = func(n *Node) {
-		for kid := range parser.Unfold(n).All {
-			unfold(kid)
+		for child := range parser.Unfold(n).All {
+			unfold(child)
 		}
 	}
 	unfold(&n)

@@ -16,7 +16,7 @@ type Parser struct {
 	decoder jsontext.Decoder
 	buffer  bytes.Buffer
 	data    []byte
-	pending []Node // the kids of the containers that are open
+	pending []Node // the children of the containers that are open
 	chunk   []Node
 }
 
@@ -25,7 +25,7 @@ func (p *Parser) Parse(raw []byte) Node {
 	return p.parse(raw, math.MaxInt)
 }
 
-// Shallow is like [Parser.Parse], but leaves the value's kids folded.
+// Shallow is like [Parser.Parse], but leaves the value's children folded.
 func (p *Parser) Shallow(raw []byte) Node {
 	return p.parse(raw, 1)
 }
@@ -66,7 +66,7 @@ var kinds = [256]Kind{
 func (p *Parser) read(next jsontext.Kind, depth int) (Node, error) {
 	kind := kinds[next]
 	if depth > 0 && kind >= Array {
-		return p.readKids(kind, depth)
+		return p.readChildren(kind, depth)
 	}
 	raw, err := p.readRaw()
 	return Node{Kind: kind, Raw: raw, Folded: kind >= Array}, err
@@ -78,7 +78,7 @@ func (p *Parser) readRaw() ([]byte, error) {
 	return p.data[end-len(value) : end : end], err
 }
 
-func (p *Parser) readKids(kind Kind, depth int) (Node, error) {
+func (p *Parser) readChildren(kind Kind, depth int) (Node, error) {
 	_, err := p.decoder.ReadToken()
 	start, first := int(p.decoder.InputOffset())-1, len(p.pending)
 	for err == nil {
@@ -94,18 +94,18 @@ func (p *Parser) readKids(kind Kind, depth int) (Node, error) {
 			}
 			name, next = unquote(name), p.decoder.PeekKind()
 		}
-		var kid Node
-		kid, err = p.read(next, depth-1)
-		kid.Name = name
-		p.pending = append(p.pending, kid)
+		var child Node
+		child, err = p.read(next, depth-1)
+		child.Name = name
+		p.pending = append(p.pending, child)
 	}
 	end := int(p.decoder.InputOffset())
-	n := Node{Kind: kind, Raw: p.data[start:end:end], Kids: p.Copy(p.pending[first:])}
+	n := Node{Kind: kind, Raw: p.data[start:end:end], Children: p.Copy(p.pending[first:])}
 	p.pending = p.pending[:first]
 	return n, err
 }
 
-// Copy copies nodes, but not their kids, to the parser's memory.
+// Copy copies nodes, but not their children, to the parser's memory.
 func (p *Parser) Copy(nodes []Node) []Node {
 	return append(p.allocate(len(nodes))[:0], nodes...)
 }

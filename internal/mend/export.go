@@ -136,7 +136,7 @@ func (w *walker) addHoisted(root *jsontree.Node) {
 			w.muted = false
 			return true
 		})
-		schemas.Kids = append(schemas.Kids, schema.Named(w.exporter.newNames["hoisted "+ref]))
+		schemas.Children = append(schemas.Children, schema.Named(w.exporter.newNames["hoisted "+ref]))
 	}
 }
 
@@ -174,7 +174,7 @@ func (w *walker) isolateReference(schema, ref *jsontree.Node) {
 		alone := jsontree.NewObject(*ref)
 		ref.Drop()
 		all := schema.Ensure("allOf", jsontree.NewArray())
-		all.Kids = append(all.Kids, alone)
+		all.Children = append(all.Children, alone)
 	}
 }
 
@@ -185,12 +185,12 @@ func (w *walker) scrub(n *jsontree.Node) bool {
 		return checkNumber(w, n)
 	case jsontree.Object:
 		w.dropDuplicateKeys(n)
-		for kid := range n.All {
-			w.visitKid(kid, -1, anything)
+		for child := range n.All {
+			w.visitChild(child, -1, anything)
 		}
 	case jsontree.Array:
-		for i := range n.Kids {
-			w.visitKid(&n.Kids[i], i, anything)
+		for i := range n.Children {
+			w.visitChild(&n.Children[i], i, anything)
 		}
 	default:
 	}

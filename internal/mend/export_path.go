@@ -59,7 +59,7 @@ func (w *walker) pushDown(item *jsontree.Node, chosen func(*jsontree.Node) bool)
 			own := operation.Ensure("parameters", jsontree.NewArray())
 			overridden := func(p *jsontree.Node) bool { return w.parameterKey(p) == w.parameterKey(shared) }
 			if !slices.ContainsFunc(slices.Collect(own.All), overridden) {
-				own.Kids = append(own.Kids, w.parser.Parse(shared.Append(nil)))
+				own.Children = append(own.Children, w.parser.Parse(shared.Append(nil)))
 			}
 		}
 		shared.Drop()
@@ -98,7 +98,7 @@ func (w *walker) renameVariables(parameters *jsontree.Node, newNames []string) {
 	}
 	for _, name := range newNames {
 		if !declared[name] {
-			parameters.Kids, declared[name] = append(parameters.Kids, w.newPathParameter(name)), true
+			parameters.Children, declared[name] = append(parameters.Children, w.newPathParameter(name)), true
 		}
 	}
 }

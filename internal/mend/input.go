@@ -92,8 +92,8 @@ func dropUnfinished(root *jsontree.Node) {
 	for member := range root.All {
 		n := member
 		for range outlineDepth(member.Name) - 1 {
-			if n.Cut && len(n.Kids) > 0 {
-				n = &n.Kids[len(n.Kids)-1]
+			if n.Cut && len(n.Children) > 0 {
+				n = &n.Children[len(n.Children)-1]
 			}
 		}
 		if n.Cut {

@@ -103,8 +103,8 @@ func (w *walker) appendDelegations(found []delegation, schema *jsontree.Node, at
 	for _, name := range combinators {
 		switch member := schema.Get(name); {
 		case member.Is(jsontree.Array):
-			for i := range member.Kids {
-				found = w.appendDelegations(found, &member.Kids[i], at+"/"+name+"/"+strconv.Itoa(i), depth+1)
+			for i := range member.Children {
+				found = w.appendDelegations(found, &member.Children[i], at+"/"+name+"/"+strconv.Itoa(i), depth+1)
 			}
 		case member != nil && name == "not":
 			found = w.appendDelegations(found, member, at+"/not", depth+1)

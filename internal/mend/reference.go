@@ -95,8 +95,8 @@ func (w *walker) locate(ref string) *jsontree.Node {
 		}
 		w.places[parentRef] = parent
 	}
-	if index, err := strconv.Atoi(name); parent.Is(jsontree.Array) && err == nil && index >= 0 && index < len(parent.Kids) {
-		return &parent.Kids[index]
+	if index, err := strconv.Atoi(name); parent.Is(jsontree.Array) && err == nil && index >= 0 && index < len(parent.Children) {
+		return &parent.Children[index]
 	}
 	return parent.Get(name)
 }

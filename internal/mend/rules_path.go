@@ -58,7 +58,7 @@ func visitPath(w *walker, item *jsontree.Node) bool {
 		return w.exportPath(item)
 	case surveying: // nothing looks at this path again
 		w.parser.Recycle()
-		item.Kids = nil
+		item.Children = nil
 	default:
 	}
 	return true
@@ -71,7 +71,7 @@ func (w *walker) finishEndpoint(method string, operation *jsontree.Node, shared 
 		if !slices.Contains(own, name) && !slices.Contains(shared, name) {
 			w.warn(diag.UndeclaredPathParameter, diag.Repaired, "the path has {%s}, but no such parameter is declared", name)
 			list := w.parser.Unfold(operation.Ensure("parameters", jsontree.NewArray()))
-			list.Kids = append(list.Kids, w.newPathParameter(name))
+			list.Children = append(list.Children, w.newPathParameter(name))
 			own = append(slices.Clip(own), name)
 		}
 	}
@@ -137,7 +137,7 @@ func (w *walker) newPathParameter(name string) jsontree.Node {
 	if w.grammar.v3 {
 		stringType = jsontree.NewObject(stringType).Named("schema")
 	}
-	parameter.Kids = append(parameter.Kids, stringType)
+	parameter.Children = append(parameter.Children, stringType)
 	return parameter
 }
 

@@ -41,25 +41,25 @@ func prepareSchema(w *walker, n *jsontree.Node) bool {
 	if w.purpose == exporting && w.grammar.v3 {
 		w.demoteUnfitValues(n)
 	}
-	for i := 0; i < len(n.Kids); i++ { // the cases may add members
-		kid := &n.Kids[i]
-		if kid.Kind == jsontree.Dropped {
+	for i := 0; i < len(n.Children); i++ { // the cases may add members
+		child := &n.Children[i]
+		if child.Kind == jsontree.Dropped {
 			continue
 		}
-		switch string(kid.Name) {
+		switch string(child.Name) {
 		case "type":
-			w.mendType(n, kid)
+			w.mendType(n, child)
 		case "const":
 			w.noteDialect(`"const"`)
-			value := *kid
-			kid.Drop()
+			value := *child
+			child.Drop()
 			n.Set("enum", jsontree.NewArray(value))
 		case "exclusiveMinimum":
-			w.restateBound(n, kid, "minimum", 1)
+			w.restateBound(n, child, "minimum", 1)
 		case "exclusiveMaximum":
-			w.restateBound(n, kid, "maximum", -1)
+			w.restateBound(n, child, "maximum", -1)
 		case "items":
-			w.mendTuple(kid)
+			w.mendTuple(child)
 		case "patternProperties": // these two are not applied, so what they qualify would be too strict
 			n.Get("additionalProperties").Drop()
 		case "prefixItems":
@@ -105,7 +105,7 @@ func (w *walker) mendTuple(items *jsontree.Node) {
 	}
 	if w.parser.Unfold(items).Len() == 1 {
 		w.repaired(`"items" is a list of one schema, not a schema`)
-		items.Replace(items.Kids[0])
+		items.Replace(items.Children[0])
 		return
 	}
 	w.repaired(`"items" is a list, not a schema; the items may be anything`)
@@ -135,7 +135,7 @@ func (w *walker) mendType(schema, member *jsontree.Node) {
 	written := []jsontree.Node{*member}
 	if member.Kind == jsontree.Array {
 		w.noteDialect("a list of types")
-		written = w.parser.Unfold(member).Kids
+		written = w.parser.Unfold(member).Children
 	}
 	member.Drop()
 	var types []string
@@ -194,16 +194,16 @@ func (w *walker) setTypes(schema *jsontree.Node, types []string, nullable bool) 
 func finishSchema(w *walker, n *jsontree.Node) bool {
 	var ref, listType, writeOnly *jsontree.Node
 	isArray := false
-	for kid := range n.All {
-		switch string(kid.Name) {
+	for child := range n.All {
+		switch string(child.Name) {
 		case "$ref":
-			ref = kid
+			ref = child
 		case "type":
-			isArray = string(kid.Raw) == `"array"`
+			isArray = string(child.Raw) == `"array"`
 		case "writeOnly":
-			writeOnly = kid
+			writeOnly = child
 		case "x-kubernetes-list-type":
-			listType = kid
+			listType = child
 		}
 	}
 	if writeOnly.True() && n.Get("readOnly").True() {

@@ -58,7 +58,7 @@ func dropIfEmpty(_ *walker, n *jsontree.Node) bool {
 
 // dropIfEmptied is for a list whose being empty has a meaning, which damage must not give it.
 func dropIfEmptied(_ *walker, n *jsontree.Node) bool {
-	return len(n.Kids) == 0 || n.Len() > 0
+	return len(n.Children) == 0 || n.Len() > 0
 }
 
 func dropRepeats(_ *walker, n *jsontree.Node) bool {
@@ -74,12 +74,12 @@ func dropRepeatedTags(w *walker, n *jsontree.Node) bool {
 
 // dropRepeatsBy keeps the last item of each key.
 func dropRepeatsBy(list *jsontree.Node, keyOf func(*jsontree.Node) string, dropped func(key string)) {
-	if len(list.Kids) < 2 {
+	if len(list.Children) < 2 {
 		return
 	}
-	seen := make(map[string]bool, len(list.Kids))
-	for i := range slices.Backward(list.Kids) {
-		if item := &list.Kids[i]; item.Kind != jsontree.Dropped {
+	seen := make(map[string]bool, len(list.Children))
+	for i := range slices.Backward(list.Children) {
+		if item := &list.Children[i]; item.Kind != jsontree.Dropped {
 			key := keyOf(item)
 			if seen[key] {
 				dropped(key)
@@ -134,7 +134,7 @@ func checkSecurityRequirement(w *walker, n *jsontree.Node) bool {
 		member.Name = []byte(w.exporter.nameOf(w.components[ref]))
 		if kind := scheme.Get("type").Text(); kind != "oauth2" && kind != "openIdConnect" && member.Len() > 0 {
 			w.lose("only OAuth and OpenID schemes can have scopes")
-			member.Kids = nil
+			member.Children = nil
 		}
 	}
 	return dropIfEmptied(w, n)

@@ -25,7 +25,7 @@ type shape struct {
 	section    string // where references to this shape point, if it may be one
 	// repeats marks what Kubernetes writes identically thousands of times, so that a survey checks it once.
 	repeats bool
-	// gist returns the kids that rules still look at in a sound node. They stand in for each repeat of it.
+	// gist returns the children that rules still look at in a sound node. They stand in for each repeat of it.
 	gist func(*walker, *jsontree.Node) []jsontree.Node
 	// foreign marks a field that is JSON Schema or OpenAPI 3.1, but that this grammar's version lacks.
 	foreign bool

@@ -114,7 +114,7 @@ func (s *Source) Operation(method, path string) (operation, shared *jsontree.Nod
 	paths := jsontree.NewObject(w.parser.Parse(s.pathItems[path]).Named(path))
 	w.moveTo("#/paths")
 	w.visit(&paths, s.grammar.paths)
-	item := &paths.Kids[0]
+	item := &paths.Children[0]
 	return item.Get(strings.ToLower(method)), item.Get("parameters")
 }
 

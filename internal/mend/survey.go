@@ -44,7 +44,7 @@ func (s *Source) survey(root *jsontree.Node) ([]Endpoint, diag.Warnings) {
 	if paths := root.Get("paths"); paths.Is(jsontree.Object) {
 		w.moveTo("#/paths")
 		w.dropDuplicateKeys(paths)
-		w.position, items, paths.Kids = nil, paths.Kids, nil
+		w.position, items, paths.Children = nil, paths.Children, nil
 	}
 	w.visit(root, s.grammar.root)
 

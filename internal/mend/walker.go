@@ -97,7 +97,7 @@ func (w *walker) visitOnce(n *jsontree.Node, s *shape) bool {
 	key := soundKey{s, maphash.Bytes(w.seed, n.Raw)}
 	if gist, sound := w.sound[key]; sound {
 		if s.gist != nil {
-			n.Replace(jsontree.Node{Kind: n.Kind, Kids: w.parser.Copy(gist)})
+			n.Replace(jsontree.Node{Kind: n.Kind, Children: w.parser.Copy(gist)})
 		}
 		return true
 	}
@@ -142,8 +142,8 @@ func (w *walker) conform(n *jsontree.Node, s *shape) bool {
 	case jsontree.Object:
 		w.visitMembers(n, s)
 	case jsontree.Array:
-		for i := range n.Kids {
-			w.visitKid(&n.Kids[i], i, s.each)
+		for i := range n.Children {
+			w.visitChild(&n.Children[i], i, s.each)
 		}
 	default:
 		if s.values != nil && !slices.Contains(s.values, n.Text()) {
@@ -153,53 +153,53 @@ func (w *walker) conform(n *jsontree.Node, s *shape) bool {
 	return w.requireFields(n, s.noun, s.required...) && (s.after == nil || s.after(w, n))
 }
 
-func (w *walker) visitKid(kid *jsontree.Node, index int, s *shape) {
-	if kid.Kind == jsontree.Dropped {
+func (w *walker) visitChild(child *jsontree.Node, index int, s *shape) {
+	if child.Kind == jsontree.Dropped {
 		return
 	}
-	w.position = append(w.position, step{kid.Name, index})
-	w.visit(kid, s)
+	w.position = append(w.position, step{child.Name, index})
+	w.visit(child, s)
 	w.position = w.position[:len(w.position)-1]
 }
 
 func (w *walker) visitMembers(n *jsontree.Node, s *shape) {
-	for kid := range n.All {
-		field := s.fields[string(kid.Name)]
+	for child := range n.All {
+		field := s.fields[string(child.Name)]
 		switch {
-		case field == str && kid.Kind == jsontree.String: // most of a document
+		case field == str && child.Kind == jsontree.String: // most of a document
 		case field != nil && field.v3Only && w.converting:
-			w.position = append(w.position, step{kid.Name, -1})
-			w.lose("Swagger 2.0 has no %q here; it is kept as an extension, if at all", kid.Name)
+			w.position = append(w.position, step{child.Name, -1})
+			w.lose("Swagger 2.0 has no %q here; it is kept as an extension, if at all", child.Name)
 			w.position = w.position[:len(w.position)-1]
-			w.demote(n, kid)
+			w.demote(n, child)
 		case field != nil && !field.foreign:
-			w.visitKid(kid, -1, field)
-		case field == nil && s.extensible && isExtension(kid.Name):
-			w.visitKid(kid, -1, anything)
+			w.visitChild(child, -1, field)
+		case field == nil && s.extensible && isExtension(child.Name):
+			w.visitChild(child, -1, anything)
 		case s.each != nil:
-			w.visitKid(kid, -1, s.each)
+			w.visitChild(child, -1, s.each)
 		default:
-			w.visitStranger(n, kid, s, field)
+			w.visitStranger(n, child, s, field)
 		}
 	}
 }
 
 // visitStranger handles a member that the object's version of OpenAPI does not define.
-func (w *walker) visitStranger(n, kid *jsontree.Node, s, foreign *shape) {
-	w.position = append(w.position, step{kid.Name, -1})
+func (w *walker) visitStranger(n, child *jsontree.Node, s, foreign *shape) {
+	w.position = append(w.position, step{child.Name, -1})
 	switch {
 	case w.is31 && (foreign != nil || s == w.grammar.schema):
-		w.lose("OpenAPI 3.0 has no %q; it is kept as an extension", kid.Name)
+		w.lose("OpenAPI 3.0 has no %q; it is kept as an extension", child.Name)
 	case foreign != nil:
-		w.warn(w.code, diag.Kept, "%q does not belong in a document of version %s", kid.Name, w.Version)
+		w.warn(w.code, diag.Kept, "%q does not belong in a document of version %s", child.Name, w.Version)
 	default:
-		w.skipped("%q is not a field of a %s", kid.Name, s.noun)
+		w.skipped("%q is not a field of a %s", child.Name, s.noun)
 	}
 	if foreign == nil {
 		foreign = anything
 	}
-	if w.visit(kid, foreign) && (w.purpose == exporting || foreign == anything) {
-		w.demote(n, kid)
+	if w.visit(child, foreign) && (w.purpose == exporting || foreign == anything) {
+		w.demote(n, child)
 	}
 	w.position = w.position[:len(w.position)-1]
 }
@@ -247,23 +247,23 @@ const smallObject = 32
 
 func (w *walker) dropDuplicateKeys(n *jsontree.Node) {
 	var last map[string]int
-	if len(n.Kids) > smallObject {
-		last = make(map[string]int, len(n.Kids))
-		for i := range n.Kids {
-			last[string(n.Kids[i].Name)] = i
+	if len(n.Children) > smallObject {
+		last = make(map[string]int, len(n.Children))
+		for i := range n.Children {
+			last[string(n.Children[i].Name)] = i
 		}
 	}
-	for i := range n.Kids {
-		kid := &n.Kids[i]
-		recurs := last != nil && last[string(kid.Name)] != i
-		for j := i + 1; last == nil && j < len(n.Kids) && !recurs; j++ {
-			recurs = string(n.Kids[j].Name) == string(kid.Name) && n.Kids[j].Kind != jsontree.Dropped
+	for i := range n.Children {
+		child := &n.Children[i]
+		recurs := last != nil && last[string(child.Name)] != i
+		for j := i + 1; last == nil && j < len(n.Children) && !recurs; j++ {
+			recurs = string(n.Children[j].Name) == string(child.Name) && n.Children[j].Kind != jsontree.Dropped
 		}
-		if recurs && kid.Kind != jsontree.Dropped {
-			w.position = append(w.position, step{kid.Name, -1})
-			w.warn(diag.DuplicateKey, diag.Repaired, "the key %q appears twice; the last one counts", kid.Name)
+		if recurs && child.Kind != jsontree.Dropped {
+			w.position = append(w.position, step{child.Name, -1})
+			w.warn(diag.DuplicateKey, diag.Repaired, "the key %q appears twice; the last one counts", child.Name)
 			w.position = w.position[:len(w.position)-1]
-			kid.Drop()
+			child.Drop()
 		}
 	}
 }
@@ -280,10 +280,10 @@ func (w *walker) requireFields(n *jsontree.Node, noun string, names ...string) b
 
 // keepOnly removes the fields that a variant of an object cannot have.
 func (w *walker) keepOnly(n *jsontree.Node, variant string, allowed ...string) {
-	for kid := range n.All {
-		if !isExtension(kid.Name) && !slices.Contains(allowed, string(kid.Name)) {
-			w.skipped("%q is not a field of %s", kid.Name, variant)
-			w.demote(n, kid)
+	for child := range n.All {
+		if !isExtension(child.Name) && !slices.Contains(allowed, string(child.Name)) {
+			w.skipped("%q is not a field of %s", child.Name, variant)
+			w.demote(n, child)
 		}
 	}
 }

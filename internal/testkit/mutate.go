@@ -34,19 +34,19 @@ func Mutants(sound []byte) []Mutant {
 	var mutants []Mutant
 	var visit func(parent *jsontree.Node, place []string)
 	visit = func(parent *jsontree.Node, place []string) {
-		for i, original := range parent.Kids {
+		for i, original := range parent.Children {
 			place := append(slices.Clip(place), strconv.Itoa(i))
 			if parent.Kind == jsontree.Object {
 				place[len(place)-1] = string(original.Name)
 			}
-			kids := parent.Kids
+			children := parent.Children
 			for _, fault := range faultsOf(original, place) {
-				parent.Kids = slices.Concat(kids[:i], fault.nodes, kids[i+1:])
+				parent.Children = slices.Concat(children[:i], fault.nodes, children[i+1:])
 				data := bytes.ReplaceAll(root.Append(nil), []byte(invalidMark), []byte{0xff})
 				mutants = append(mutants, Mutant{Fault: fault.name, Place: place, Data: data})
 			}
-			parent.Kids = kids
-			visit(&kids[i], place)
+			parent.Children = children
+			visit(&children[i], place)
 		}
 	}
 	visit(&root, nil)

@@ -74,11 +74,11 @@ func (r *jsonReader) read() (*yaml.Node, error) {
 
 func (r *jsonReader) readContent(n *yaml.Node) error {
 	for next := r.decoder.PeekKind(); next != '}' && next != ']'; next = r.decoder.PeekKind() {
-		kid, err := r.read()
+		child, err := r.read()
 		if err != nil {
 			return err
 		}
-		n.Content = append(n.Content, kid)
+		n.Content = append(n.Content, child)
 	}
 	_, err := r.decoder.ReadToken()
 	return err

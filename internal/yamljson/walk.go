@@ -44,8 +44,8 @@ func (b *Budget) admit(n *yaml.Node, depth int, aliased bool) error {
 	if n.Kind == yaml.AliasNode {
 		return b.admit(n.Alias, depth, true)
 	}
-	for _, kid := range n.Content {
-		if err := b.admit(kid, depth+1, aliased); err != nil {
+	for _, child := range n.Content {
+		if err := b.admit(child, depth+1, aliased); err != nil {
 			return err
 		}
 	}

@@ -27,12 +27,12 @@ func fitToSpec3(repaired []byte, source string) ([]byte, diag.Warnings) {
 			}
 			n.Replace(*property)
 		}
-		for kid := range n.All {
-			if string(n.Name) == "responses" && statusRange.Match(kid.Name) {
-				lose(string(kid.Name), "a range of status codes; it is kept as an extension")
-				kid.Name = append([]byte("x-"), kid.Name...)
+		for child := range n.All {
+			if string(n.Name) == "responses" && statusRange.Match(child.Name) {
+				lose(string(child.Name), "a range of status codes; it is kept as an extension")
+				child.Name = append([]byte("x-"), child.Name...)
 			}
-			fit(kid)
+			fit(child)
 		}
 	}
 	root := new(jsontree.Parser).Parse(repaired)

@@ -101,7 +101,7 @@ func stripDescriptions(n *jsontree.Node, isResponse bool) {
 	} else if description.Is(jsontree.String) {
 		description.Drop()
 	}
-	for kid := range n.All {
-		stripDescriptions(kid, string(n.Name) == "responses")
+	for child := range n.All {
+		stripDescriptions(child, string(n.Name) == "responses")
 	}
 }
