@@ -18,6 +18,9 @@ type Limits struct {
 	Expansion int
 	// FanOut is how many references one value may have to be checked against. Default 1,000.
 	FanOut int
+	// Nodes is how many keys and values one YAML document, or one JSON manifest,
+	// may have. Each takes some 300 bytes while it is read. Default 5,000,000.
+	Nodes int
 	// Warnings is how many warnings one document may give. Default 10,000.
 	Warnings int
 
@@ -31,6 +34,7 @@ func (l Limits) WithDefaults() Limits {
 		Depth:     cmp.Or(max(l.Depth, 0), 256),
 		Expansion: cmp.Or(max(l.Expansion, 0), 16<<20),
 		FanOut:    cmp.Or(max(l.FanOut, 0), 1000),
+		Nodes:     cmp.Or(max(l.Nodes, 0), 5_000_000),
 		Warnings:  cmp.Or(max(l.Warnings, 0), 10000),
 	}
 }

@@ -24,8 +24,8 @@ var remedies = map[Code]string{
 	ExternalReference:       "Bundle the document into one file; references never reach a file or the network.",
 	DuplicateKey:            "Remove one of the two.",
 	InvalidEncoding:         "Save the document as UTF-8.",
-	InvalidSyntax:           "Correct the document at that place.",
-	TruncatedDocument:       "Fetch or save the document again.",
+	InvalidSyntax:           "Correct the document at that place. What came before it is kept.",
+	TruncatedDocument:       "Fetch or save the document again. What was complete is kept.",
 	LimitExceeded:           "If the input is sound, raise that limit.",
 	NotConvertible:          "Use the original document where this matters.",
 

@@ -1,6 +1,7 @@
 package discovery
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -8,12 +9,13 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/internal/input"
 	"github.com/kubefluent/kubefluent/internal/jsontree"
-	"github.com/kubefluent/kubefluent/internal/rope"
 	"github.com/kubefluent/kubefluent/internal/snapshot"
 	"github.com/kubefluent/kubefluent/internal/text"
 )
@@ -42,19 +44,13 @@ type entryReader struct {
 
 // parseObject reads a JSON object that must have one of the given fields.
 func parseObject(body []byte, what string, fields ...string) (*jsontree.Node, error) {
-	var parser jsontree.Parser
-	body = text.ToUTF8(body)
-	if !strings.HasPrefix(strings.TrimSpace(string(body[:min(len(body), 64)])), "{") {
+	body, err := input.Decode(body)
+	if err != nil || !bytes.HasPrefix(bytes.TrimSpace(body), []byte("{")) {
 		return nil, fmt.Errorf("it is not JSON, so it is not %s", what)
 	}
-	folded := func([]byte) int { return 0 }
-	outline, err := jsontree.Scan(body, folded)
+	root, _, err := jsontree.Scan(body, func([]byte) int { return jsontree.All })
 	if err != nil {
 		return nil, err
-	}
-	root := outline.Tree(rope.Rope{body}, folded)
-	for member := range root.All {
-		parser.Unfold(member)
 	}
 	for _, field := range fields {
 		if root.Get(field) != nil {
@@ -253,7 +249,7 @@ func (r entryReader) texts(parent *jsontree.Node, at, field string) []string {
 }
 
 func isText(n *jsontree.Node) bool {
-	return n.Is(jsontree.String) && text.FirstInvalid(n.Raw) < 0
+	return n.Is(jsontree.String) && utf8.Valid(n.Raw)
 }
 
 // isName reports whether a value can be one segment of a path.

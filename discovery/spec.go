@@ -64,8 +64,7 @@ func (c *Cluster) readSpec(ctx context.Context, since time.Time, r request) (*sp
 			}
 			if doc.Info().Partial {
 				breaks := doc.Warnings().Only(diag.TruncatedDocument, diag.InvalidSyntax)
-				reason, _, _ := strings.Cut(breaks[len(breaks)-1].Message, "; what")
-				return nil, cutError{errors.New(reason)}
+				return nil, cutError{errors.New(breaks[len(breaks)-1].Message)}
 			}
 			return newSpec(doc), nil
 		})

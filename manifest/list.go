@@ -12,19 +12,6 @@ import (
 	"github.com/kubefluent/kubefluent/internal/yamljson"
 )
 
-func (p *fileParser) addRoot(root *yaml.Node, linesBefore int) {
-	if err := p.budget.Admit(root); err != nil {
-		p.failAt(err, root, linesBefore)
-		return
-	}
-	p.add(root, linesBefore, schema.GroupVersionKind{})
-}
-
-func (p *fileParser) failAt(err error, n *yaml.Node, linesBefore int) {
-	line, cause := yamljson.SplitError(err)
-	p.fail(linesBefore+max(line, n.Line), cause.Error())
-}
-
 // add appends an object, or the items of a list in order. The item of a typed list may leave its type to that.
 func (p *fileParser) add(n *yaml.Node, linesBefore int, inherited schema.GroupVersionKind) {
 	if n = yamljson.Resolve(n); n.Kind != yaml.MappingNode {
@@ -38,10 +25,10 @@ func (p *fileParser) add(n *yaml.Node, linesBefore int, inherited schema.GroupVe
 		return
 	}
 	d := Document{File: p.file, Line: linesBefore + n.Line}
-	c := converter{linesBefore: linesBefore}
+	c := converter{scalars: p.scalars, linesBefore: linesBefore}
 	content, err := c.convertMapping(n, nil, &d.positions)
 	if err != nil {
-		p.failAt(err, n, linesBefore)
+		p.failAt(err, linesBefore, n.Line)
 		return
 	}
 	if inherited.Kind != "" && content["apiVersion"] == nil && content["kind"] == nil {
@@ -70,8 +57,8 @@ func (d *Document) typeProblems(content map[string]any) (problems []Problem) {
 // asList tells a list from an object whose kind merely ends in "List". When in
 // doubt it is an object, which is reported later; a list could vanish.
 func asList(n *yaml.Node) (items []*yaml.Node, itemKind schema.GroupVersionKind, isList bool) {
-	fields, sound := fieldsOf(n)
-	if !sound || fields["kind"] == nil || !strings.HasSuffix(fields["kind"].Value, "List") {
+	fields, valid := fieldsOf(n)
+	if !valid || fields["kind"] == nil || !strings.HasSuffix(fields["kind"].Value, "List") {
 		return nil, itemKind, false
 	}
 	var apiVersion string
@@ -95,8 +82,8 @@ func asList(n *yaml.Node) (items []*yaml.Node, itemKind schema.GroupVersionKind,
 	return list.Content, itemKind, list.Kind == yaml.SequenceNode
 }
 
-// fieldsOf is not sound if a key is written twice, for then one "items" would be lost.
-func fieldsOf(n *yaml.Node) (fields map[string]*yaml.Node, sound bool) {
+// fieldsOf is not valid if a key is written twice, for then one "items" would be lost.
+func fieldsOf(n *yaml.Node) (fields map[string]*yaml.Node, valid bool) {
 	if n == nil || n.Kind != yaml.MappingNode {
 		return nil, false
 	}

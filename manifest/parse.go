@@ -3,32 +3,29 @@ package manifest
 import (
 	"bytes"
 	"errors"
-	"io"
 	"iter"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubefluent/kubefluent/diag"
-	"github.com/kubefluent/kubefluent/internal/jsontree"
-	"github.com/kubefluent/kubefluent/internal/text"
+	"github.com/kubefluent/kubefluent/internal/input"
 	"github.com/kubefluent/kubefluent/internal/yamljson"
 )
 
 // fileParser turns the text of one file into documents.
 type fileParser struct {
 	file      string
+	limits    diag.Limits
 	budget    *yamljson.Budget
+	scalars   scalars
 	documents []Document
 }
 
-func parseFile(name string, data []byte, limits diag.Limits) []Document {
-	p := fileParser{file: name, budget: yamljson.NewBudget(limits)}
-	data = bytes.TrimRight(text.ToUTF8(data), "\x00\x1a")
-	if bytes.Contains(data, []byte("\r")) && !bytes.Contains(data, []byte("\n")) {
-		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
-	}
-	for linesBefore, section := range sections(data) {
+func parseFile(name string, text []byte, limits diag.Limits) []Document {
+	p := fileParser{file: name, limits: limits, budget: yamljson.NewBudget(limits), scalars: scalars{}}
+	for linesBefore, section := range sections(text) {
 		p.parseSection(section, linesBefore)
 	}
 	return p.documents
@@ -60,20 +57,21 @@ func sections(data []byte) iter.Seq2[int, []byte] {
 }
 
 func (p *fileParser) parseSection(section []byte, linesBefore int) {
-	if at := text.FirstInvalid(section); at >= 0 {
-		p.fail(linesBefore+text.LineAt(section, at), "the text is not UTF-8 or UTF-16; save the file as UTF-8")
+	if at := input.FirstInvalid(section); at >= 0 {
+		p.fail(linesBefore+input.LineAt(section, at), "the text is not UTF-8, nor UTF-16 with a byte-order mark; save the file as UTF-8")
 		return
 	}
 	section = bytes.ReplaceAll(section, []byte("\n\ufeff"), []byte("\n"))
-	roots, err := parseNodes(section)
+	roots, err := p.parseNodes(section)
 	for _, root := range roots {
-		if root = yamljson.Resolve(root); root.Tag != "!!null" {
-			p.addRoot(root, linesBefore)
+		if err := p.budget.Admit(root); err != nil {
+			p.failAt(err, linesBefore, root.Line)
+		} else if root.Tag != "!!null" {
+			p.add(root, linesBefore, schema.GroupVersionKind{})
 		}
 	}
 	if err != nil {
-		line, cause := yamljson.SplitError(err)
-		p.fail(linesBefore+max(line, firstContentLine(section)), explainSyntax(cause.Error(), section))
+		p.failAt(err, linesBefore, input.LineAt(section, len(section)-len(bytes.TrimLeft(section, " \t\r\n"))))
 	}
 }
 
@@ -81,50 +79,38 @@ func (p *fileParser) fail(line int, message string) {
 	p.documents = append(p.documents, unreadable(p.file, line, message))
 }
 
-func firstContentLine(section []byte) int {
-	return text.LineAt(section, len(section)-len(bytes.TrimLeft(section, " \t\r\n")))
+// failAt reports an error at its own line, or else at the first line of what holds it.
+func (p *fileParser) failAt(err error, linesBefore, firstLine int) {
+	if fault, ok := errors.AsType[*yamljson.Error](err); ok {
+		err, firstLine = fault.Err, max(fault.Line, firstLine)
+	}
+	p.fail(linesBefore+firstLine, err.Error())
 }
 
 // parseNodes reads JSON if the text looks like it, and otherwise YAML, of which flow style also starts with a brace.
-func parseNodes(section []byte) ([]*yaml.Node, error) {
+func (p *fileParser) parseNodes(section []byte) ([]*yaml.Node, error) {
 	if start := bytes.TrimSpace(section); !bytes.HasPrefix(start, []byte("{")) && !bytes.HasPrefix(start, []byte("/")) {
-		return parseYAML(section)
+		return p.parseYAML(section)
 	}
-	roots, jsonErr := yamljson.FromJSON(section)
+	roots, jsonErr := yamljson.FromJSON(section, p.limits)
 	if jsonErr == nil {
 		return roots, nil
 	}
-	if standard := jsontree.Standardize(section); standard != nil {
-		if roots, err := yamljson.FromJSON(standard); err == nil {
-			return roots, nil
-		}
+	if standard := input.WithoutComments(section, p.limits); standard != nil {
+		return yamljson.FromJSON(standard, p.limits)
 	}
-	if roots, err := parseYAML(section); err == nil {
-		return roots, nil
+	if roots, err := p.parseYAML(section); err == nil || errors.As(err, new(*diag.LimitError)) {
+		return roots, err
 	}
 	return roots, jsonErr
 }
 
-func parseYAML(section []byte) (roots []*yaml.Node, _ error) {
-	for decoder := yaml.NewDecoder(bytes.NewReader(bytes.TrimPrefix(section, []byte("\t")))); ; {
-		root := new(yaml.Node)
-		if err := decoder.Decode(root); errors.Is(err, io.EOF) {
-			return roots, nil
-		} else if err != nil {
+func (p *fileParser) parseYAML(section []byte) (roots []*yaml.Node, _ error) {
+	for root, err := range yamljson.Documents(bytes.TrimPrefix(section, []byte("\t")), p.limits) {
+		if err != nil {
 			return roots, err
 		}
 		roots = append(roots, root)
 	}
-}
-
-func explainSyntax(message string, section []byte) string {
-	switch {
-	case strings.Contains(message, "max depth"):
-		return "nesting is far past the Depth limit"
-	case strings.HasPrefix(message, "invalid JSON"):
-		return message
-	case strings.HasPrefix(message, "unknown anchor"): // its own words would quote what may be a password
-		message = `a value starts with "*", but no anchor has that name; quote it if it is text`
-	}
-	return "invalid YAML: " + message + yamljson.Hint(section)
+	return roots, nil
 }

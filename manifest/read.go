@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/kubefluent/kubefluent/diag"
-	"github.com/kubefluent/kubefluent/internal/bounded"
+	"github.com/kubefluent/kubefluent/internal/input"
 )
 
 // Option adjusts reading.
@@ -82,7 +82,10 @@ func Decode(name string, content io.Reader, options ...Option) ([]Document, erro
 }
 
 func (r *reader) decode(name string, content io.Reader) ([]Document, error) {
-	data, err := bounded.ReadAll(content, r.limits.Bytes)
+	data, err := input.ReadAll(content, r.limits.Bytes)
+	if err == nil {
+		data, err = input.Decode(data)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", name, err)
 	}

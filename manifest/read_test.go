@@ -77,7 +77,14 @@ func TestDecode(t *testing.T) {
 		},
 		"cut JSON":   {"{\"apiVersion\":\"v1\",\"kind\":\"A\"}\n{\"apiVersion\":", []string{"1 v1 A/", "2 ! invalid JSON: unexpected EOF"}},
 		"a template": {"a: 1\nb: {{ .Values.b }}", []string{"2 ! a key must be a single value; an unrendered {{ template }} looks like this"}},
-		"Latin-1":    {"a: 1\nb: caf\xe9", []string{"2 ! the text is not UTF-8 or UTF-16; save the file as UTF-8"}},
+		"Latin-1":    {"a: 1\nb: caf\xe9", []string{"2 ! the text is not UTF-8, nor UTF-16 with a byte-order mark; save the file as UTF-8"}},
+		"UTF-16 with no mark": {"a\x00:\x00 \x001\x00", []string{
+			"1 ! invalid YAML: control characters are not allowed; the text has NUL bytes, as UTF-16 without its byte-order mark does; save the file as UTF-8",
+		}},
+		"a # in flow style":           {"{apiVersion: v1, kind: A, metadata: {name: 'a#b//c'},} # note", []string{"1 v1 A/a#b//c"}},
+		"a value that is not its tag": {"pin: !!int hunter2", []string{"1 ! the value does not fit its tag !!int"}},
+		"infinity":                    {"a: .inf", []string{"1 ! JSON has no infinity and no NaN; quote the value if it is text"}},
+		"deep JSON with a comment":    {`{/**/"a": ` + strings.Repeat("[", 1<<20), []string{"1 ! nesting is past the Depth limit of 256"}},
 		"a value like an alias": {
 			"pin: *hunter2", []string{`1 ! invalid YAML: a value starts with "*", but no anchor has that name; quote it if it is text`},
 		},
@@ -108,6 +115,25 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	clean := testkit.Read(t, testkit.Path("manifests/builtin.yaml"))
 	for name, saved := range testkit.AsSaved(clean) {
 		assert.Equal(t, decode(t, string(clean)), decode(t, string(saved)), name)
+	}
+}
+
+func TestTheNodesLimitIsForEachDocument(t *testing.T) {
+	const refusal = "1 ! the number of keys and values in one document is past the Nodes limit of 100"
+	const asJSON = `{"apiVersion":"v1","kind":"A"}`
+	for input, want := range map[string]string{
+		"a: [" + strings.Repeat("1,", 100) + "1]":    refusal,
+		"{a: [" + strings.Repeat("1,", 100) + "1]}":  refusal,
+		`{"a":[` + strings.Repeat("1,", 100) + "1]}": refusal,
+		"a:\n" + strings.Repeat("- 1\n", 100):        refusal,
+		strings.Repeat("a: 1\n", 51):                 refusal,
+		strings.Repeat(secretA+"\n---\n", 100):       "1 v1 Secret/a",
+		strings.Repeat(asJSON, 100):                  "1 v1 A/",
+	} {
+		documents, err := manifest.Decode("in", strings.NewReader(input), manifest.WithLimits(diag.Limits{Nodes: 100}))
+		require.NoError(t, err)
+		assert.Equal(t, want, outline(documents)[0])
+		assert.Equal(t, want == refusal, documents[len(documents)-1].Object == nil)
 	}
 }
 

@@ -4,10 +4,10 @@ import (
 	"strconv"
 
 	"github.com/kubefluent/kubefluent/internal/jsontree"
-	"github.com/kubefluent/kubefluent/internal/mend"
+	"github.com/kubefluent/kubefluent/openapi/internal/repair"
 )
 
-func (d *Document) schemaOf(component *mend.Component) *Schema {
+func (d *Document) schemaOf(component *repair.Component) *Schema {
 	if component == nil {
 		return nil
 	}

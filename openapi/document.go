@@ -5,17 +5,17 @@ import (
 	"sync"
 
 	"github.com/kubefluent/kubefluent/diag"
-	"github.com/kubefluent/kubefluent/internal/mend"
+	"github.com/kubefluent/kubefluent/openapi/internal/repair"
 )
 
 // Document is a parsed OpenAPI document. It is safe for concurrent use. The
 // operations and schemas that it returns are shared: do not change them.
 type Document struct {
-	source         *mend.Source
+	source         *repair.Source
 	operations     []*Operation
 	warnings       diag.Warnings
 	schemaWarnings func() diag.Warnings
-	byKind         func() map[GroupVersionKind]*mend.Component
+	byKind         func() map[GroupVersionKind]*repair.Component
 	schemas        sync.Map // reference → *Schema
 }
 
@@ -86,8 +86,8 @@ func (d *Document) SchemaFor(kind GroupVersionKind) *Schema {
 	return d.schemaOf(d.byKind()[kind])
 }
 
-func (d *Document) indexKinds() map[GroupVersionKind]*mend.Component {
-	index := map[GroupVersionKind]*mend.Component{}
+func (d *Document) indexKinds() map[GroupVersionKind]*repair.Component {
+	index := map[GroupVersionKind]*repair.Component{}
 	for _, component := range slices.Backward(d.source.Schemas) {
 		for _, kind := range d.source.KindsOf(component) {
 			index[GroupVersionKind(kind)] = component

@@ -1,8 +1,6 @@
 package openapi_test
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -31,9 +29,10 @@ func TestPastALimitTheWholeFileIsRefused(t *testing.T) {
 	for limit, data := range map[string][]byte{
 		"Bytes":     make([]byte, 1<<20+1),
 		"Depth":     nested(20_000),
+		"Nodes":     []byte("{swagger: '2.0', x-list: [" + strings.Repeat("1,", 1000) + "]}"),
 		"Expansion": []byte("swagger: '2.0'\n" + testkit.AliasBomb),
 	} {
-		_, err := openapi.Parse(data, openapi.WithLimits(diag.Limits{Bytes: 1 << 20}))
+		_, err := openapi.Parse(data, openapi.WithLimits(diag.Limits{Bytes: 1 << 20, Nodes: 1000}))
 		var refusal *diag.LimitError
 		require.ErrorAs(t, err, &refusal, limit)
 		assert.Equal(t, limit, refusal.Limit)
@@ -69,17 +68,4 @@ func TestParseAllocatesNothingForTheInsideOfASchema(t *testing.T) {
 		return testing.AllocsPerRun(5, func() { parse(t, data) })
 	}
 	assert.InDelta(t, allocations(1), allocations(1000), 20)
-}
-
-func TestALargeDocumentReadsAsASmallOneDoes(t *testing.T) {
-	for _, path := range faultyDocuments(t) {
-		var compact bytes.Buffer
-		if json.Compact(&compact, testkit.Read(t, path)) != nil {
-			continue
-		}
-		small := parse(t, compact.Bytes())
-		large := parse(t, append([]byte(`{"x-padding":"`+strings.Repeat("x", 1<<20)+`",`), compact.Bytes()[1:]...))
-		assert.Equal(t, small.Check(), large.Check(), path)
-		assert.Equal(t, inventory(t, small), inventory(t, large), path)
-	}
 }

@@ -5,35 +5,32 @@ import (
 	"sync"
 
 	"github.com/kubefluent/kubefluent/diag"
-	"github.com/kubefluent/kubefluent/internal/mend"
-	"github.com/kubefluent/kubefluent/internal/rope"
+	"github.com/kubefluent/kubefluent/openapi/internal/repair"
 )
 
 // Option adjusts [Parse].
-type Option func(*mend.Input)
+type Option func(*repair.Input)
 
 // WithSource names the file or URL path that the bytes came from, for warnings.
 func WithSource(name string) Option {
-	return func(input *mend.Input) { input.Name = name }
+	return func(input *repair.Input) { input.Name = name }
 }
 
 // WithLimits bounds what the document may cost.
 func WithLimits(limits diag.Limits) Option {
-	return func(input *mend.Input) { input.Limits = limits }
+	return func(input *repair.Input) { input.Limits = limits }
 }
 
 // Parse reads a document. It keeps data, which the caller must not change afterwards.
 //
-// A large document is read on several cores. No goroutine outlives the call.
-//
 // Damage gives warnings, not an error. Parse fails only if data is not an
 // OpenAPI document, or with a [*diag.LimitError].
 func Parse(data []byte, options ...Option) (*Document, error) {
-	input := mend.Input{Text: rope.Rope{data}}
+	input := repair.Input{Text: data}
 	for _, option := range options {
 		option(&input)
 	}
-	source, endpoints, warnings, err := mend.Read(input)
+	source, endpoints, warnings, err := repair.Read(input)
 	if err != nil {
 		return nil, fmt.Errorf("not a usable OpenAPI document: %w", err)
 	}

@@ -113,7 +113,7 @@ func TestWhatIsNoDocumentIsRefusedByName(t *testing.T) {
 		`{"paths":{"apis/a/v1":{}}}`:  `no "swagger" or "openapi"`,
 		`{"swaggerVersion":"1.2"}`:    "Swagger 1",
 		`{"swag`:                      "ends in the middle, at offset 6",
-		"swagger: '2.0'\tx\n\tpaths:": "yaml",
+		"swagger: '2.0'\tx\n\tpaths:": "line 2: invalid YAML",
 	} {
 		doc, err := openapi.Parse([]byte(input))
 		require.ErrorContains(t, err, want, input)

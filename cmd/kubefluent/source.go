@@ -17,8 +17,8 @@ import (
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/discovery"
 	"github.com/kubefluent/kubefluent/fluent"
-	"github.com/kubefluent/kubefluent/internal/bounded"
 	"github.com/kubefluent/kubefluent/internal/demo"
+	"github.com/kubefluent/kubefluent/internal/input"
 	"github.com/kubefluent/kubefluent/openapi"
 )
 
@@ -45,7 +45,7 @@ func (s *source) addSourceFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&s.onDemand, "on-demand", false, "load only discovery at the start, and schemas when needed")
 	flags.StringVar(&s.cacheDir, "cache-dir", "", "keep the cluster's documents in a `folder`, and only revalidate them")
 	flags.DurationVar(&s.requestTimeout, "request-timeout", 0, "longest time for one request, such as 10s")
-	flags.StringToIntVar(&s.limitFlags, "limit", nil, "change a limit on input: bytes, depth, expansion, fanout or warnings, as `name=N`")
+	flags.StringToIntVar(&s.limitFlags, "limit", nil, "change a limit on input: bytes, depth, expansion, fanout, nodes or warnings, as `name=N`")
 }
 
 func (s *source) checkSource() error {
@@ -54,7 +54,8 @@ func (s *source) checkSource() error {
 		return errors.New("choose one source: a cluster (--kubeconfig, --context), --snapshot, --spec or --demo")
 	}
 	fields := map[string]*int{
-		"bytes": &s.limits.Bytes, "depth": &s.limits.Depth, "expansion": &s.limits.Expansion, "fanout": &s.limits.FanOut, "warnings": &s.limits.Warnings,
+		"bytes": &s.limits.Bytes, "depth": &s.limits.Depth, "expansion": &s.limits.Expansion, "fanout": &s.limits.FanOut,
+		"nodes": &s.limits.Nodes, "warnings": &s.limits.Warnings,
 	}
 	for name, value := range s.limitFlags {
 		field := fields[strings.ToLower(name)]
@@ -117,7 +118,7 @@ func (a *app) readSpec() (*openapi.Document, error) {
 		defer file.Close()
 		content = file
 	}
-	data, err := bounded.ReadAll(content, a.limits.WithDefaults().Bytes)
+	data, err := input.ReadAll(content, a.limits.WithDefaults().Bytes)
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", a.spec, err)
 	}

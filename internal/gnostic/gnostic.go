@@ -2,11 +2,14 @@
 package gnostic
 
 import (
+	"math"
+
 	"github.com/google/gnostic-models/compiler"
 	v2 "github.com/google/gnostic-models/openapiv2"
 	v3 "github.com/google/gnostic-models/openapiv3"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/guard"
 	"github.com/kubefluent/kubefluent/internal/yamljson"
 )
@@ -24,7 +27,7 @@ func V3(repaired []byte) (*v3.Document, error) {
 // convert avoids gnostic's ParseDocument, which reads JSON as YAML and goes through a global cache.
 func convert[T any](repaired []byte, build func(*yaml.Node, *compiler.Context) (T, error)) (T, error) {
 	return guard.Call(func() (document T, err error) {
-		roots, err := yamljson.FromJSON(repaired)
+		roots, err := yamljson.FromJSON(repaired, diag.Limits{Nodes: math.MaxInt}) // the document was admitted
 		if err != nil {
 			return document, err
 		}

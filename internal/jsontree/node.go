@@ -39,10 +39,6 @@ type Node struct {
 	Children []Node
 	Kind     Kind
 	Folded   bool // Children are not read yet
-	Cut      bool // the text ended, or stopped being JSON, inside this node
-
-	mark    uint32 // where outline has this folded node, if it does
-	outline *Outline
 }
 
 // NewString returns a string node.
@@ -172,7 +168,7 @@ func (n *Node) Fold() {
 func (n *Node) Append(out []byte) []byte {
 	switch {
 	case n.Kind == String && bytes.Contains(n.Raw, []byte(`\u`)):
-		return appendQuoted(out, n.Bytes()) // mends half a surrogate pair
+		return appendQuoted(out, n.Bytes()) // repairs half a surrogate pair
 	case n.Folded || n.Kind < Array:
 		return append(out, n.Raw...)
 	}
@@ -195,7 +191,7 @@ func (n *Node) Append(out []byte) []byte {
 }
 
 func appendQuoted(out, s []byte) []byte {
-	out, _ = jsontext.AppendQuote(out, s) // its one complaint, invalid UTF-8, it also mends
+	out, _ = jsontext.AppendQuote(out, s) // its one complaint, invalid UTF-8, it also repairs
 	return out
 }
 

@@ -2,41 +2,69 @@ package jsontree
 
 import (
 	"bytes"
-	"math"
+	"errors"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-const maxChunk = 512 // nodes allocated at a time
+const (
+	// All is the number of levels that leaves nothing folded.
+	All = 2 * MaxDepth
 
-var tolerant = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
+	maxChunk = 512 // nodes allocated at a time
+)
+
+// ErrTooDeep is the error of text that nests past [MaxDepth].
+var ErrTooDeep = errors.New("it nests too deep")
+
+// Scan checks the value that data starts with, and returns it. Of each member
+// of an object, it reads as many levels as it is told to.
+//
+// Its error is [ErrTooDeep], or jsontext's. The node then holds what was complete.
+func Scan(data []byte, levels func(member []byte) int) (root Node, end int, err error) {
+	p := Parser{data: data, levelsOf: levels}
+	start, _ := skipSpace(data, 0)
+	switch end = p.read(&root, start, 1, 0); end {
+	case tooDeep:
+		err = ErrTooDeep
+	case invalid: // jsontext knows the place, and has words for it
+		_, err = jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)).ReadValue()
+	}
+	return root, end, err
+}
 
 // Parser reads JSON into nodes, which it allocates in bulk. Its zero value is ready.
+// Text that is not JSON gives a [Dropped] node.
 type Parser struct {
-	decoder jsontext.Decoder
-	buffer  bytes.Buffer
-	data    []byte
-	pending []Node // the children of the containers that are open
-	chunk   []Node
+	data     []byte
+	levelsOf func(member []byte) int
+	pending  []Node // the children of the containers that are open
+	chunk    []Node
 }
 
-// Parse reads a whole value from text that is known to be JSON, such as a node's Raw.
+// Parse reads a whole value.
 func (p *Parser) Parse(raw []byte) Node {
-	return p.parse(raw, math.MaxInt)
+	return p.Levels(raw, All)
 }
 
-// Shallow is like [Parser.Parse], but leaves the value's children folded.
+// Shallow reads a value, and leaves its children folded.
 func (p *Parser) Shallow(raw []byte) Node {
-	return p.parse(raw, 1)
+	return p.Levels(raw, 1)
 }
 
-// Unfold reads a folded node, and returns it. One from an [Outline] is read as deep as that goes, and any other whole.
+// Levels reads some levels of objects. Arrays within the value stay folded, unless [All] are asked for.
+func (p *Parser) Levels(raw []byte, levels int) (n Node) {
+	p.data = raw
+	if start, _ := skipSpace(raw, 0); p.read(&n, start, levels, 0) < 0 {
+		return Node{}
+	}
+	return n
+}
+
+// Unfold reads a node whole if it is folded, and returns it.
 func (p *Parser) Unfold(n *Node) *Node {
-	switch {
-	case n == nil || !n.Folded || n.Kind == Dropped:
-	case n.outline != nil:
-		p.unfoldOutlined(n)
-	default:
+	if n != nil && n.Folded && n.Kind != Dropped {
 		n.Replace(p.Parse(n.Raw))
 	}
 	return n
@@ -47,79 +75,64 @@ func (p *Parser) Recycle() {
 	p.chunk = p.chunk[:0]
 }
 
-func (p *Parser) parse(raw []byte, depth int) Node {
-	p.data, p.buffer = raw, *bytes.NewBuffer(raw)
-	p.decoder.Reset(&p.buffer, tolerant...) // a bytes.Buffer is read in place
-	n, err := p.read(p.decoder.PeekKind(), depth)
-	if err != nil {
-		return Node{}
+// read fills in a node, all but its name, and returns as skipValue does. A folded value that is not complete stays Dropped.
+func (p *Parser) read(n *Node, start, levels, depth int) (end int) {
+	kind := kinds[peek(p.data, start)]
+	if levels > 0 && (kind == Object || kind == Array && (depth == 0 || levels >= All-depth)) {
+		first := len(p.pending)
+		end = p.readChildren(start, levels-1, depth+1)
+		n.Kind, n.Children = kind, p.Copy(p.pending[first:])
+		p.pending = p.pending[:first]
+	} else if end = skipValue(p.data, start, depth); end >= 0 {
+		n.Kind, n.Folded = kind, kind >= Array
 	}
-	return n
-}
-
-// kinds is indexed by a value's first byte.
-var kinds = [256]Kind{
-	'n': Null, 't': Bool, 'f': Bool, '"': String, '[': Array, '{': Object, '-': Number,
-	'0': Number, '1': Number, '2': Number, '3': Number, '4': Number, '5': Number, '6': Number, '7': Number, '8': Number, '9': Number,
-}
-
-func (p *Parser) read(next jsontext.Kind, depth int) (Node, error) {
-	kind := kinds[next]
-	if depth > 0 && kind >= Array {
-		return p.readChildren(kind, depth)
+	if end >= 0 {
+		n.Raw = p.data[start:end:end]
 	}
-	raw, err := p.readRaw()
-	return Node{Kind: kind, Raw: raw, Folded: kind >= Array}, err
+	return end
 }
 
-func (p *Parser) readRaw() ([]byte, error) {
-	value, err := p.decoder.ReadValue()
-	end := int(p.decoder.InputOffset())
-	return p.data[end-len(value) : end : end], err
-}
-
-func (p *Parser) readChildren(kind Kind, depth int) (Node, error) {
-	_, err := p.decoder.ReadToken()
-	start, first := int(p.decoder.InputOffset())-1, len(p.pending)
-	for err == nil {
-		next := p.decoder.PeekKind()
-		if next == '}' || next == ']' {
-			_, err = p.decoder.ReadToken()
-			break
-		}
-		var name []byte
-		if kind == Object {
-			if name, err = p.readRaw(); err != nil {
-				break
-			}
-			name, next = unquote(name), p.decoder.PeekKind()
-		}
+// readChildren is skipContainer, but keeps what it passes.
+func (p *Parser) readChildren(at, levels, depth int) int {
+	if depth > MaxDepth {
+		return tooDeep
+	}
+	data, closer := p.data, closerOf(p.data[at])
+	at, next := skipSpace(data, at+1)
+	if next == closer {
+		return at + 1
+	}
+	for {
 		var child Node
-		child, err = p.read(next, depth-1)
-		child.Name = name
-		p.pending = append(p.pending, child)
+		if start := at; closer == '}' {
+			end := skipString(data, start)
+			if at, next = skipSpace(data, end); next != ':' {
+				return invalid
+			}
+			child.Name = unquote(data[start:end])
+			if at, _ = skipSpace(data, at+1); depth == 1 && p.levelsOf != nil {
+				levels = p.levelsOf(child.Name)
+			}
+		}
+		at, next = skipSpace(data, p.read(&child, at, levels, depth))
+		switch p.pending = append(p.pending, child); next {
+		case ',':
+			at, _ = skipSpace(data, at+1)
+		case closer:
+			return at + 1
+		default:
+			return min(at, invalid)
+		}
 	}
-	end := int(p.decoder.InputOffset())
-	n := Node{Kind: kind, Raw: p.data[start:end:end], Children: p.Copy(p.pending[first:])}
-	p.pending = p.pending[:first]
-	return n, err
 }
 
-// Copy copies nodes, but not their children, to the parser's memory.
+// Copy copies nodes, but not their children, to the parser's memory. The copy
+// has no spare capacity, so that appending to it cannot overwrite a neighbour.
 func (p *Parser) Copy(nodes []Node) []Node {
-	return append(p.allocate(len(nodes))[:0], nodes...)
-}
-
-// allocate returns nodes that may hold what was recycled. There is no spare
-// capacity, so that appending to them cannot overwrite a neighbour.
-func (p *Parser) allocate(count int) []Node {
-	if count == 0 {
-		return nil
-	}
-	if count > cap(p.chunk)-len(p.chunk) {
-		p.chunk = make([]Node, 0, max(count, min(2*cap(p.chunk)+16, maxChunk)))
+	if len(nodes) > cap(p.chunk)-len(p.chunk) {
+		p.chunk = make([]Node, 0, max(len(nodes), min(2*cap(p.chunk)+16, maxChunk)))
 	}
 	start := len(p.chunk)
-	p.chunk = p.chunk[:start+count]
-	return p.chunk[start:len(p.chunk):len(p.chunk)]
+	p.chunk = append(p.chunk, nodes...)
+	return slices.Clip(p.chunk[start:])
 }

@@ -1,104 +1,171 @@
 package jsontree
 
 import (
-	"bytes"
-	"errors"
-	"math"
-	"slices"
-
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/binary"
+	"math/bits"
 )
 
-// MaxBytes is the size of the largest text that can be outlined.
-const MaxBytes = math.MaxInt32
+// MaxDepth is how far any text may nest. It is the limit of encoding/json and of the YAML parser too.
+const MaxDepth = 10000
 
-// marksPerBlock is how many marks are allocated at a time, so that none is copied as they grow.
-const marksPerBlock = 512
+// The functions of this file take the offset at which something starts, and
+// return the offset after it, or one of these. They accept what jsontext does,
+// but for invalid UTF-8, and are several times as fast since they keep no state.
+const (
+	invalid = -1
+	tooDeep = -2
+)
 
-var errTooLong = errors.New("the text is over 2 GiB")
-
-// Scan checks and outlines the value that data starts with. With an error, it still outlines what came before.
-func Scan(data []byte, depths Depths) (*Outline, error) {
-	s := scanner{decoder: jsontext.NewDecoder(bytes.NewBuffer(data), tolerant...), depths: depths} // a bytes.Buffer is read in place
-	err := s.scan()
-	return outlineOf(&s), err
+// kinds is indexed by a value's first byte.
+var kinds = [256]Kind{
+	'n': Null, 't': Bool, 'f': Bool, '"': String, '[': Array, '{': Object, '-': Number,
+	'0': Number, '1': Number, '2': Number, '3': Number, '4': Number, '5': Number, '6': Number, '7': Number, '8': Number, '9': Number,
 }
 
-// scanner makes the marks of a document, or of a part of one.
-type scanner struct {
-	decoder *jsontext.Decoder
-	depths  Depths
-	shift   int // from the decoder's offsets to the document's
-	blocks  [][]mark
-	last    mark
-	member  string // of the document, in which the scan is
-	deepest int    // within that member
-}
-
-// outlineOf joins the marks of consecutive parts.
-func outlineOf(parts ...*scanner) *Outline {
-	var blocks [][]mark
-	for _, part := range parts {
-		blocks = append(blocks, part.blocks...)
+// peek returns 0 at the end of the text.
+func peek(data []byte, at int) byte {
+	if uint(at) < uint(len(data)) {
+		return data[at]
 	}
-	return &Outline{marks: slices.Concat(blocks...), End: int(parts[len(parts)-1].offset())}
+	return 0
 }
 
-func (s *scanner) offset() int32 {
-	return int32(min(s.decoder.InputOffset()+int64(s.shift), MaxBytes)) //nolint:gosec // it is clamped
+// skipSpace also returns the byte at which it stops.
+func skipSpace(data []byte, at int) (int, byte) {
+	for ; uint(at) < uint(len(data)); at++ {
+		if c := data[at]; c > ' ' || c != ' ' && c != '\n' && c != '\t' && c != '\r' {
+			return at, c
+		}
+	}
+	return at, 0
 }
 
-// startOf takes the value that was just read.
-func (s *scanner) startOf(value []byte) int32 {
-	return s.offset() - int32(min(len(value), MaxBytes)) //nolint:gosec // it is clamped
+func skipValue(data []byte, at, depth int) int {
+	switch first := peek(data, at); first {
+	case '"':
+		return skipString(data, at)
+	case '{', '[':
+		return skipContainer(data, at, depth+1)
+	case 't':
+		return skipWord(data, at, "true")
+	case 'f':
+		return skipWord(data, at, "false")
+	case 'n':
+		return skipWord(data, at, "null")
+	}
+	return skipNumber(data, at)
 }
 
-func (s *scanner) scan() error {
+// closerOf returns "}" for "{", and "]" for "[".
+func closerOf(opener byte) byte {
+	return opener + 2
+}
+
+func skipContainer(data []byte, at, depth int) int {
+	if depth > MaxDepth {
+		return tooDeep
+	}
+	closer := closerOf(data[at])
+	at, next := skipSpace(data, at+1)
+	if next == closer {
+		return at + 1
+	}
 	for {
-		m, err := s.next()
-		if err != nil {
-			return err
+		if closer == '}' {
+			if at, next = skipSpace(data, skipString(data, at)); next != ':' {
+				return invalid
+			}
+			at, _ = skipSpace(data, at+1)
 		}
-		if s.offset() == MaxBytes {
-			return errTooLong
-		}
-		s.add(m)
-		if s.decoder.StackDepth() == 0 {
-			return nil
+		switch at, next = skipSpace(data, skipValue(data, at, depth)); next {
+		case ',':
+			at, _ = skipSpace(data, at+1)
+		case closer:
+			return at + 1
+		default:
+			return min(at, invalid)
 		}
 	}
 }
 
-func (s *scanner) add(m mark) {
-	if len(s.blocks) == 0 || len(s.blocks[len(s.blocks)-1]) == marksPerBlock {
-		s.blocks = append(s.blocks, make([]mark, 0, marksPerBlock))
+func skipString(data []byte, at int) int {
+	if peek(data, at) != '"' {
+		return invalid
 	}
-	block := &s.blocks[len(s.blocks)-1]
-	*block, s.last = append(*block, m), m
+	for at++; at > 0; {
+		// Eight bytes at a time: a byte's high bit is set in stops if it is a quote, a backslash or a control.
+		const each = 0x0101010101010101
+		for ; at+8 <= len(data); at += 8 {
+			word := binary.LittleEndian.Uint64(data[at : at+8])
+			if stops := (((word ^ '"'*each) - each) | ((word ^ '\\'*each) - each) | (word - ' '*each)) &^ word & (0x80 * each); stops != 0 {
+				at += bits.TrailingZeros64(stops) / 8
+				break
+			}
+		}
+		switch c := peek(data, at); {
+		case c == '"':
+			return at + 1
+		case c == '\\':
+			at = skipEscape(data, at)
+		case c < ' ':
+			return invalid
+		default:
+			at++
+		}
+	}
+	return invalid
 }
 
-func (s *scanner) next() (m mark, _ error) {
-	depth := s.decoder.StackDepth()
-	if depth > 0 {
-		if s.decoder.PeekKind() == '}' {
-			_, err := s.decoder.ReadToken()
-			return mark{start: elsewhere, end: s.offset()}, err
+func skipEscape(data []byte, at int) int {
+	switch peek(data, at+1) {
+	case '"', '\\', '/', 'b', 'f', 'n', 'r', 't':
+		return at + 2
+	case 'u':
+		for digit := at + 2; digit < at+6; digit++ {
+			if c := peek(data, digit); (c < '0' || c > '9') && (c|0x20 < 'a' || c|0x20 > 'f') {
+				return invalid
+			}
 		}
-		name, err := s.decoder.ReadValue()
-		if err != nil {
-			return m, err
-		}
-		m.nameStart, m.nameEnd = s.startOf(name), s.offset()
-		if depth == 1 {
-			s.member, s.deepest = string(unquote(name)), s.depths(unquote(name))
-		}
+		return at + 6
 	}
-	if depth <= s.deepest && s.decoder.PeekKind() == '{' {
-		_, err := s.decoder.ReadToken()
-		m.start, m.end = s.offset()-1, elsewhere
-		return m, err
+	return invalid
+}
+
+func skipWord(data []byte, at int, word string) int {
+	if end := at + len(word); end <= len(data) && string(data[at:end]) == word {
+		return end
 	}
-	value, err := s.decoder.ReadValue()
-	m.start, m.end = s.startOf(value), s.offset()
-	return m, err
+	return invalid
+}
+
+func skipNumber(data []byte, at int) int {
+	if peek(data, at) == '-' {
+		at++
+	}
+	if peek(data, at) == '0' {
+		at++
+	} else {
+		at = skipDigits(data, at)
+	}
+	if peek(data, at) == '.' {
+		at = skipDigits(data, at+1)
+	}
+	if c := peek(data, at); c == 'e' || c == 'E' {
+		if at++; peek(data, at) == '+' || peek(data, at) == '-' {
+			at++
+		}
+		at = skipDigits(data, at)
+	}
+	return at
+}
+
+func skipDigits(data []byte, start int) int {
+	at := start
+	for c := peek(data, at); '0' <= c && c <= '9'; c = peek(data, at) {
+		at++
+	}
+	if at == start {
+		return invalid
+	}
+	return at
 }

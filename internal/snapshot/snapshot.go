@@ -12,7 +12,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/kubefluent/kubefluent/internal/bounded"
+	"github.com/kubefluent/kubefluent/internal/input"
 )
 
 const (
@@ -101,5 +101,5 @@ func readFile(files fs.FS, name string, maxBytes int) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	return bounded.ReadAll(file, maxBytes)
+	return input.ReadAll(file, maxBytes)
 }

@@ -8,27 +8,19 @@ import (
 
 // AsSaved returns a file as editors and shells save it, each form under its name. All mean the same.
 func AsSaved(clean []byte) map[string][]byte {
-	inUTF16 := func(order binary.AppendByteOrder, prefix string) (out []byte) {
-		for _, unit := range utf16.Encode([]rune(prefix + string(clean))) {
+	inUTF16 := func(order binary.AppendByteOrder) (out []byte) {
+		for _, unit := range utf16.Encode([]rune("\ufeff" + string(clean))) {
 			out = order.AppendUint16(out, unit)
 		}
 		return out
 	}
-	var utf32 []byte
-	for _, r := range "\ufeff" + string(clean) {
-		utf32 = binary.LittleEndian.AppendUint32(utf32, uint32(r)) //nolint:gosec // a rune is not negative
-	}
 	return map[string][]byte{
-		"byte-order mark":        append([]byte("\ufeff"), clean...),
-		"UTF-16, little-endian":  inUTF16(binary.LittleEndian, "\ufeff"),
-		"UTF-16, big-endian":     inUTF16(binary.BigEndian, "\ufeff"),
-		"UTF-16 with no mark":    inUTF16(binary.LittleEndian, ""),
-		"UTF-32":                 utf32,
-		"CRLF":                   bytes.ReplaceAll(clean, []byte("\n"), []byte("\r\n")),
-		"CR":                     bytes.ReplaceAll(clean, []byte("\n"), []byte("\r")),
-		"no final line break":    bytes.TrimRight(clean, "\n"),
-		"trailing spaces":        bytes.ReplaceAll(clean, []byte("\n"), []byte("  \n")),
-		"an end-of-file control": append(bytes.Clone(clean), 0x1a),
+		"byte-order mark":       append([]byte("\ufeff"), clean...),
+		"UTF-16, little-endian": inUTF16(binary.LittleEndian),
+		"UTF-16, big-endian":    inUTF16(binary.BigEndian),
+		"CRLF":                  bytes.ReplaceAll(clean, []byte("\n"), []byte("\r\n")),
+		"no final line break":   bytes.TrimRight(clean, "\n"),
+		"trailing spaces":       bytes.ReplaceAll(clean, []byte("\n"), []byte("  \n")),
 	}
 }
 

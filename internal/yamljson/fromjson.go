@@ -3,30 +3,31 @@ package yamljson
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/kubefluent/kubefluent/internal/text"
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/internal/input"
 )
 
 // FromJSON reads a stream of JSON values as YAML nodes that know their lines.
 // The YAML parser itself refuses some JSON, such as surrogate pairs and long keys.
 //
 // With an error it also returns the values that came before.
-func FromJSON(data []byte) ([]*yaml.Node, error) {
-	r := jsonReader{data: data, line: 1}
+func FromJSON(data []byte, limits diag.Limits) ([]*yaml.Node, error) {
+	r := jsonReader{data: data, limits: limits, line: 1}
 	r.decoder.Reset(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	var values []*yaml.Node
 	for {
+		r.nodes = 0
 		value, err := r.read()
 		var syntax *jsontext.SyntacticError
 		switch {
 		case errors.As(err, &syntax):
-			return values, fmt.Errorf("line %d: invalid JSON: %w", text.LineAt(data, int(syntax.ByteOffset)), syntax.Err)
+			return values, Errorf(input.LineAt(data, int(syntax.ByteOffset)), "invalid JSON: %w", syntax.Err)
 		case errors.Is(err, io.EOF):
 			return values, nil
 		case err != nil:
@@ -37,9 +38,10 @@ func FromJSON(data []byte) ([]*yaml.Node, error) {
 }
 
 type jsonReader struct {
-	decoder      jsontext.Decoder
-	data         []byte
-	line, offset int
+	decoder             jsontext.Decoder
+	data                []byte
+	limits              diag.Limits
+	line, offset, nodes int
 }
 
 func (r *jsonReader) read() (*yaml.Node, error) {
@@ -50,6 +52,9 @@ func (r *jsonReader) read() (*yaml.Node, error) {
 	end := int(r.decoder.InputOffset())
 	r.line += bytes.Count(r.data[r.offset:end], []byte("\n"))
 	r.offset = end
+	if r.nodes++; r.nodes > r.limits.Nodes {
+		return nil, tooManyNodes(r.line, r.limits)
+	}
 	n := &yaml.Node{Kind: yaml.ScalarNode, Line: r.line, Value: token.String()}
 	switch token.Kind() {
 	case '{':

@@ -84,6 +84,6 @@ func appendScalar(out []byte, n *yaml.Node) []byte {
 }
 
 func appendString(out []byte, s string) []byte {
-	out, _ = jsontext.AppendQuote(out, s) // its one complaint, invalid UTF-8, it also mends
+	out, _ = jsontext.AppendQuote(out, s) // its one complaint, invalid UTF-8, it also repairs
 	return out
 }

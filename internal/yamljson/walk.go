@@ -1,12 +1,6 @@
-// Package yamljson converts between YAML nodes and JSON, within limits.
 package yamljson
 
 import (
-	"errors"
-	"fmt"
-	"regexp"
-	"strconv"
-
 	"go.yaml.in/yaml/v3"
 
 	"github.com/kubefluent/kubefluent/diag"
@@ -23,7 +17,7 @@ type Budget struct {
 
 // NewBudget returns the budget of one file.
 func NewBudget(limits diag.Limits) *Budget {
-	return &Budget{limits: limits.WithDefaults()}
+	return &Budget{limits: limits}
 }
 
 // Admit refuses a document that nests too deep or that its aliases would blow
@@ -34,11 +28,11 @@ func (b *Budget) Admit(n *yaml.Node) error {
 
 func (b *Budget) admit(n *yaml.Node, depth int, aliased bool) error {
 	if depth > b.limits.Depth {
-		return fmt.Errorf("line %d: nesting is %w", n.Line, &diag.LimitError{Limit: "Depth", Value: b.limits.Depth})
+		return tooDeep(n.Line, b.limits)
 	}
 	if aliased {
 		if b.spent += nodeCost + len(n.Value); b.spent > b.limits.Expansion {
-			return fmt.Errorf("line %d: aliases expand %w", n.Line, &diag.LimitError{Limit: "Expansion", Value: b.limits.Expansion})
+			return Errorf(n.Line, "aliases expand %w", &diag.LimitError{Limit: "Expansion", Value: b.limits.Expansion})
 		}
 	}
 	if n.Kind == yaml.AliasNode {
@@ -76,7 +70,7 @@ func Members(mapping *yaml.Node) ([]Member, error) {
 	for i := 0; i+1 < len(mapping.Content); i += 2 {
 		key, value := Resolve(mapping.Content[i]), Resolve(mapping.Content[i+1])
 		if key.Kind != yaml.ScalarNode {
-			return nil, fmt.Errorf("line %d: a key must be a single value; an unrendered {{ template }} looks like this", key.Line)
+			return nil, Errorf(key.Line, "a key must be a single value; an unrendered {{ template }} looks like this")
 		}
 		if key.Tag != "!!merge" {
 			members = append(members, Member{Key: key, Value: value})
@@ -89,7 +83,7 @@ func Members(mapping *yaml.Node) ([]Member, error) {
 		for j := len(sources) - 1; j >= 0; j-- {
 			source := Resolve(sources[j])
 			if source.Kind != yaml.MappingNode {
-				return nil, fmt.Errorf(`line %d: "<<" merges only mappings`, key.Line)
+				return nil, Errorf(key.Line, `"<<" merges only mappings`)
 			}
 			merged, err := Members(source)
 			if err != nil {
@@ -102,13 +96,4 @@ func Members(mapping *yaml.Node) ([]Member, error) {
 		}
 	}
 	return members, nil
-}
-
-var linePrefix = regexp.MustCompile(`^(?:yaml: )?(?:line (\d+): )?`)
-
-// SplitError takes the line, or 0, off an error of the YAML parser or of this package.
-func SplitError(err error) (line int, rest error) {
-	match := linePrefix.FindStringSubmatch(err.Error())
-	line, _ = strconv.Atoi(match[1])
-	return line, errors.New(err.Error()[len(match[0]):])
 }

@@ -16,9 +16,8 @@ import (
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/guard"
-	"github.com/kubefluent/kubefluent/internal/mend"
-	"github.com/kubefluent/kubefluent/internal/rope"
 	"github.com/kubefluent/kubefluent/openapi"
+	"github.com/kubefluent/kubefluent/openapi/internal/repair"
 )
 
 // Load returns a document of any version as kin-openapi's type, with its
@@ -73,7 +72,7 @@ func convert(doc *openapi.Document, converter func([]byte) (json.Marshaler, erro
 	name := doc.Info().Source
 	var losses diag.Warnings
 	converted, err := guard.Call(func() (*openapi.Document, error) {
-		source, _, _, err := mend.Read(mend.Input{Text: rope.Rope{repaired}, Name: name, Limits: ownOutput})
+		source, _, _, err := repair.Read(repair.Input{Text: repaired, Name: name, Limits: ownOutput})
 		if err != nil {
 			return nil, err
 		}

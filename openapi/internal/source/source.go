@@ -1,0 +1,103 @@
+// Package source takes the first two steps with a document: from bytes to text that is valid JSON, and one scan of that.
+//
+// What a server sends is read in place. Anything else takes the slow way, which
+// decodes it, converts YAML, and keeps what came before a break.
+package source
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"unicode/utf8"
+
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/internal/input"
+	"github.com/kubefluent/kubefluent/internal/jsontree"
+	"github.com/kubefluent/kubefluent/internal/yamljson"
+)
+
+// Text is a document as valid JSON.
+type Text struct {
+	Name   string // of the file or URL path
+	Limits diag.Limits
+	JSON   []byte
+	// Partial is set if the text broke off, so that only its beginning is here.
+	Partial bool
+	// Faults are those of the text itself. The break of a partial one is the last.
+	Faults diag.Warnings
+}
+
+// Read returns a document's text, and its upper levels as [Text.Scan] does.
+func Read(data []byte, name string, limits diag.Limits) (*Text, jsontree.Node, error) {
+	t := &Text{Name: name, Limits: limits.WithDefaults()}
+	if len(data) > t.Limits.Bytes {
+		return nil, jsontree.Node{}, fmt.Errorf("its %d bytes are %w", len(data), &diag.LimitError{Limit: "Bytes", Value: t.Limits.Bytes})
+	}
+	root, end, err := jsontree.Scan(data, levels)
+	if err == nil && root.Is(jsontree.Object) && isBlank(data[end:]) && utf8.Valid(data) {
+		t.JSON = root.Raw
+		return t, root, nil
+	}
+	if t.JSON, err = t.toJSON(data); err != nil {
+		return nil, jsontree.Node{}, err
+	}
+	return t, t.Scan(), nil
+}
+
+// Scan returns the document's upper levels: each path stays folded, and each member of a named schema.
+func (t *Text) Scan() jsontree.Node {
+	root, _, _ := jsontree.Scan(t.JSON, levels) // it is valid
+	return root
+}
+
+func levels(member []byte) int {
+	switch string(member) {
+	case "components":
+		return 3
+	case "definitions":
+		return 2
+	case "paths", "parameters", "responses", "securityDefinitions":
+		return 1
+	}
+	return 0
+}
+
+// Note records a fault of the text as a whole.
+func (t *Text) Note(code diag.Code, action diag.Action, pointer, format string, args ...any) {
+	t.Faults = append(t.Faults, diag.Warning{
+		Code: code, Action: action, Source: t.Name, Pointer: pointer, Message: fmt.Sprintf(format, args...), Remedy: code.Remedy(),
+	})
+}
+
+func isBlank(text []byte) bool {
+	return len(bytes.TrimSpace(text)) == 0
+}
+
+// toJSON is the slow way. It returns an object.
+func (t *Text) toJSON(data []byte) ([]byte, error) {
+	text, err := input.Decode(data)
+	if err != nil {
+		return nil, err
+	}
+	if at := input.FirstInvalid(text); at >= 0 {
+		t.Note(diag.InvalidEncoding, diag.Repaired, "", "bytes that are not UTF-8 were replaced, the first at offset %d (line %d)", at, input.LineAt(text, at))
+		text = bytes.ToValidUTF8(text, []byte("\ufffd"))
+	}
+	var converted []byte
+	switch start := bytes.TrimSpace(text); {
+	case len(start) == 0:
+		return nil, errEmpty
+	case start[0] == '<':
+		return nil, errors.New("it is HTML or XML, not JSON or YAML")
+	case start[0] == '{' || start[0] == '/':
+		converted, err = t.readJSON(text)
+	default:
+		converted, err = t.readYAML(text)
+	}
+	if err == nil && !bytes.HasPrefix(converted, []byte("{")) {
+		err = errors.New("it is not an object of keys and values" + yamljson.Hint(text))
+	}
+	return converted, err
+}
+
+var errEmpty = errors.New("it is empty")
