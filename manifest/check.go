@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"math"
@@ -12,8 +11,12 @@ import (
 	"github.com/kubefluent/kubefluent/openapi"
 )
 
-// maxProblems keeps a long list of wrong values from making as long a report.
-const maxProblems = 1000
+const (
+	// maxProblems keeps a long list of wrong values from making as long a report.
+	maxProblems = 1000
+	// maxSuggestions bounds the searches for a near name, of which each reads every property.
+	maxSuggestions = 50
+)
 
 // checker walks one object beside its schema. Its messages never quote a
 // value, since any field may hold a secret.
@@ -21,7 +24,7 @@ type checker struct {
 	*rules
 	document    *Document
 	definition  *crd.Definition // if the document is a CRD
-	constraints constraints
+	constraints constraintCache
 	problems    []Problem
 	// nestedSchema is the schema of a CRD's own schema, once one has been met.
 	nestedSchema *openapi.Schema
@@ -43,7 +46,9 @@ func (c *checker) report(at *field, format string, args ...any) {
 }
 
 func (c *checker) doubt(at *field, format string, args ...any) {
-	c.doubts = append(c.doubts, c.document.problem(at, format, args...))
+	if len(c.doubts) < maxProblems {
+		c.doubts = append(c.doubts, c.document.problem(at, format, args...))
+	}
 }
 
 func (c *checker) checkRoot() {
@@ -56,7 +61,7 @@ func (c *checker) checkRoot() {
 	case c.rules.doubt != nil:
 		c.doubt(root, "%v", c.rules.doubt)
 	case c.custom:
-		content, _ = withDefaults(content, c.schema).(map[string]any)
+		content, _ = c.withDefaults(content, c.schema).(map[string]any)
 		fallthrough
 	default:
 		c.checkObject(content, c.schema, root, mode{}, true)
@@ -68,7 +73,7 @@ func (c *checker) checkRoot() {
 func (c *checker) check(value any, declared *openapi.Schema, at *field, m mode) {
 	s := declared.Target()
 	switch {
-	case s == nil:
+	case s == nil, len(c.problems) >= maxProblems:
 		return
 	case value == nil: // a Go type takes it for its zero value
 		if c.custom && !c.lossy && !m.discarded && !s.Nullable && (s.Type != "" || s.IntOrString) {
@@ -98,8 +103,8 @@ func (c *checker) checkContent(value any, s *openapi.Schema, at *field, m mode) 
 		for i, item := range value {
 			c.check(item, s.Items, at.item(i), m)
 		}
-		if c.custom && !m.discarded {
-			c.checkListType(value, s, at)
+		if !m.discarded && (s.UniqueItems || c.custom && (s.ListType == "set" || s.ListType == "map")) {
+			c.checkRepeats(value, s, at)
 		}
 	default:
 		if !c.custom || !m.discarded {
@@ -205,12 +210,11 @@ func (c *checker) checkObject(object map[string]any, s *openapi.Schema, at *fiel
 }
 
 func (c *checker) checkCompleteness(object map[string]any, s *openapi.Schema, at *field, isResource bool) {
-	required := s.Required
-	if isResource && at != nil {
-		required = slices.Concat(required, []string{"apiVersion", "kind"})
+	for _, name := range s.Required {
+		c.checkRequired(object, s, name, at)
 	}
-	for i, name := range required {
-		if !slices.Contains(required[:i], name) {
+	for _, name := range []string{"apiVersion", "kind"} {
+		if isResource && at != nil && !slices.Contains(s.Required, name) {
 			c.checkRequired(object, s, name, at)
 		}
 	}
@@ -229,9 +233,11 @@ func refusesAll(s *openapi.Schema) bool {
 }
 
 func (c *checker) reportUnknown(at *field, name string, s *openapi.Schema) {
-	if near := text.Nearest(name, maps.Keys(s.Properties)); near != "" {
-		c.report(at.child(name), "unknown field (did you mean %q?)", near)
-		return
+	if len(c.problems) < maxSuggestions {
+		if near := text.Nearest(name, maps.Keys(s.Properties)); near != "" {
+			c.report(at.child(name), "unknown field (did you mean %q?)", near)
+			return
+		}
 	}
 	c.report(at.child(name), "unknown field")
 }
@@ -248,11 +254,8 @@ func (c *checker) checkRequired(object map[string]any, s *openapi.Schema, name s
 	}
 }
 
-// checkListType finds the repeats that a CRD's sets and maps forbid.
-func (c *checker) checkListType(items []any, s *openapi.Schema, at *field) {
-	if s.ListType != "set" && s.ListType != "map" {
-		return
-	}
+// checkRepeats finds the items that a set or a map has twice.
+func (c *checker) checkRepeats(items []any, s *openapi.Schema, at *field) {
 	first := map[string]int{}
 	for i, item := range items {
 		what := "the same"
@@ -263,11 +266,11 @@ func (c *checker) checkListType(items []any, s *openapi.Schema, at *field) {
 			}
 			item, what = key, fmt.Sprintf("the same in %s", text.List(s.ListMapKeys, 8))
 		}
-		spelled, _ := json.Marshal(item) //nolint:errchkjson // it came from JSON
-		if earlier, seen := first[string(spelled)]; seen {
+		spelled := spell(item)
+		if earlier, seen := first[spelled]; seen {
 			c.report(at.item(i), "duplicate: item %d is %s", earlier, what)
 		} else {
-			first[string(spelled)] = i
+			first[spelled] = i
 		}
 	}
 }

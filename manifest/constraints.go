@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"math"
 	"strings"
 	"time"
 
+	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/kube-openapi/pkg/validation/spec"
 	"k8s.io/kube-openapi/pkg/validation/strfmt"
 	"k8s.io/kube-openapi/pkg/validation/validate"
@@ -16,19 +18,59 @@ import (
 	"github.com/kubefluent/kubefluent/openapi"
 )
 
-// constraints holds, for each schema, the part that is about the value and not
-// its structure, or nil. kube-openapi's validator checks that, as it does in the server.
-type constraints map[*openapi.Schema]*spec.Schema
+// constraints is the part of a schema that is about the value and not its structure, made ready for many values.
+type constraints struct {
+	// others is for kube-openapi's validator, which checks them in the server too. It is nil if there are none.
+	others *spec.Schema
+	// enum is apart, since that validator would search the list for each value.
+	enum      map[string]bool
+	choices   string   // the enum, for a message
+	defaulted []string // the properties that have a default
+}
 
-func (cs constraints) of(s *openapi.Schema) *spec.Schema {
-	converted, known := cs[s]
-	if known {
-		return converted
+// maxChoices is how much of an enum a message lists.
+const maxChoices = 30
+
+type constraintCache map[*openapi.Schema]*constraints
+
+func (cache constraintCache) of(s *openapi.Schema) *constraints {
+	if cache[s] == nil {
+		cache[s] = newConstraints(s)
 	}
+	return cache[s]
+}
+
+func newConstraints(s *openapi.Schema) *constraints {
+	c := &constraints{others: otherConstraints(s), enum: make(map[string]bool, len(s.Enum))}
+	for name, property := range s.Properties {
+		if property.Default != nil {
+			c.defaulted = append(c.defaulted, name)
+		}
+	}
+	choices := make([]any, len(s.Enum))
+	for i, raw := range s.Enum {
+		if kjson.Unmarshal(raw, &choices[i]) == nil {
+			c.enum[spell(choices[i])] = true
+		}
+	}
+	if len(choices) > maxChoices {
+		choices = append(choices[:maxChoices], "…")
+	}
+	c.choices = fmt.Sprint(choices)
+	return c
+}
+
+// spell gives equal values the same text.
+func spell(value any) string {
+	spelled, _ := json.Marshal(value) //nolint:errchkjson // it came from JSON
+	return string(spelled)
+}
+
+func otherConstraints(s *openapi.Schema) *spec.Schema {
 	own := openapi.Schema{
-		Enum: s.Enum, Pattern: s.Pattern, MinLength: s.MinLength, MaxLength: s.MaxLength, MultipleOf: s.MultipleOf,
+		Pattern: s.Pattern, MinLength: s.MinLength, MaxLength: s.MaxLength, MultipleOf: s.MultipleOf,
 		Minimum: s.Minimum, Maximum: s.Maximum, ExclusiveMinimum: s.ExclusiveMinimum, ExclusiveMaximum: s.ExclusiveMaximum,
-		MinItems: s.MinItems, MaxItems: s.MaxItems, UniqueItems: s.UniqueItems, MinProperties: s.MinProperties, MaxProperties: s.MaxProperties,
+		MinItems: s.MinItems, MaxItems: s.MaxItems, MinProperties: s.MinProperties, MaxProperties: s.MaxProperties,
 		AllOf: s.AllOf, AnyOf: s.AnyOf, OneOf: s.OneOf, Not: s.Not,
 	}
 	data, err := json.Marshal(own)
@@ -36,22 +78,26 @@ func (cs constraints) of(s *openapi.Schema) *spec.Schema {
 		own.AllOf, own.AnyOf, own.OneOf, own.Not = nil, nil, nil, nil
 		data, err = json.Marshal(own)
 	}
-	if err == nil && string(data) != "{}" {
-		if converted = new(spec.Schema); json.Unmarshal(data, converted) != nil {
-			converted = nil
-		}
+	converted := new(spec.Schema)
+	if err != nil || string(data) == "{}" || json.Unmarshal(data, converted) != nil {
+		return nil
 	}
-	cs[s] = converted
 	return converted
 }
 
 func (c *checker) checkConstraints(value any, s *openapi.Schema, at *field) {
-	converted := c.constraints.of(s)
-	if converted == nil || !c.custom && value == "" { // to a Go type the empty string is no value
+	own := c.constraints.of(s)
+	switch {
+	case !c.custom && value == "": // to a Go type the empty string is no value
+		return
+	case len(own.enum) > 0 && !own.enum[spell(value)]:
+		c.report(at, "should be one of %s", own.choices)
+		return
+	case own.others == nil:
 		return
 	}
 	result, err := guard.Call(func() (*validate.Result, error) {
-		return validate.NewSchemaValidator(converted, nil, "", strfmt.Default).Validate(value), nil
+		return validate.NewSchemaValidator(own.others, nil, "", strfmt.Default).Validate(value), nil
 	})
 	switch {
 	case err != nil:

@@ -8,41 +8,41 @@ import (
 
 // withDefaults returns a custom resource as the server validates it: nulls
 // that the schema does not allow are dropped, and defaults are filled in.
-func withDefaults(value any, s *openapi.Schema) any {
+func (c *checker) withDefaults(value any, s *openapi.Schema) any {
 	if s == nil || s.Target() != s { // a CRD has no references but the one to ObjectMeta
 		return value
 	}
 	switch value := value.(type) {
 	case nil:
 		if !s.Nullable {
-			return defaultOf(s)
+			return c.defaultOf(s)
 		}
 	case []any:
 		items := make([]any, len(value))
 		for i, item := range value {
-			items[i] = withDefaults(item, s.Items)
+			items[i] = c.withDefaults(item, s.Items)
 		}
 		return items
 	case map[string]any:
-		return objectWithDefaults(value, s)
+		return c.objectWithDefaults(value, s)
 	}
 	return value
 }
 
-func objectWithDefaults(object map[string]any, s *openapi.Schema) map[string]any {
+func (c *checker) objectWithDefaults(object map[string]any, s *openapi.Schema) map[string]any {
 	filled := make(map[string]any, len(object))
 	for name, value := range object {
 		property := s.Properties[name]
 		if property == nil {
 			property = s.AdditionalProperties
 		}
-		if value = withDefaults(value, property); value != nil || property == nil || property.Nullable {
+		if value = c.withDefaults(value, property); value != nil || property == nil || property.Nullable {
 			filled[name] = value
 		}
 	}
-	for name, property := range s.Properties {
-		if _, present := object[name]; !present && property.Default != nil {
-			if value := defaultOf(property); value != nil {
+	for _, name := range c.constraints.of(s).defaulted {
+		if _, present := object[name]; !present {
+			if value := c.defaultOf(s.Properties[name]); value != nil {
 				filled[name] = value
 			}
 		}
@@ -50,10 +50,10 @@ func objectWithDefaults(object map[string]any, s *openapi.Schema) map[string]any
 	return filled
 }
 
-func defaultOf(s *openapi.Schema) any {
+func (c *checker) defaultOf(s *openapi.Schema) any {
 	var value any
 	if s.Default == nil || kjson.Unmarshal(s.Default, &value) != nil || value == nil {
 		return nil
 	}
-	return withDefaults(value, s)
+	return c.withDefaults(value, s)
 }

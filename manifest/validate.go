@@ -49,7 +49,7 @@ type Result struct {
 //
 // There is one result for each document, in order. The only error is the context's.
 func Validate(ctx context.Context, cluster *discovery.Cluster, documents []Document) ([]Result, error) {
-	v := validator{cluster: cluster, definitions: map[schema.GroupKind]*crd.Definition{}, rules: map[schema.GroupVersionKind]*rules{}, constraints: constraints{}}
+	v := validator{cluster: cluster, definitions: map[schema.GroupKind]*crd.Definition{}, rules: map[schema.GroupVersionKind]*rules{}, constraints: constraintCache{}}
 	decoded := make([]*crd.Definition, len(documents))
 	for i, d := range documents {
 		if decoded[i] = crd.From(d.Object); decoded[i] != nil {
@@ -71,7 +71,7 @@ type validator struct {
 	cluster     *discovery.Cluster
 	definitions map[schema.GroupKind]*crd.Definition
 	rules       map[schema.GroupVersionKind]*rules
-	constraints constraints
+	constraints constraintCache
 }
 
 // rules is what is known of how the server treats one kind.

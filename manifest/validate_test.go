@@ -2,6 +2,7 @@ package manifest_test
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -119,4 +120,42 @@ func TestExplain(t *testing.T) {
 	require.EqualError(t, err, `Pod.spec has no field "container" (did you mean "containers"?)`)
 	_, _, err = manifest.Explain(t.Context(), cluster, "widgets.size")
 	require.ErrorAs(t, err, new(*discovery.AmbiguousError))
+}
+
+// wideObject returns a CRD with many properties, all required, and a long enum; and an object with ten times as many wrong fields and items.
+func wideObject(count int) string {
+	list := func(count int, format string) string {
+		items := make([]string, count)
+		for i := range items {
+			items[i] = fmt.Sprintf(format, i)
+		}
+		return strings.Join(items, ",")
+	}
+	return fmt.Sprintf(`{"apiVersion":"apiextensions.k8s.io/v1","kind":"CustomResourceDefinition","spec":{"group":"a.io","names":{"kind":"Wide"},
+		"versions":[{"name":"v1","served":true,"schema":{"openAPIV3Schema":{"type":"object","properties":{
+			"choices":{"type":"array","items":{"type":"string","enum":[%s]}},
+			"wide":{"type":"object","required":[%[1]s],"properties":{%s}}}}}}]}}
+		{"apiVersion":"a.io/v1","kind":"Wide","metadata":{"name":"a"},"choices":[%[1]s,"other"],"wide":{%[3]s}}`,
+		list(count, `"field%d"`), list(count, `"field%d":{"type":"string"}`), list(10*count, `"feld%d":""`))
+}
+
+func TestAWideObjectGetsABoundedReport(t *testing.T) {
+	problems := validate(t, sample(t), wideObject(400))[1].Problems
+	require.Len(t, problems, 1000)
+	assert.Regexp(t, `^choices\[400\]: should be one of \[field0 .* field29 …\]$`, problems[0].String())
+	assert.Equal(t, 49, strings.Count(fmt.Sprint(problems), "did you mean"))
+}
+
+func BenchmarkWideObject(b *testing.B) {
+	cluster := sample(b)
+	for _, count := range []int{400, 4000, 40000} {
+		documents, err := manifest.Decode("in", strings.NewReader(wideObject(count)))
+		require.NoError(b, err)
+		b.Run(strconv.Itoa(count), func(b *testing.B) {
+			for b.Loop() {
+				_, err := manifest.Validate(b.Context(), cluster, documents[:2])
+				require.NoError(b, err)
+			}
+		})
+	}
 }
