@@ -42,11 +42,13 @@ const (
 
 // What apply and prune did differently, or left undone.
 const (
-	ApplyFallback  Code = "apply-fallback"
-	PruneSkipped   Code = "prune-skipped"
-	PruneHeldBack  Code = "prune-held-back"
-	PruneProtected Code = "prune-protected"
-	KindGone       Code = "kind-gone"
+	ApplyFallback     Code = "apply-fallback"
+	PruneSkipped      Code = "prune-skipped"
+	PruneHeldBack     Code = "prune-held-back"
+	PruneProtected    Code = "prune-protected"
+	KindGone          Code = "kind-gone"
+	ObjectTerminating Code = "object-terminating"
+	FieldLeftBehind   Code = "field-left-behind"
 )
 
 // The doctor's findings. A backend is a conversion webhook or an aggregated API server.

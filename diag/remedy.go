@@ -40,11 +40,13 @@ var remedies = map[Code]string{
 	WatchInterrupted:  "Nothing is lost; the watch resumes by itself. If this goes on, run `kubefluent doctor`.",
 	UndecodableObject: "Correct the object, or use Go types that match the installed CRD.",
 
-	ApplyFallback:  "Remove dropped fields by hand, or upgrade the server.",
-	PruneSkipped:   "Correct the failures and apply again.",
-	PruneHeldBack:  "Apply again when that kind can be listed; the set still records it.",
-	PruneProtected: "Delete it by hand when nothing needs its contents.",
-	KindGone:       "Nothing to do: its objects went with it.",
+	ApplyFallback:     "Remove dropped fields by hand, or upgrade the server.",
+	PruneSkipped:      "Correct the failures and apply again.",
+	PruneHeldBack:     "Apply again when that kind can be listed; the set still records it.",
+	PruneProtected:    "Delete it by hand when nothing needs its contents.",
+	KindGone:          "Nothing to do: its objects went with it.",
+	ObjectTerminating: "Let its finalizers finish, then apply again to create it anew.",
+	FieldLeftBehind:   "Apply once with Force (--force-conflicts) to take the object over, or remove the field by hand.",
 
 	CABundleMissing:        "Set caBundle to the CA that signed the backend's certificate, or repair the injector that should (cert-manager's cainjector, or a package manager such as Crossplane).",
 	CABundlePlaceholder:    "Remove the placeholder, and repair the injector that should have replaced it (usually cert-manager's cainjector).",
