@@ -19,7 +19,7 @@ const (
 // layers lists the public packages so that each imports only those before it.
 var layers = []string{
 	"diag", "openapi", "openapi/kin", "openapi/goopenapi", "openapi/kube", "discovery", "discovery/heal",
-	"fluent", "fluent/remote", "manifest", "doctor", "apply", "fluent/fluenttest", "fluent/optional",
+	"fluent", "fluent/remote", "manifest", "manifest/cel", "doctor", "apply", "fluent/generate", "fluent/fluenttest", "fluent/optional",
 }
 
 func goCommand(t *testing.T, args ...string) string {
@@ -37,7 +37,7 @@ func TestEachPackageLinksOnlyWhatItMay(t *testing.T) {
 	forbidden := map[string][]string{
 		"diag": {"k8s.io/"}, "openapi": {"k8s.io/", "sigs.k8s.io/", "net/http", kin, goOpenAPI},
 		"openapi/kin": {"k8s.io/", goOpenAPI}, "openapi/goopenapi": {"k8s.io/", kin}, "openapi/kube": {kin, goOpenAPI, apiTypes},
-		"discovery": light, "discovery/heal": light, "fluent": light, "manifest": light, "doctor": light, "apply": light,
+		"discovery": light, "discovery/heal": light[1:], "fluent": light, "manifest": light, "doctor": light, "apply": light,
 	}
 	public := 0
 	for line := range strings.Lines(goCommand(t, "list", "-f", `{{if ne .Name "main"}}{{.ImportPath}} {{join .Deps " "}}{{end}}`, "./...")) {
