@@ -57,11 +57,13 @@ type Metadata struct {
 
 // Version is one version of the custom resource.
 type Version struct {
-	Name         string        `json:"name"`
-	Served       bool          `json:"served"`
-	Storage      bool          `json:"storage"`
-	Schema       *Validation   `json:"schema"`
-	Subresources *Subresources `json:"subresources"`
+	Name               string        `json:"name"`
+	Served             bool          `json:"served"`
+	Storage            bool          `json:"storage"`
+	Deprecated         bool          `json:"deprecated"`
+	DeprecationWarning string        `json:"deprecationWarning"`
+	Schema             *Validation   `json:"schema"`
+	Subresources       *Subresources `json:"subresources"`
 }
 
 // Validation holds a schema, undecoded.
