@@ -1,6 +1,7 @@
 package openapi
 
 import (
+	"encoding/json"
 	"strconv"
 
 	"github.com/kubefluent/kubefluent/internal/jsontree"
@@ -79,6 +80,9 @@ func (d *Document) decodeSchema(n *jsontree.Node) *Schema {
 	}
 	for kind := range n.Get("x-kubernetes-group-version-kind").All {
 		s.Kinds = append(s.Kinds, GroupVersionKind{kind.Get("group").Text(), kind.Get("version").Text(), kind.Get("kind").Text()})
+	}
+	if rules := n.Get("x-kubernetes-validations"); rules != nil {
+		_ = json.Unmarshal(rules.Append(nil), &s.Rules) // a damaged part is left out
 	}
 	return s
 }

@@ -57,8 +57,21 @@ type Schema struct {
 	MapType               string             `json:"x-kubernetes-map-type,omitempty"`
 	PatchStrategy         string             `json:"x-kubernetes-patch-strategy,omitempty"`
 	PatchMergeKey         string             `json:"x-kubernetes-patch-merge-key,omitempty"`
+	Rules                 []Rule             `json:"x-kubernetes-validations,omitempty"`
 
 	document *Document
+}
+
+// Rule is a CEL expression that a value of a custom resource must satisfy. Package manifest/cel runs them.
+type Rule struct {
+	Rule              string `json:"rule"`
+	Message           string `json:"message,omitempty"`
+	MessageExpression string `json:"messageExpression,omitempty"`
+	Reason            string `json:"reason,omitempty"`
+	FieldPath         string `json:"fieldPath,omitempty"`
+	OptionalOldSelf   bool   `json:"optionalOldSelf,omitempty"`
+
+	_ struct{}
 }
 
 // Target returns the schema that s stands for. It follows references, and the
