@@ -33,7 +33,7 @@ func goCommand(t *testing.T, args ...string) string {
 
 func TestEachPackageLinksOnlyWhatItMay(t *testing.T) {
 	const kin, goOpenAPI, apiTypes = "github.com/getkin/", "github.com/go-openapi/spec", "k8s.io/api/"
-	light := []string{kin, goOpenAPI, apiTypes, "k8s.io/client-go/discovery", "k8s.io/client-go/restmapper", "k8s.io/client-go/tools/cache", "sigs.k8s.io/controller-runtime", "testing"}
+	light := []string{kin, goOpenAPI, apiTypes, "k8s.io/client-go/discovery", "k8s.io/client-go/restmapper", "k8s.io/client-go/tools/cache", "sigs.k8s.io/controller-runtime", "github.com/google/cel-go", "k8s.io/apiserver", "testing"}
 	forbidden := map[string][]string{
 		"diag": {"k8s.io/"}, "openapi": {"k8s.io/", "sigs.k8s.io/", "net/http", kin, goOpenAPI},
 		"openapi/kin": {"k8s.io/", goOpenAPI}, "openapi/goopenapi": {"k8s.io/", kin}, "openapi/kube": {kin, goOpenAPI, apiTypes},
