@@ -59,10 +59,10 @@ func (c *checker) checkSpecialType(value any, s *openapi.Schema, at *field) bool
 func (c *checker) checkNestedSchema(value any, name string, at *field) {
 	switch actual := jsonType(value); {
 	case actual == "object":
-		own := c.rules
-		c.rules = &rules{keepsUnknown: true}
+		own := c.kindInfo
+		c.kindInfo = &kindInfo{keepsUnknown: true}
 		c.check(value, c.nestedSchema, at, mode{})
-		c.rules = own
+		c.kindInfo = own
 	case name == "JSONSchemaPropsOrBool" && actual != "boolean":
 		c.report(at, "must be a schema, or true or false")
 	case name == "JSONSchemaPropsOrArray":

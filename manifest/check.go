@@ -21,7 +21,7 @@ const (
 // checker walks one object beside its schema. Its messages never quote a
 // value, since any field may hold a secret.
 type checker struct {
-	*rules
+	*kindInfo
 	document    *Document
 	definition  *crd.Definition // if the document is a CRD
 	constraints constraintCache
@@ -58,8 +58,8 @@ func (c *checker) checkRoot() {
 	case c.refusal != nil:
 		c.report(root.child("apiVersion"), "%v", c.refusal)
 		return
-	case c.rules.doubt != nil:
-		c.doubt(root, "%v", c.rules.doubt)
+	case c.kindInfo.doubt != nil:
+		c.doubt(root, "%v", c.kindInfo.doubt)
 	case c.custom:
 		content, _ = c.withDefaults(content, c.schema).(map[string]any)
 		fallthrough

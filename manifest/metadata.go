@@ -35,10 +35,10 @@ func (c *checker) checkMetadataShape(value any, declared *openapi.Schema, at *fi
 		}
 		s = objectMeta()
 	}
-	own := c.rules
-	c.rules = &rules{}
+	own := c.kindInfo
+	c.kindInfo = &kindInfo{}
 	c.check(value, s, at, mode{})
-	c.rules = own
+	c.kindInfo = own
 }
 
 // checkMetadata checks what no schema says: names, labels and annotations.

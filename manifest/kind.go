@@ -1,0 +1,136 @@
+package manifest
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kubefluent/kubefluent/discovery"
+	"github.com/kubefluent/kubefluent/internal/crd"
+	"github.com/kubefluent/kubefluent/internal/parallel"
+	"github.com/kubefluent/kubefluent/internal/skew"
+	"github.com/kubefluent/kubefluent/openapi"
+)
+
+// kindInfo is what is known of how the server treats one kind.
+type kindInfo struct {
+	kind   schema.GroupVersionKind
+	schema *openapi.Schema
+	// refusal is why no object of the kind can be valid, and doubt is why none can be checked.
+	refusal, doubt error
+
+	custom bool // a CRD's, and not a Go type's
+	// lossy marks a CRD's schema from /openapi/v2, which lacks its defaults and more.
+	lossy         bool
+	keepsUnknown  bool
+	ignoresStatus bool
+	namespaced    bool
+	nameless      bool // such as a TokenReview
+	release       uint
+}
+
+// describeKinds looks the kinds up concurrently, so that those that are missing share a rediscovery.
+func (v *validator) describeKinds(ctx context.Context, documents []Document) {
+	for _, d := range documents {
+		if d.Object != nil {
+			v.kinds[d.Object.GroupVersionKind()] = nil
+		}
+	}
+	kinds, found := slices.Collect(maps.Keys(v.kinds)), make([]*kindInfo, len(v.kinds))
+	parallel.Each(len(kinds), func(i int) { found[i] = v.describe(ctx, kinds[i]) })
+	for i, kind := range kinds {
+		v.kinds[kind] = found[i]
+	}
+}
+
+func (v *validator) describe(ctx context.Context, kind schema.GroupVersionKind) *kindInfo {
+	k := &kindInfo{kind: kind, release: skew.Minor(v.cluster.Catalog().ServerVersion())}
+	if definition := v.definitions[kind.GroupKind()]; definition != nil {
+		k.takeFromDefinition(definition)
+	} else {
+		k.takeFromCluster(ctx, v.cluster)
+	}
+	if k.refusal == nil && k.doubt == nil && (k.schema == nil || len(k.schema.Properties) == 0 || k.custom && saysNothing(k.schema)) {
+		k.schema, k.doubt = nil, fmt.Errorf("no schema says which fields %s has", kind.Kind)
+	}
+	return k
+}
+
+// saysNothing tells the schema that a server publishes for a CRD that leaves its content open.
+func saysNothing(s *openapi.Schema) bool {
+	for name := range s.Properties {
+		if !isTypeOrMetadata(name) {
+			return false
+		}
+	}
+	return s.PreserveUnknownFields
+}
+
+func (k *kindInfo) takeFromDefinition(definition *crd.Definition) {
+	k.custom, k.namespaced, k.keepsUnknown = true, definition.Namespaced(), definition.KeepsUnknownFields()
+	versions := definition.Versions()
+	i := slices.IndexFunc(versions, func(v crd.Version) bool { return v.Name == k.kind.Version && v.Served })
+	if i < 0 {
+		k.refusal = fmt.Errorf("%s is not served: the CRD in this input serves %s", k.kind.Version, cmp.Or(strings.Join(definition.Served(), ", "), "no version"))
+		return
+	}
+	k.ignoresStatus = versions[i].Subresources != nil && versions[i].Subresources.Status != nil
+	if versions[i].Schema != nil && versions[i].Schema.OpenAPIV3Schema != nil {
+		k.schema = parseSchema(versions[i].Schema.OpenAPIV3Schema)
+	}
+}
+
+// parseSchema reads a lone schema, with the tolerance that one in a document gets.
+func parseSchema(raw json.RawMessage) *openapi.Schema {
+	doc, err := openapi.Parse(slices.Concat([]byte(`{"openapi":"3.0.0","components":{"schemas":{"it":`), raw, []byte(`}}}`)))
+	if err != nil {
+		return nil
+	}
+	return doc.Schema("it")
+}
+
+func (k *kindInfo) takeFromCluster(ctx context.Context, cluster *discovery.Cluster) {
+	resource, err := cluster.ResolveKind(ctx, k.kind)
+	var absent *discovery.NotServedError
+	fromFile := cluster.Catalog().Source() == discovery.SourceFile
+	switch {
+	case errors.As(err, &absent) && !fromFile:
+		k.refusal = err
+		return
+	case err != nil && !fromFile:
+		k.doubt = err
+		return
+	}
+	doc, err := cluster.Document(ctx, k.kind.GroupVersion())
+	if err != nil {
+		k.doubt = err
+		return
+	}
+	k.schema = doc.SchemaFor(openapi.GroupVersionKind(k.kind)).Target()
+	if k.schema == nil {
+		// A file may be of one API only, so it rules a kind out only if it knows the kind or its group.
+		if absent != nil && (len(absent.Alternatives) > 0 && skew.IsBuiltIn(k.kind.Group) ||
+			slices.ContainsFunc(cluster.Catalog().GroupVersions(), func(gv schema.GroupVersion) bool { return gv.Group == k.kind.Group })) {
+			k.refusal = absent
+		}
+		return
+	}
+	k.custom = isCustom(k.kind, k.schema)
+	k.lossy = k.custom && doc.Info().IsV2()
+	k.namespaced, k.nameless = resource.Namespaced, absent == nil && !slices.Contains(resource.Verbs, "get")
+	k.ignoresStatus = !k.custom || slices.ContainsFunc(resource.Subresources, func(sub discovery.Subresource) bool { return sub.Name == "status" })
+}
+
+// isCustom tells a CRD's schema by its name.
+func isCustom(kind schema.GroupVersionKind, s *openapi.Schema) bool {
+	metadata := s.Properties["metadata"].Target()
+	return !skew.IsBuiltIn(kind.Group) && s.Name == crd.SchemaName(kind) &&
+		(metadata == nil || typeName(metadata) == "ObjectMeta" || metadata.Properties != nil)
+}
