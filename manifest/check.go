@@ -1,7 +1,7 @@
 package manifest
 
 import (
-	"fmt"
+	"context"
 	"maps"
 	"math"
 	"slices"
@@ -25,18 +25,21 @@ type checker struct {
 	document    *Document
 	definition  *crd.Definition // if the document is a CRD
 	constraints constraintCache
-	problems    []Problem
+	findings
+	// misshapen means that the object is not of the shape that CEL rules count on.
+	misshapen bool
 	// nestedSchema is the schema of a CRD's own schema, once one has been met.
 	nestedSchema *openapi.Schema
-	doubts       []Problem // what may be wrong, but that the schema cannot settle
 }
 
 // mode is how much of a value the server looks at.
 type mode struct {
-	// discarded marks status, which the server decodes and then drops.
+	// discarded marks what the server only decodes: status, which it then drops, and what an update does not change.
 	discarded bool
 	// open marks an object whose undeclared fields are kept.
 	open bool
+	// old is the stored value, if the server would excuse it for not changing.
+	old any
 }
 
 func (c *checker) report(at *field, format string, args ...any) {
@@ -45,15 +48,20 @@ func (c *checker) report(at *field, format string, args ...any) {
 	}
 }
 
+// reportShape reports a problem that keeps the server from running the CEL rules.
+func (c *checker) reportShape(at *field, format string, args ...any) {
+	c.misshapen = true
+	c.report(at, format, args...)
+}
+
 func (c *checker) doubt(at *field, format string, args ...any) {
 	if len(c.doubts) < maxProblems {
 		c.doubts = append(c.doubts, c.document.problem(at, format, args...))
 	}
 }
 
-func (c *checker) checkRoot() {
+func (c *checker) checkRoot(ctx context.Context, content, old map[string]any) {
 	var root *field
-	content := c.document.Object.Object
 	switch {
 	case c.refusal != nil:
 		c.report(root.child("apiVersion"), "%v", c.refusal)
@@ -61,13 +69,20 @@ func (c *checker) checkRoot() {
 	case c.kindInfo.doubt != nil:
 		c.doubt(root, "%v", c.kindInfo.doubt)
 	case c.custom:
-		content, _ = c.withDefaults(content, c.schema).(map[string]any)
+		content = c.objectWithDefaults(content, c.schema)
 		fallthrough
 	default:
-		c.checkObject(content, c.schema, root, mode{}, true)
+		var m mode
+		if old != nil && c.release.mayHave(ratchetingSince) {
+			m.old = old
+		}
+		c.checkObject(content, c.schema, root, m, true)
 		c.checkConstraints(content, c.schema, root)
 	}
 	c.checkMetadata(content)
+	if c.rules != nil && !c.misshapen {
+		c.checkRules(ctx, content, old)
+	}
 }
 
 func (c *checker) check(value any, declared *openapi.Schema, at *field, m mode) {
@@ -77,11 +92,14 @@ func (c *checker) check(value any, declared *openapi.Schema, at *field, m mode) 
 		return
 	case value == nil: // a Go type takes it for its zero value
 		if c.custom && !c.lossy && !m.discarded && !s.Nullable && (s.Type != "" || s.IntOrString) {
-			c.report(at, "must not be null")
+			c.reportShape(at, "must not be null")
 		}
 		return
 	case c.checkSpecialType(value, s, at):
 		return
+	}
+	if m.old != nil && !m.discarded && unchanged(value, m.old, s) {
+		m.discarded = true
 	}
 	if c.lossy && s.Type == "" && !s.IntOrString && !m.discarded {
 		c.doubt(at, "/openapi/v2 does not say what this field may hold")
@@ -100,7 +118,11 @@ func (c *checker) checkContent(value any, s *openapi.Schema, at *field, m mode) 
 	case map[string]any:
 		c.checkObject(value, s, at, m, s.EmbeddedResource)
 	case []any:
+		oldItems := itemsByKey(m.old, s)
 		for i, item := range value {
+			if m.old = nil; len(oldItems) > 0 {
+				m.old = oldItems[keyOf(item, s)]
+			}
 			c.check(item, s.Items, at.item(i), m)
 		}
 		if !m.discarded && (s.UniqueItems || c.custom && (s.ListType == "set" || s.ListType == "map")) {
@@ -123,7 +145,7 @@ func (c *checker) reportMismatch(value any, s *openapi.Schema, at *field, m mode
 	case c.custom && s.Type == "string" && s.Format != "" && jsonType(value) == "array":
 		c.doubt(at, "should be a string, though the server lets a list pass where there is a format")
 	default:
-		c.report(at, "must be %s, not %s%s", wanted, describe(value), quotingHint(value, s))
+		c.reportShape(at, "must be %s, not %s%s", wanted, describe(value), quotingHint(value, s))
 	}
 }
 
@@ -189,8 +211,9 @@ func isTypeOrMetadata(name string) bool {
 // checkObject takes isResource for an object with a type and metadata, whatever its schema says.
 func (c *checker) checkObject(object map[string]any, s *openapi.Schema, at *field, m mode, isResource bool) {
 	open := m.open || s.PreserveUnknownFields || c.keepsUnknown || s.AdditionalProperties == nil && c.leavesOpen(s)
+	old, _ := m.old.(map[string]any)
 	for _, name := range slices.Sorted(maps.Keys(object)) {
-		inner := mode{discarded: m.discarded || at == nil && name == "status" && c.ignoresStatus}
+		inner := mode{old: old[name], discarded: m.discarded || at == nil && name == "status" && c.ignoresStatus}
 		switch property := s.Properties[name]; {
 		case isResource && name == "metadata":
 			c.checkMetadataShape(object[name], property, at.child(name))
@@ -224,8 +247,8 @@ func (c *checker) checkCompleteness(object map[string]any, s *openapi.Schema, at
 }
 
 // leavesOpen reports whether a schema with no properties means "anything". In a CRD it means "nothing".
-func (c *checker) leavesOpen(s *openapi.Schema) bool {
-	return len(s.Properties) == 0 && typeName(s) != "CustomResourceSubresourceStatus" && (!c.custom || c.lossy || s.Type == "")
+func (k *kindInfo) leavesOpen(s *openapi.Schema) bool {
+	return len(s.Properties) == 0 && typeName(s) != "CustomResourceSubresourceStatus" && (!k.custom || k.lossy || s.Type == "")
 }
 
 func refusesAll(s *openapi.Schema) bool {
@@ -235,11 +258,11 @@ func refusesAll(s *openapi.Schema) bool {
 func (c *checker) reportUnknown(at *field, name string, s *openapi.Schema) {
 	if len(c.problems) < maxSuggestions {
 		if near := text.Nearest(name, maps.Keys(s.Properties)); near != "" {
-			c.report(at.child(name), "unknown field (did you mean %q?)", near)
+			c.reportShape(at.child(name), "unknown field (did you mean %q?)", near)
 			return
 		}
 	}
-	c.report(at.child(name), "unknown field")
+	c.reportShape(at.child(name), "unknown field")
 }
 
 func (c *checker) checkRequired(object map[string]any, s *openapi.Schema, name string, at *field) {
@@ -250,7 +273,7 @@ func (c *checker) checkRequired(object map[string]any, s *openapi.Schema, name s
 	case c.lossy:
 		c.doubt(at.child(name), "required, unless the CRD gives it a default; /openapi/v2 does not say")
 	case c.custom || !mayBeOmitted(s, name):
-		c.report(at.child(name), "required")
+		c.reportShape(at.child(name), "required")
 	}
 }
 
@@ -258,15 +281,10 @@ func (c *checker) checkRequired(object map[string]any, s *openapi.Schema, name s
 func (c *checker) checkRepeats(items []any, s *openapi.Schema, at *field) {
 	first := map[string]int{}
 	for i, item := range items {
-		what := "the same"
-		if fields, isObject := item.(map[string]any); isObject && s.ListType == "map" {
-			key := make([]any, len(s.ListMapKeys))
-			for k, name := range s.ListMapKeys {
-				key[k] = fields[name]
-			}
-			item, what = key, fmt.Sprintf("the same in %s", text.List(s.ListMapKeys, 8))
+		what, spelled := "the same", spell(item)
+		if _, isObject := item.(map[string]any); isObject && s.ListType == "map" {
+			what, spelled = "the same in "+text.List(s.ListMapKeys, 8), keyOf(item, s)
 		}
-		spelled := spell(item)
 		if earlier, seen := first[spelled]; seen {
 			c.report(at.item(i), "duplicate: item %d is %s", earlier, what)
 		} else {

@@ -31,13 +31,16 @@ type constraints struct {
 // maxChoices is how much of an enum a message lists.
 const maxChoices = 30
 
-type constraintCache map[*openapi.Schema]*constraints
+type constraintCache struct {
+	release  release
+	bySchema map[*openapi.Schema]*constraints
+}
 
 func (cache constraintCache) of(s *openapi.Schema) *constraints {
-	if cache[s] == nil {
-		cache[s] = newConstraints(s)
+	if cache.bySchema[s] == nil {
+		cache.bySchema[s] = newConstraints(s)
 	}
-	return cache[s]
+	return cache.bySchema[s]
 }
 
 func newConstraints(s *openapi.Schema) *constraints {
@@ -91,7 +94,7 @@ func (c *checker) checkConstraints(value any, s *openapi.Schema, at *field) {
 	case !c.custom && value == "": // to a Go type the empty string is no value
 		return
 	case len(own.enum) > 0 && !own.enum[spell(value)]:
-		c.report(at, "should be one of %s", own.choices)
+		c.reportShape(at, "should be one of %s", own.choices)
 		return
 	case own.others == nil:
 		return
@@ -116,9 +119,6 @@ func reword(message string) string {
 	return strings.TrimPrefix(message, ".")
 }
 
-// namesFormatsSince is the release from which a server knows the k8s-… formats.
-const namesFormatsSince = 34
-
 func (c *checker) checkFormat(value any, s *openapi.Schema, at *field) {
 	content, isText := value.(string)
 	switch number, isInteger := value.(int64); {
@@ -128,7 +128,7 @@ func (c *checker) checkFormat(value any, s *openapi.Schema, at *field) {
 	case c.custom:
 		known := strfmt.Default.ContainsName(s.Format) && (!strings.HasPrefix(s.Format, "k8s-") || c.release >= namesFormatsSince)
 		if known && !strfmt.Default.Validates(s.Format, content) {
-			c.report(at, "must have the format %s", s.Format)
+			c.reportShape(at, "must have the format %s", s.Format)
 		}
 	case s.Format == "byte":
 		if _, err := base64.StdEncoding.DecodeString(content); err != nil {

@@ -32,10 +32,7 @@ func (c *checker) withDefaults(value any, s *openapi.Schema) any {
 func (c *checker) objectWithDefaults(object map[string]any, s *openapi.Schema) map[string]any {
 	filled := make(map[string]any, len(object))
 	for name, value := range object {
-		property := s.Properties[name]
-		if property == nil {
-			property = s.AdditionalProperties
-		}
+		property := schemaOf(name, s)
 		if value = c.withDefaults(value, property); value != nil || property == nil || property.Nullable {
 			filled[name] = value
 		}

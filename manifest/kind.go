@@ -16,6 +16,7 @@ import (
 	"github.com/kubefluent/kubefluent/internal/crd"
 	"github.com/kubefluent/kubefluent/internal/parallel"
 	"github.com/kubefluent/kubefluent/internal/skew"
+	"github.com/kubefluent/kubefluent/manifest/internal/rule"
 	"github.com/kubefluent/kubefluent/openapi"
 )
 
@@ -33,29 +34,35 @@ type kindInfo struct {
 	ignoresStatus bool
 	namespaced    bool
 	nameless      bool // such as a TokenReview
-	release       uint
+	release       release
+	// rules is nil if the kind has no CEL rules, or if they are not to be run.
+	rules *rule.Program
 }
 
 // describeKinds looks the kinds up concurrently, so that those that are missing share a rediscovery.
-func (v *validator) describeKinds(ctx context.Context, documents []Document) {
+func (r *run) describeKinds(ctx context.Context, documents []Document) {
 	for _, d := range documents {
 		if d.Object != nil {
-			v.kinds[d.Object.GroupVersionKind()] = nil
+			r.kinds[d.Object.GroupVersionKind()] = nil
 		}
 	}
-	kinds, found := slices.Collect(maps.Keys(v.kinds)), make([]*kindInfo, len(v.kinds))
-	parallel.Each(len(kinds), func(i int) { found[i] = v.describe(ctx, kinds[i]) })
+	kinds, found := slices.Collect(maps.Keys(r.kinds)), make([]*kindInfo, len(r.kinds))
+	parallel.Each(len(kinds), func(i int) { found[i] = r.describe(ctx, kinds[i]) })
 	for i, kind := range kinds {
-		v.kinds[kind] = found[i]
+		r.kinds[kind] = found[i]
 	}
 }
 
-func (v *validator) describe(ctx context.Context, kind schema.GroupVersionKind) *kindInfo {
-	k := &kindInfo{kind: kind, release: skew.Minor(v.cluster.Catalog().ServerVersion())}
-	if definition := v.definitions[kind.GroupKind()]; definition != nil {
+func (r *run) describe(ctx context.Context, kind schema.GroupVersionKind) *kindInfo {
+	k := &kindInfo{kind: kind, release: r.release}
+	definition := r.definitions[kind.GroupKind()]
+	if definition != nil {
 		k.takeFromDefinition(definition)
 	} else {
-		k.takeFromCluster(ctx, v.cluster)
+		k.takeFromCluster(ctx, r.cluster)
+	}
+	if r.Rules != nil && k.custom && k.schema != nil && (definition == nil || r.release.mayHave(rulesSince)) {
+		k.rules = r.Rules.Compile(k.schema)
 	}
 	if k.refusal == nil && k.doubt == nil && (k.schema == nil || len(k.schema.Properties) == 0 || k.custom && saysNothing(k.schema)) {
 		k.schema, k.doubt = nil, fmt.Errorf("no schema says which fields %s has", kind.Kind)

@@ -98,9 +98,6 @@ func (c *checker) reportFirst(at *field, faults []string) {
 	}
 }
 
-// relaxedServiceNamesSince is the release from which a Service's name may start with a digit.
-const relaxedServiceNamesSince = 36
-
 // nameRule returns what the server asks of the kind's names or, where that is not known, what any server does.
 func (c *checker) nameRule() apivalidation.ValidateNameFunc {
 	switch kind := c.kind.Kind; {
@@ -108,7 +105,7 @@ func (c *checker) nameRule() apivalidation.ValidateNameFunc {
 		return apivalidation.NameIsDNSSubdomain
 	case !skew.IsBuiltIn(c.kind.Group), c.kind.Group == "rbac.authorization.k8s.io", slices.Contains(looselyNamed, kind):
 		return nameIsPathSegment
-	case kind == "Service" && c.release > 0 && c.release < relaxedServiceNamesSince:
+	case kind == "Service" && !c.release.mayHave(relaxedServiceNamesSince):
 		return apivalidation.NameIsDNS1035Label
 	case kind == "Namespace", kind == "Service":
 		return apivalidation.NameIsDNSLabel

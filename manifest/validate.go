@@ -10,6 +10,9 @@ import (
 
 	"github.com/kubefluent/kubefluent/discovery"
 	"github.com/kubefluent/kubefluent/internal/crd"
+	"github.com/kubefluent/kubefluent/internal/skew"
+	"github.com/kubefluent/kubefluent/manifest/internal/rule"
+	"github.com/kubefluent/kubefluent/openapi"
 )
 
 // Status is the verdict on one document.
@@ -19,7 +22,7 @@ type Status string
 const (
 	Valid   Status = "valid"
 	Invalid Status = "invalid"
-	// Unchecked means that nothing was found wrong, but that there was no schema to be sure with.
+	// Unchecked means that nothing was found wrong, but that something could not be checked, such as for want of a schema.
 	Unchecked Status = "unchecked"
 )
 
@@ -37,49 +40,102 @@ type Result struct {
 	_ struct{}
 }
 
+// Rules runs the CEL rules of CRDs. Only package manifest/cel implements it.
+type Rules interface {
+	rule.Compiler
+}
+
+// Validator is [Validate] with options.
+type Validator struct {
+	// Rules comes from cel.NewRules. If it is nil, CEL rules are not run.
+	Rules Rules
+	// Live judges a custom resource that the cluster already has as an update of
+	// it: rules about oldSelf run, and a value that does not change is excused
+	// as the server excuses it. An object is read only if it could change the verdict.
+	Live bool
+	// Namespace is where Live looks for an object that names none. The default is "default".
+	Namespace string
+
+	_ struct{}
+}
+
 // Validate checks each document against the cluster's schemas, or against a
 // CRD among the documents, which goes first. It sends no object to the server.
+// For CEL rules, use a [Validator].
 //
 // There is one result for each document, in order. The only error is the context's.
 func Validate(ctx context.Context, cluster *discovery.Cluster, documents []Document) ([]Result, error) {
-	v := validator{cluster: cluster, definitions: map[schema.GroupKind]*crd.Definition{}, kinds: map[schema.GroupVersionKind]*kindInfo{}, constraints: constraintCache{}}
+	return Validator{}.Validate(ctx, cluster, documents)
+}
+
+// Validate is the function [Validate], with the validator's options.
+func (v Validator) Validate(ctx context.Context, cluster *discovery.Cluster, documents []Document) ([]Result, error) {
+	r := &run{
+		Validator: v, cluster: cluster, release: release(skew.Minor(cluster.Catalog().ServerVersion())),
+		definitions: map[schema.GroupKind]*crd.Definition{}, kinds: map[schema.GroupVersionKind]*kindInfo{},
+	}
+	r.constraints = constraintCache{release: r.release, bySchema: map[*openapi.Schema]*constraints{}}
 	decoded := make([]*crd.Definition, len(documents))
 	for i, d := range documents {
 		if decoded[i] = crd.From(d.Object); decoded[i] != nil {
-			v.definitions[decoded[i].Defines()] = decoded[i]
+			r.definitions[decoded[i].Defines()] = decoded[i]
 		}
 	}
-	v.describeKinds(ctx, documents)
-	results := make([]Result, len(documents))
+	r.describeKinds(ctx, documents)
+	found := make([]findings, len(documents))
 	for i := range documents {
-		results[i] = v.validate(&documents[i], decoded[i])
-		if err := context.Cause(ctx); err != nil {
-			return nil, err
+		if d := &documents[i]; d.Object != nil && ctx.Err() == nil {
+			found[i] = r.check(ctx, d, decoded[i], d.Object.Object, nil)
 		}
+	}
+	if v.Live {
+		r.checkAsUpdates(ctx, documents, found)
+	}
+	if err := context.Cause(ctx); err != nil {
+		return nil, err
+	}
+	results := make([]Result, len(documents))
+	for i, d := range documents {
+		results[i] = found[i].result(d)
 	}
 	return results, nil
 }
 
-type validator struct {
+// run is one call of Validate.
+type run struct {
+	Validator
 	cluster     *discovery.Cluster
+	release     release
 	definitions map[schema.GroupKind]*crd.Definition
 	kinds       map[schema.GroupVersionKind]*kindInfo
 	constraints constraintCache
 }
 
-func (v *validator) validate(d *Document, definition *crd.Definition) Result {
-	result := Result{File: d.File, Line: d.Line, Status: Invalid, Problems: append([]Problem{}, d.Problems...)}
+// check judges the content of a document as a create or, if old is not nil, as an update.
+func (r *run) check(ctx context.Context, d *Document, definition *crd.Definition, content, old map[string]any) findings {
+	c := checker{kindInfo: r.kinds[d.Object.GroupVersionKind()], document: d, definition: definition, constraints: r.constraints}
+	c.checkRoot(ctx, content, old)
+	if definition != nil && r.Rules != nil && r.release.mayHave(rulesSince) {
+		c.checkRulesCompile(r.Rules)
+	}
+	return c.findings
+}
+
+// findings is what is wrong with an object, and what may be.
+type findings struct {
+	problems, doubts []Problem
+}
+
+func (f findings) result(d Document) Result {
+	result := Result{File: d.File, Line: d.Line, Status: Invalid, Problems: append(append([]Problem{}, d.Problems...), f.problems...)}
 	if d.Object == nil {
 		return result
 	}
 	result.APIVersion, result.Kind, result.Name = d.Object.GetAPIVersion(), d.Object.GetKind(), d.Object.GetName()
-	c := checker{kindInfo: v.kinds[d.Object.GroupVersionKind()], document: d, definition: definition, constraints: v.constraints, problems: result.Problems}
-	c.checkRoot()
-
-	switch result.Problems = c.problems; {
-	case len(c.problems) > 0:
-	case len(c.doubts) > 0:
-		result.Status, result.Problems = Unchecked, c.doubts
+	switch {
+	case len(result.Problems) > 0:
+	case len(f.doubts) > 0:
+		result.Status, result.Problems = Unchecked, f.doubts
 	default:
 		result.Status = Valid
 	}

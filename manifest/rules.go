@@ -1,0 +1,134 @@
+package manifest
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"strconv"
+	"strings"
+
+	kjson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/kubefluent/kubefluent/internal/text"
+	"github.com/kubefluent/kubefluent/manifest/internal/rule"
+)
+
+// maxRuleText is how much of a rule a message quotes.
+const maxRuleText = 80
+
+// checkRules runs the CEL rules on a custom resource that has its defaults.
+func (c *checker) checkRules(ctx context.Context, content, old map[string]any) {
+	for _, u := range c.rules.Uncompiled {
+		var at *field
+		for path := u.Path; len(path) > 1 && path[0] == "properties"; path = path[2:] {
+			at = at.child(path[1])
+		}
+		c.doubt(at, "the rule %q does not compile here: %s", text.Clip(u.Text, maxRuleText), u.Reason)
+	}
+	content, err := c.asValidated(content, old)
+	var violations []rule.Violation
+	if err == nil {
+		violations, err = c.rules.Run(ctx, rule.Request{Object: content, Old: old, Ratchets: c.release.mayHave(ratchetingSince)})
+	}
+	if err != nil {
+		c.doubt(nil, "the CEL rules could not be run: %v", err)
+	}
+	for _, v := range violations {
+		if at := parseField(v.Field, content); c.lossy {
+			c.doubt(at, "%s (unless a default prevents that; /openapi/v2 does not say)", v.Message)
+		} else {
+			c.report(at, "%s", v.Message)
+		}
+	}
+}
+
+// asValidated returns a copy of an object, with what the server does to it before it runs the rules.
+func (k *kindInfo) asValidated(content, old map[string]any) (map[string]any, error) {
+	object, err := asDecoded(content)
+	if err != nil {
+		return nil, err
+	}
+	if k.ignoresStatus {
+		if delete(object, "status"); old["status"] != nil {
+			object["status"] = old["status"]
+		}
+	}
+	metadata, _ := object["metadata"].(map[string]any)
+	name, _ := metadata["name"].(string)
+	if prefix, _ := metadata["generateName"].(string); name == "" && prefix != "" {
+		const longestPrefix, suffix = 58, "xxxxx"
+		metadata["name"] = prefix[:min(len(prefix), longestPrefix)] + suffix
+	}
+	return object, nil
+}
+
+// asDecoded gives an object that was made by hand the types that the server would see: int64 for int, []any for []string.
+func asDecoded(content map[string]any) (decoded map[string]any, _ error) {
+	data, err := json.Marshal(content)
+	if err != nil {
+		return nil, err
+	}
+	err = kjson.Unmarshal(data, &decoded)
+	return decoded, err
+}
+
+// checkRulesCompile doubts a CRD with a rule that does not compile: it is wrong, or needs a newer CEL than ours.
+func (c *checker) checkRulesCompile(rules Rules) {
+	const extension = "x-kubernetes-validations"
+	for i, version := range c.definition.Spec.Versions {
+		if version.Schema == nil || !bytes.Contains(version.Schema.OpenAPIV3Schema, []byte(extension)) {
+			continue
+		}
+		var program *rule.Program
+		if s := parseSchema(version.Schema.OpenAPIV3Schema); s != nil {
+			program = rules.Compile(s)
+		}
+		if program == nil {
+			continue
+		}
+		for _, u := range program.Uncompiled {
+			at := (*field)(nil).child("spec").child("versions").item(i).child("schema").child("openAPIV3Schema")
+			for _, key := range u.Path {
+				at = at.child(key)
+			}
+			c.doubt(at.child(extension).item(u.Index), "the rule does not compile here: %s", u.Reason)
+		}
+	}
+}
+
+// parseField reads a path as the server writes it. That escapes nothing, so the object tells where each key ends.
+func parseField(path string, value any) (at *field) {
+	for path != "" {
+		var key string
+		fields, _ := value.(map[string]any)
+		items, isList := value.([]any)
+		key, path = cutKey(strings.TrimPrefix(path, "."), fields)
+		if index, err := strconv.Atoi(key); isList && err == nil && index >= 0 && index < len(items) {
+			at, value = at.item(index), items[index]
+		} else {
+			at, value = at.child(key), fields[key]
+		}
+	}
+	return at
+}
+
+// cutKey takes the longest "key" or "[key]" that is among the fields, or else the shortest.
+func cutKey(path string, fields map[string]any) (key, rest string) {
+	key, found := path, false
+	for end := 1; end <= len(path); end++ {
+		if end < len(path) && path[end] != '.' && path[end] != '[' {
+			continue
+		}
+		candidate := path[:end]
+		if path[0] == '[' {
+			if path[end-1] != ']' {
+				continue
+			}
+			candidate = path[1 : end-1]
+		}
+		if _, present := fields[candidate]; present || !found {
+			key, rest, found = candidate, path[end:], true
+		}
+	}
+	return key, rest
+}
