@@ -1,0 +1,98 @@
+package cel
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
+	servercel "k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel/model"
+	celconfig "k8s.io/apiserver/pkg/apis/cel"
+	"k8s.io/apiserver/pkg/cel/environment"
+
+	"github.com/kubefluent/kubefluent/internal/guard"
+	"github.com/kubefluent/kubefluent/manifest/internal/rule"
+	"github.com/kubefluent/kubefluent/openapi"
+)
+
+// converter gives a schema the server's form, with the rules that compile and what decides their types.
+type converter struct {
+	hasRules, readsOld bool
+	uncompiled         []rule.Uncompiled
+}
+
+func (c *converter) convert(s *openapi.Schema, path []string) *structuralschema.Structural {
+	if s.Target() != s { // the server publishes metadata as a reference
+		return &structuralschema.Structural{Generic: structuralschema.Generic{Type: "object"}}
+	}
+	node := &structuralschema.Structural{
+		Generic: structuralschema.Generic{Type: s.Type, Nullable: s.Nullable},
+		Extensions: structuralschema.Extensions{
+			XPreserveUnknownFields: s.PreserveUnknownFields, XEmbeddedResource: s.EmbeddedResource, XIntOrString: s.IntOrString,
+			XListType: nilIfEmpty(s.ListType), XListMapKeys: s.ListMapKeys, XMapType: nilIfEmpty(s.MapType),
+		},
+		ValueValidation: &structuralschema.ValueValidation{
+			Format: s.Format, Required: s.Required, MaxLength: s.MaxLength, MaxItems: s.MaxItems, MaxProperties: s.MaxProperties,
+		},
+	}
+	if s.Items != nil {
+		node.Items = c.convert(s.Items, append(path, "items"))
+	}
+	if values := s.AdditionalProperties; values != nil {
+		node.AdditionalProperties = &structuralschema.StructuralOrBool{Bool: true}
+		if values.Type != "" || values.IntOrString || values.PreserveUnknownFields { // else it was written as true or false
+			node.AdditionalProperties.Structural = c.convert(values, append(path, "additionalProperties"))
+		}
+	}
+	if len(s.Properties) > 0 {
+		node.Properties = make(map[string]structuralschema.Structural, len(s.Properties))
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Properties)) {
+		node.Properties[name] = *c.convert(s.Properties[name], append(path, "properties", name))
+	}
+	if len(s.Rules) > 0 {
+		c.hasRules = true
+		c.addRules(node, s.Rules, path)
+	}
+	return node
+}
+
+func (c *converter) addRules(node *structuralschema.Structural, rules []openapi.Rule, path []string) {
+	candidate := *node
+	for _, r := range rules { // without its reason, since the server drops the message of a "duplicate"
+		candidate.XValidations = append(candidate.XValidations, apiextensionsv1.ValidationRule{
+			Rule: r.Rule, Message: r.Message, MessageExpression: r.MessageExpression, FieldPath: r.FieldPath, OptionalOldSelf: &r.OptionalOldSelf,
+		})
+	}
+	results, err := guard.Call(func() ([]servercel.CompilationResult, error) {
+		selfType := model.SchemaDeclType(node, len(path) == 0 || node.XEmbeddedResource)
+		return servercel.Compile(&candidate, selfType, celconfig.PerCallLimit,
+			environment.MustBaseEnvSet(environment.DefaultCompatibilityVersion()), servercel.StoredExpressionsEnvLoader())
+	})
+	for i, r := range candidate.XValidations {
+		failure := err
+		if err == nil {
+			if results[i].Program != nil {
+				node.XValidations = append(node.XValidations, r)
+				c.readsOld = c.readsOld || results[i].UsesOldSelf
+			}
+			if fault := cmp.Or(results[i].Error, results[i].MessageExpressionError); fault != nil {
+				failure = fault
+			}
+		}
+		if failure != nil {
+			reason, _, _ := strings.Cut(failure.Error(), "\n") // the rest draws an arrow under the rule
+			c.uncompiled = append(c.uncompiled, rule.Uncompiled{Path: slices.Clone(path), Index: i, Text: r.Rule, Reason: reason})
+		}
+	}
+}
+
+func nilIfEmpty(s string) *string {
+	if s == "" {
+		return nil
+	}
+	return &s
+}

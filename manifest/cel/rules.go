@@ -1,0 +1,79 @@
+package cel
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+
+	structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
+	servercel "k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel/model"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	celconfig "k8s.io/apiserver/pkg/apis/cel"
+	"k8s.io/apiserver/pkg/cel/common"
+
+	"github.com/kubefluent/kubefluent/internal/guard"
+	"github.com/kubefluent/kubefluent/manifest"
+	"github.com/kubefluent/kubefluent/manifest/internal/rule"
+	"github.com/kubefluent/kubefluent/openapi"
+)
+
+// NewRules returns the value for [manifest.Validator.Rules]. It is safe for
+// concurrent use. It keeps each schema that it has compiled, so reuse it for the same CRDs.
+func NewRules() manifest.Rules {
+	return &compiler{}
+}
+
+type compiler struct {
+	programs sync.Map // a schema's hash → func() *rule.Program
+}
+
+func (c *compiler) Compile(schema *openapi.Schema) *rule.Program {
+	hash := sha256.New()
+	if err := json.NewEncoder(hash).Encode(schema); err != nil {
+		return compile(schema)
+	}
+	cached, _ := c.programs.LoadOrStore(string(hash.Sum(nil)), sync.OnceValue(func() *rule.Program { return compile(schema) }))
+	return cached.(func() *rule.Program)()
+}
+
+func compile(schema *openapi.Schema) *rule.Program {
+	var c converter
+	root := c.convert(schema, nil)
+	if !c.hasRules {
+		return nil
+	}
+	// The server's validator hides which rules did not compile, so it compiles the others again, once it is needed.
+	validator := sync.OnceValue(func() *servercel.Validator { return servercel.NewValidator(root, true, celconfig.PerCallLimit) })
+	return &rule.Program{Uncompiled: c.uncompiled, ReadsOld: c.readsOld, Run: func(ctx context.Context, request rule.Request) ([]rule.Violation, error) {
+		return guard.Call(func() ([]rule.Violation, error) { return run(ctx, validator(), root, request) })
+	}}
+}
+
+func run(ctx context.Context, validator *servercel.Validator, root *structuralschema.Structural, request rule.Request) (violations []rule.Violation, err error) {
+	var old any
+	var options []servercel.Option
+	if request.Old != nil {
+		old = request.Old
+		if request.Ratchets {
+			options = append(options, servercel.WithRatcheting(common.NewCorrelatedObject(request.Object, old, &model.Structural{Structural: root})))
+		}
+	}
+	failures, _ := validator.Validate(ctx, nil, root, request.Object, old, celconfig.RuntimeCELCostBudget, options...)
+	slices.SortStableFunc(failures, func(a, b *field.Error) int { return strings.Compare(a.Field, b.Field) })
+	for _, failure := range failures {
+		switch {
+		case failure.Type == field.ErrorTypeInternal:
+			err = errors.New(failure.Detail)
+		case failure.Field == (*field.Path)(nil).String():
+			violations = append(violations, rule.Violation{Message: failure.Detail})
+		default:
+			violations = append(violations, rule.Violation{Field: failure.Field, Message: failure.Detail})
+		}
+	}
+	return violations, err
+}
