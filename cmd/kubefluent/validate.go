@@ -9,6 +9,7 @@ import (
 
 	"github.com/kubefluent/kubefluent/internal/text"
 	"github.com/kubefluent/kubefluent/manifest"
+	"github.com/kubefluent/kubefluent/manifest/cel"
 )
 
 func (a *app) validateCommand() *cobra.Command {
@@ -16,9 +17,10 @@ func (a *app) validateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "validate -f PATH...",
 		Short: "Check manifests against the API's schemas",
-		Long: `Check manifests against the API's schemas, and against the CRDs among them. No object is sent to the server.
+		Long: `Check manifests against the API's schemas and CEL rules, and against the CRDs among them. No object is sent to the server.
+A custom resource that the cluster already has is judged as an update of it.
 
-An object with no usable schema is "unchecked", which fails only under --strict.`,
+An object with no usable schema, or with a rule that cannot be run, is "unchecked", which fails only under --strict.`,
 		Example: `  kubefluent validate -f manifests/
   helm template ./chart | kubefluent validate --snapshot ./prod-api -f -`,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -34,7 +36,8 @@ An object with no usable schema is "unchecked", which fails only under --strict.
 				return err
 			}
 			stop := a.showProgress("validating")
-			results, err := manifest.Validate(cmd.Context(), c.Cluster(), documents)
+			validator := manifest.Validator{Rules: cel.NewRules(), Live: a.spec == "" && a.snapshot == "" && !a.demo, Namespace: a.namespace}
+			results, err := validator.Validate(cmd.Context(), c.Cluster(), documents)
 			if stop(); err != nil {
 				return failed(err)
 			}
