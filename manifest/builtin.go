@@ -89,7 +89,8 @@ func mayBeOmitted(s *openapi.Schema, name string) bool {
 type fieldRule func(c *checker, value any, at *field)
 
 var fieldRules = map[string]map[string]fieldRule{
-	"ObjectMeta":                   {"labels": checkNestedLabels},
+	"ObjectMeta":                   {"labels": inPodTemplate((*checker).checkLabels), "annotations": inPodTemplate((*checker).checkAnnotations)},
+	"NamespaceSpec": {"finalizers": (*checker).checkFinalizers},
 	"LabelSelector":                {"matchLabels": (*checker).checkLabels},
 	"ServiceSpec":                  {"selector": (*checker).checkLabels},
 	"ServicePort":                  {"name": textRule(validation.IsDNS1123Label), "port": rangeRule(1, math.MaxUint16)},
@@ -130,10 +131,12 @@ func rangeRule(least, most int64) fieldRule {
 	}
 }
 
-// checkNestedLabels checks those of a pod template. The server does not look at those of other templates.
-func checkNestedLabels(c *checker, value any, at *field) {
-	if holder := at.parent.parent; holder != nil && holder.key == "template" {
-		c.checkLabels(value, at)
+// inPodTemplate limits a rule for metadata to that of a pod template. The server does not look at that of other templates.
+func inPodTemplate(check fieldRule) fieldRule {
+	return func(c *checker, value any, at *field) {
+		if holder := at.parent.parent; holder != nil && holder.key == "template" {
+			check(c, value, at)
+		}
 	}
 }
 

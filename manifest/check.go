@@ -243,6 +243,8 @@ func (c *checker) checkCompleteness(object map[string]any, s *openapi.Schema, at
 	}
 	if !c.custom {
 		c.checkBuiltInRules(object, s, at)
+	} else if isResource && at != nil {
+		c.checkEmbedded(object, at)
 	}
 }
 
