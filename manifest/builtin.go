@@ -90,7 +90,7 @@ type fieldRule func(c *checker, value any, at *field)
 
 var fieldRules = map[string]map[string]fieldRule{
 	"ObjectMeta":                   {"labels": inPodTemplate((*checker).checkLabels), "annotations": inPodTemplate((*checker).checkAnnotations)},
-	"NamespaceSpec": {"finalizers": (*checker).checkFinalizers},
+	"NamespaceSpec":                {"finalizers": (*checker).checkFinalizers},
 	"LabelSelector":                {"matchLabels": (*checker).checkLabels},
 	"ServiceSpec":                  {"selector": (*checker).checkLabels},
 	"ServicePort":                  {"name": textRule(validation.IsDNS1123Label), "port": rangeRule(1, math.MaxUint16)},

@@ -129,8 +129,8 @@ func (c *checker) checkContent(value any, s *openapi.Schema, at *field, m mode) 
 			c.checkRepeats(value, s, at)
 		}
 	default:
-		if !c.custom || !m.discarded {
-			c.checkFormat(value, s, at)
+		if (!c.custom || !m.discarded) && !c.checkFormat(value, s, at) {
+			return
 		}
 	}
 	if !m.discarded {

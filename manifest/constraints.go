@@ -2,12 +2,9 @@ package manifest
 
 import (
 	"bytes"
-	"encoding/base64"
 	"encoding/json"
 	"fmt"
-	"math"
 	"strings"
-	"time"
 
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/kube-openapi/pkg/validation/spec"
@@ -38,13 +35,13 @@ type constraintCache struct {
 
 func (cache constraintCache) of(s *openapi.Schema) *constraints {
 	if cache.bySchema[s] == nil {
-		cache.bySchema[s] = newConstraints(s)
+		cache.bySchema[s] = newConstraints(s, cache.release)
 	}
 	return cache.bySchema[s]
 }
 
-func newConstraints(s *openapi.Schema) *constraints {
-	c := &constraints{others: otherConstraints(s), enum: make(map[string]bool, len(s.Enum))}
+func newConstraints(s *openapi.Schema, r release) *constraints {
+	c := &constraints{others: otherConstraints(s, r), enum: make(map[string]bool, len(s.Enum))}
 	for name, property := range s.Properties {
 		if property.Default != nil {
 			c.defaulted = append(c.defaulted, name)
@@ -69,7 +66,7 @@ func spell(value any) string {
 	return string(spelled)
 }
 
-func otherConstraints(s *openapi.Schema) *spec.Schema {
+func otherConstraints(s *openapi.Schema, r release) *spec.Schema {
 	own := openapi.Schema{
 		Pattern: s.Pattern, MinLength: s.MinLength, MaxLength: s.MaxLength, MultipleOf: s.MultipleOf,
 		Minimum: s.Minimum, Maximum: s.Maximum, ExclusiveMinimum: s.ExclusiveMinimum, ExclusiveMaximum: s.ExclusiveMaximum,
@@ -84,6 +81,10 @@ func otherConstraints(s *openapi.Schema) *spec.Schema {
 	converted := new(spec.Schema)
 	if err != nil || string(data) == "{}" || json.Unmarshal(data, converted) != nil {
 		return nil
+	}
+	dropUnknownFormats(converted, r)
+	if r.checksRange(s) { // the bounds must fit it too
+		converted.Type, converted.Format = []string{s.Type}, s.Format
 	}
 	return converted
 }
@@ -116,27 +117,5 @@ func reword(message string) string {
 	if before, _, quotes := strings.Cut(message, `: "`); quotes && strings.Contains(before, "must be of type") {
 		return before
 	}
-	return strings.TrimPrefix(message, ".")
-}
-
-func (c *checker) checkFormat(value any, s *openapi.Schema, at *field) {
-	content, isText := value.(string)
-	switch number, isInteger := value.(int64); {
-	case isInteger && !c.custom && s.Format == "int32" && (number < math.MinInt32 || number > math.MaxInt32): // the server does not hold a CRD to it
-		c.report(at, "does not fit in 32 bits")
-	case !isText || s.Format == "":
-	case c.custom:
-		known := strfmt.Default.ContainsName(s.Format) && (!strings.HasPrefix(s.Format, "k8s-") || c.release >= namesFormatsSince)
-		if known && !strfmt.Default.Validates(s.Format, content) {
-			c.reportShape(at, "must have the format %s", s.Format)
-		}
-	case s.Format == "byte":
-		if _, err := base64.StdEncoding.DecodeString(content); err != nil {
-			c.report(at, "must be base64")
-		}
-	case s.Format == "date-time":
-		if _, err := time.Parse(time.RFC3339, content); err != nil {
-			c.report(at, "must be a time such as 2006-01-02T15:04:05Z")
-		}
-	}
+	return strings.TrimSuffix(strings.TrimPrefix(message, "."), " in")
 }
