@@ -1,0 +1,138 @@
+package heal
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/internal/transport"
+)
+
+const emptyV3 = `{"openapi":"3.0.0","info":{"title":"unavailable","version":"unknown"},"paths":{},"components":{"schemas":{}}}`
+
+// serveDocument responds with the server's document, a repair of it, a stand-in, or the server's failure.
+func (h *healer) serveDocument(d document) (*http.Response, error) {
+	response, err := h.serveFromServer(d)
+	if err == nil {
+		return response, nil
+	}
+	if d.context().Err() == nil && isCovered(d, err) {
+		if standIn, ok := h.standIn(d, err); ok {
+			return h.serveOwn(d, standIn, "no-store") // it must not outlive the outage
+		}
+	}
+	if failed, ok := errors.AsType[*statusError](err); ok && d.context().Err() == nil {
+		return failed.passOn(d.client), nil
+	}
+	return nil, cmp.Or(context.Cause(d.context()), err)
+}
+
+func (h *healer) serveFromServer(d document) (*http.Response, error) {
+	if d.protobuf && d.isV2() { // on a healthy cluster, this is the only download
+		if response, err := h.serveServersProtobuf(d); response != nil || err != nil {
+			return response, err
+		}
+	}
+	sent, verdict, err := h.load(d.asJSON())
+	switch {
+	case err != nil:
+		return nil, err
+	case !verdict.valid:
+		return h.serveOwn(d, verdict, "no-cache")
+	case !d.protobuf:
+		return sent.passOn(d.client), nil
+	case !d.isV2():
+		if response, err := h.serveServersProtobuf(d); response != nil || err != nil {
+			return response, err
+		}
+	}
+	return h.serveOwn(d, &entry{digest: verdict.digest, valid: true, body: sent.body}, "no-cache")
+}
+
+// serveServersProtobuf returns neither a response nor an error if the JSON may do better:
+// one bad parameter stops a server from making protobuf.
+func (h *healer) serveServersProtobuf(d document) (*http.Response, error) {
+	sent, verdict, err := h.load(d)
+	failed, isStatus := errors.AsType[*statusError](err)
+	_, isTimeout := errors.AsType[*transport.TimeoutError](err)
+	switch {
+	case err == nil && verdict.valid:
+		return sent.passOn(d.client), nil
+	case isTimeout, isStatus && (failed.isRefusal() || failed.asksToRetry()):
+		return nil, err
+	}
+	return nil, nil //nolint:nilnil // see above
+}
+
+// load fetches a document and judges it. The response has no body if the verdict or the client has what is needed.
+func (h *healer) load(d document) (*received, *entry, error) {
+	key, judge := d.key(jsonVerdict), h.judgeJSON
+	if d.protobuf {
+		key, judge = d.key(protobufVerdict), judgeProtobuf
+	}
+	last, etag := h.cache.get(key), ""
+	if last != nil && (!last.valid || !d.derived && hasETag(d.client, last.serverETag)) {
+		etag = last.serverETag
+	}
+	sent, err := h.fetch(d, etag)
+	if err != nil {
+		return nil, nil, err
+	}
+	if sent.status == http.StatusNotModified {
+		return sent, last, nil
+	}
+	origin := entry{digest: digestOf(sent.body), serverETag: sent.header.Get("ETag")}
+	verdict, err := h.cache.getOrMake(d.context(), key, origin, func() (entry, error) { return judge(d, sent.body) })
+	return sent, verdict, err
+}
+
+// isCovered reports whether a failure is the document's own, so that another may stand in for it.
+func isCovered(d document, err error) bool {
+	failed, isStatus := errors.AsType[*statusError](err)
+	switch {
+	case !isStatus:
+		return !errors.As(err, new(unreachableError))
+	case failed.isRefusal():
+		return false
+	case d.isV2():
+		return true
+	case failed.asksToRetry(): // client-go would keep an empty document for as long as it runs
+		return false
+	}
+	// Only the index gives out a hash, so it lists what it cannot deliver.
+	return failed.status >= http.StatusInternalServerError || failed.status == http.StatusNotFound && d.client.URL.Query().Has("hash")
+}
+
+func (h *healer) standIn(d document, cause error) (_ *entry, ok bool) {
+	if !d.isV2() {
+		h.faults.log(d.context(), unusable(d.path, cause, diag.Skipped, "an empty document stands in"))
+		return &entry{body: []byte(emptyV3)}, true
+	}
+	built, err := h.buildV2(d)
+	if err != nil {
+		return nil, false
+	}
+	h.faults.log(d.context(), unusable(d.path, cause, diag.FellBack, "one built from "+v3Path+" stands in"))
+	return built, true
+}
+
+// serveOwn responds with an entry's JSON, in the encoding that the client asked for.
+func (h *healer) serveOwn(d document, source *entry, cacheControl string) (*http.Response, error) {
+	own, contentType := source, "application/json"
+	if d.protobuf {
+		var err error
+		own, err = h.cache.getOrMake(d.context(), d.key(converted), entry{digest: source.digest}, func() (entry, error) { return h.toProtobuf(d, source) })
+		if err != nil {
+			return nil, fmt.Errorf("encoding the repaired document as protobuf: %w", err)
+		}
+		contentType = protobufType(d)
+	}
+	header := http.Header{"Content-Type": {contentType}, "Cache-Control": {cacheControl}, "Vary": {"Accept"}}
+	if own.etag != "" {
+		header.Set("ETag", own.etag)
+	}
+	return (&received{status: http.StatusOK, header: header, body: own.body}).passOn(d.client), nil
+}
