@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"log/slog"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/kubefluent/kubefluent/diag"
@@ -49,6 +50,7 @@ type shared struct {
 	reader  *transport.Reader
 	cache   *cache
 	faults  *faultLog
+	isOld   sync.Map // a server's address → whether it ignores sendInitialEvents
 }
 
 type healer struct {
@@ -67,6 +69,9 @@ func (h *healer) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	if document, ok := documentOf(request); ok {
 		return h.serveDocument(document)
+	}
+	if prefix, ok := watchListPrefix(request); ok && h.ignoresWatchList(request, prefix) {
+		return refuseWatchList(request), nil
 	}
 	return h.next.RoundTrip(request)
 }
