@@ -1,0 +1,122 @@
+package heal
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"k8s.io/client-go/rest"
+	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
+	"sigs.k8s.io/yaml"
+)
+
+// RunOptions adjust [Run]. The zero value is ready.
+type RunOptions struct {
+	Options
+	// Context and Namespace are the name and the namespace of the one context in
+	// the command's kubeconfig. By default they are "kubefluent" and none.
+	Context, Namespace string
+	// Signals are passed on to the command while it runs. See [os/signal.Notify].
+	Signals <-chan os.Signal
+
+	_ struct{}
+}
+
+// Run runs a command against the cluster of config, through [Transport], and
+// waits for it. The error of a command that failed is an [*exec.ExitError].
+// If ctx ends, the command is killed, unless [exec.CommandContext] has arranged its end.
+//
+// The command gets a KUBECONFIG of its own, which leads to a proxy on loopback.
+// The proxy uses TLS, refuses any request without this run's random token, and
+// sends the rest to the configured server alone. The real credentials are
+// neither written down nor shown to the command. Watches, logs, exec and
+// port-forward pass unbuffered. The proxy and the file are gone when Run returns.
+func Run(ctx context.Context, config *rest.Config, cmd *exec.Cmd, options RunOptions) error {
+	if config == nil || cmd == nil {
+		return errors.New("heal.Run needs a client configuration and a command")
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	p, err := startProxy(ctx, config, options.Options)
+	if err != nil {
+		return err
+	}
+	defer p.stop()
+
+	dir, err := os.MkdirTemp("", "kubefluent-heal-")
+	if err != nil {
+		return fmt.Errorf("the command's kubeconfig needs a writable folder; set TMPDIR to one: %w", err)
+	}
+	defer os.RemoveAll(dir)
+	kubeconfig, err := p.writeKubeconfig(dir, cmp.Or(options.Context, "kubefluent"), options.Namespace)
+	if err != nil {
+		return fmt.Errorf("writing the command's kubeconfig: %w", err)
+	}
+
+	cmd.Env = append(bypassProxies(cmd.Environ()), "KUBECONFIG="+kubeconfig) // the last of a name counts
+	if err := cmd.Start(); err != nil {
+		return fmt.Errorf("the command could not start: %w", err)
+	}
+	return wait(ctx, cmd, options.Signals)
+}
+
+func wait(ctx context.Context, cmd *exec.Cmd, signals <-chan os.Signal) error {
+	if cmd.Cancel == nil { // or exec.CommandContext has its own way
+		defer context.AfterFunc(ctx, func() { _ = cmd.Process.Kill() })()
+	}
+	ended := make(chan error, 1)
+	go func() { ended <- cmd.Wait() }()
+	for {
+		select {
+		case err := <-ended:
+			return err
+		case signal, open := <-signals:
+			if !open {
+				signals = nil
+				continue
+			}
+			_ = cmd.Process.Signal(signal) // it may just have ended
+		}
+	}
+}
+
+// writeKubeconfig returns an absolute path, since the command may change its folder.
+func (p *proxy) writeKubeconfig(dir, name, namespace string) (path string, _ error) {
+	content, err := yaml.Marshal(clientcmdv1.Config{
+		APIVersion: "v1", Kind: "Config", CurrentContext: name,
+		Clusters:  []clientcmdv1.NamedCluster{{Name: name, Cluster: clientcmdv1.Cluster{Server: p.url, CertificateAuthorityData: p.authority}}},
+		AuthInfos: []clientcmdv1.NamedAuthInfo{{Name: name, AuthInfo: clientcmdv1.AuthInfo{Token: p.token}}},
+		Contexts:  []clientcmdv1.NamedContext{{Name: name, Context: clientcmdv1.Context{Cluster: name, AuthInfo: name, Namespace: namespace}}},
+	})
+	if err != nil {
+		return "", err
+	}
+	if path, err = filepath.Abs(filepath.Join(dir, "kubeconfig")); err != nil {
+		return "", err
+	}
+	return path, os.WriteFile(path, content, 0o600)
+}
+
+// bypassProxies keeps a client from asking a company's proxy for our loopback address, as those in Python and Node.js would.
+func bypassProxies(env []string) []string {
+	values := map[string]string{}
+	for _, variable := range env {
+		name, value, _ := strings.Cut(variable, "=")
+		values[name] = value
+	}
+	if cmp.Or(values["HTTPS_PROXY"], values["https_proxy"], values["HTTP_PROXY"], values["http_proxy"], values["ALL_PROXY"], values["all_proxy"]) == "" {
+		return env
+	}
+	for _, name := range []string{"NO_PROXY", "no_proxy"} {
+		if hosts := cmp.Or(values[name], values["NO_PROXY"], values["no_proxy"]); hosts != "*" {
+			env = append(env, name+"="+strings.TrimPrefix(hosts+","+loopback, ","))
+		}
+	}
+	return env
+}
