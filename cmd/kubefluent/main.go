@@ -42,6 +42,13 @@ func failed(err error) error {
 	return failure{err}
 }
 
+// exitStatus is that of another program, which has said why itself.
+type exitStatus int
+
+func (s exitStatus) Error() string {
+	return fmt.Sprintf("exit status %d", int(s))
+}
+
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
 	root := a.rootCommand()
@@ -49,9 +56,11 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 	err := root.ExecuteContext(ctx)
-	switch {
+	switch status, isForeign := errors.AsType[exitStatus](err); {
 	case err == nil:
 		return exitDone
+	case isForeign:
+		return int(status)
 	case ctx.Err() != nil:
 		fmt.Fprintln(stderr, "kubefluent: interrupted")
 		return exitInterrupted
