@@ -1,0 +1,134 @@
+package types
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kubefluent/kubefluent/fluent/generate/internal/gocode"
+	"github.com/kubefluent/kubefluent/fluent/generate/internal/support"
+	"github.com/kubefluent/kubefluent/internal/text"
+	"github.com/kubefluent/kubefluent/openapi"
+)
+
+// typesFile declares a kind, its list, and the types that it is the first to use.
+func (p *Package) typesFile(k *kind) *gocode.File {
+	f := p.newFile(k.file + "_types.go")
+	metaLibrary.in(f)
+	root := k.structs[0]
+	f.Comment(fmt.Sprintf("%s is the kind %s of %s.", k.goName, k.Name, p.gv), k.Schema.Description)
+	f.Printf("type %s struct {\nmetav1.TypeMeta `json:\",inline\"`", k.goName)
+	if k.Pruned {
+		f.Printf("metav1.ObjectMeta `json:\"metadata,omitzero\"`")
+	} else {
+		f.Printf("metav1.ObjectMeta `json:\"metadata,omitzero\" keep:%q`", keepSpelling)
+	}
+	root.writeFields(f)
+
+	f.Comment(fmt.Sprintf("%s is a list of %s.", k.goListName, k.goName))
+	f.Printf("type %s struct {\nmetav1.TypeMeta `json:\",inline\"`\nmetav1.ListMeta `json:\"metadata,omitempty\"`\n\nItems []%s `json:\"items\"`\n}", k.goListName, k.goName)
+
+	for _, t := range k.structs[1:] {
+		f.Comment(t.at.describe(t.name, t.schema)...)
+		if len(t.fields) == 0 && !t.hasOthers {
+			f.Printf("type %s struct{}", t.name)
+			continue
+		}
+		f.Printf("type %s struct {", t.name)
+		t.writeFields(f)
+	}
+	for _, e := range k.enums {
+		e.write(f)
+	}
+	return f
+}
+
+// describe returns the comment of a type that is declared here.
+func (at place) describe(name string, s *openapi.Schema) []string {
+	summary := fmt.Sprintf("%s is %s in %s.", name, at.path, at.owner)
+	if at.path == "" {
+		summary = fmt.Sprintf("%s is %s.", name, at.owner)
+	}
+	if at.described {
+		return []string{summary}
+	}
+	return []string{summary, s.Description}
+}
+
+func (t *structType) writeFields(f *gocode.File) {
+	for i, field := range t.fields {
+		if i > 0 || t.isRoot {
+			f.Printf("")
+		}
+		f.MemberComment(cmp.Or(field.schema.Description, cmp.Or(field.schema.Target(), field.schema).Description), field.notes())
+		f.Printf("%s %s `%s`", field.name, field.goType.in(f), field.tag())
+	}
+	if t.hasOthers {
+		f.Printf("\n// OtherFields holds, by JSON name, what was decoded and what the fields above cannot give back.")
+		f.Printf("OtherFields map[string]%s `json:\"-\"`", openType.in(f))
+	}
+	f.Printf("}")
+}
+
+// notes says what the Go type does not.
+func (f field) notes() string {
+	var notes []string
+	if f.required {
+		notes = append(notes, "Required.")
+	}
+	if f.schema.Default != nil {
+		notes = append(notes, fmt.Sprintf("The default is %s.", text.Clip(string(f.schema.Default), 200)))
+	}
+	return strings.Join(notes, " ")
+}
+
+// tag leaves out only nil: an empty list or map is sent.
+func (f field) tag() string {
+	tag := fmt.Sprintf(`json:"%s,omitzero"`, f.jsonName)
+	if f.goType.form == pointer {
+		tag = fmt.Sprintf(`json:"%s,omitempty"`, f.jsonName)
+	}
+	if f.goType.keep != "" {
+		tag += fmt.Sprintf(` keep:%q`, f.goType.keep)
+	}
+	return tag
+}
+
+const packageComment = `A field that is nil is not sent, so a server-side apply claims only the fields that are set.
+The Get methods read through nil, and return the zero value there.
+
+A struct with OtherFields keeps there the fields that the schema does not declare, explicit nulls, and the spelling of
+values such as times and quantities. An entry for a declared field is sent until that field is changed.`
+
+func (p *Package) writeRegister() (string, []byte, error) {
+	f := p.newFile("register.go")
+	f.DescribePackage(fmt.Sprintf("Package %s holds the types of %q.\n\n%s", p.Name, p.gv, packageComment))
+	f.Comment("SchemeGroupVersion is the group and version of these types.")
+	f.Printf("var SchemeGroupVersion = %s.GroupVersion{Group: %q, Version: %q}", f.Import("schema", "k8s.io/apimachinery/pkg/runtime/schema"), p.gv.Group, p.gv.Version)
+	f.Comment("AddToScheme registers the kinds and their lists.")
+	f.Printf("func AddToScheme(scheme *%s.Scheme) error {", runtimeLibrary.in(f))
+	// A scheme panics if two types have one name. These are the ones that AddToGroupVersion takes.
+	taken := sets.New("WatchEvent", "ListOptions", "GetOptions", "DeleteOptions", "CreateOptions", "UpdateOptions", "PatchOptions")
+	register := func(kindName, goName string) {
+		if !taken.Has(kindName) {
+			f.Printf("scheme.AddKnownTypeWithName(SchemeGroupVersion.WithKind(%q), &%s{})", kindName, goName)
+		}
+		taken.Insert(kindName)
+	}
+	for _, k := range p.kinds {
+		register(k.Name, k.goName)
+	}
+	for _, k := range p.kinds {
+		register(k.ListName, k.goListName)
+	}
+	f.Printf("%s.AddToGroupVersion(scheme, SchemeGroupVersion)\nreturn nil\n}", metaLibrary.in(f))
+	return formatted(f)
+}
+
+func (p *Package) writeSupport() (string, []byte, error) {
+	f := p.newFile("support.go")
+	f.Printf("%s", strings.TrimSuffix(strings.TrimPrefix(strings.ReplaceAll(support.Source, "\r", ""), "package support\n"), "\n"))
+	return f.Name, f.Bytes(), nil
+}
