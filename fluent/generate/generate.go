@@ -1,0 +1,175 @@
+package generate
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"go/token"
+	"maps"
+	"path"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/discovery"
+	"github.com/kubefluent/kubefluent/fluent/generate/internal/gocode"
+	"github.com/kubefluent/kubefluent/fluent/generate/internal/tree"
+	"github.com/kubefluent/kubefluent/fluent/generate/internal/types"
+	"github.com/kubefluent/kubefluent/openapi"
+)
+
+// Options says what to generate.
+type Options struct {
+	// Package is the import path of the output folder, such as "example.com/shop/kube".
+	Package string
+	// Groups are those to generate, each as GROUP or GROUP/VERSION. The core group is "core". None means all.
+	Groups []string
+
+	_ struct{}
+}
+
+var (
+	importPath   = regexp.MustCompile(`^\w([\w.~+-]*[\w~+-])?(/[\w.~+-]*[\w~+-])*$`)
+	majorVersion = regexp.MustCompile(`^v([2-9]|[1-9]\d+)$`)
+)
+
+// Validate reports whether the options can be used, so that a mistake is found before anything is loaded.
+func (o Options) Validate() error {
+	if !importPath.MatchString(o.Package) {
+		return fmt.Errorf("the package must be the import path of the output folder, such as example.com/shop/kube, not %q", o.Package)
+	}
+	return nil
+}
+
+func (o Options) packageName() string {
+	parent, name := path.Split(o.Package)
+	if majorVersion.MatchString(name) && parent != "" {
+		name = path.Base(parent)
+	}
+	if token.IsIdentifier(name) && name != "main" && !strings.HasSuffix(name, "_test") && name != "_" {
+		return name
+	}
+	return gocode.PackageName(name)
+}
+
+// Output is generated code.
+type Output struct {
+	// Files holds each file's content, by its path within the output folder, with slashes.
+	Files map[string][]byte
+	// Warnings say what was broken or unavailable, and what was done about it.
+	Warnings diag.Warnings
+
+	// unsure holds the folders of the groups that could not be read in full. What an earlier run wrote for them is better.
+	unsure []string
+	// incomplete is set if the input may have more than was read, so that no file is known to be stale.
+	incomplete bool
+}
+
+// api is what is known of one group-version.
+type api struct {
+	gv        schema.GroupVersion
+	resources []discovery.Resource
+	// kinds are those to generate. The others have a type in k8s.io/api, or none.
+	kinds []types.Kind
+	// unlisted are the kinds that a document has a schema for, with or without a resource.
+	unlisted   []string
+	operations []*openapi.Operation
+	warnings   diag.Warnings
+	// unavailable is set if it is unknown what it serves, and unsure if anything about it could not be asked.
+	unavailable, unsure bool
+}
+
+// render writes the code for some group-versions, and for the operations that belong to none.
+func render(ctx context.Context, o Options, apis []*api, operations []*openapi.Operation) (*Output, error) {
+	byGroup := map[string][]*api{}
+	for _, a := range apis {
+		byGroup[a.gv.Group] = append(byGroup[a.gv.Group], a)
+	}
+	output, folders := &Output{Files: map[string][]byte{}}, gocode.NewScope()
+	var groups []tree.Group
+	var writers []types.Writer
+	for _, name := range slices.Sorted(maps.Keys(byGroup)) {
+		folder, packages := folders.Claim(gocode.FileName(cmp.Or(name, coreGroup))), gocode.NewScope()
+		group := tree.Group{Name: name, File: treeFile(folder)}
+		for _, a := range slices.SortedFunc(slices.Values(byGroup[name]), func(a, b *api) int { return gocode.PlainFirst(a.gv.Version, b.gv.Version) }) {
+			if a.unsure {
+				output.unsure = append(output.unsure, folder)
+			}
+			if packageName := packages.Claim(gocode.PackageName(a.gv.Version)); !a.unavailable {
+				version, own := a.layOut(o, folder, packageName)
+				group.Versions, writers = append(group.Versions, version), append(writers, own...)
+			}
+		}
+		groups = append(groups, group)
+	}
+	for _, f := range tree.Files(o.packageName(), groups, operations) {
+		writers = append(writers, func() (string, []byte, error) {
+			content, err := f.Format()
+			return f.Name, content, err
+		})
+	}
+	if err := output.fill(ctx, writers); err != nil {
+		return nil, err
+	}
+	return output, nil
+}
+
+func treeFile(folder string) string {
+	return folder + "_tree.go"
+}
+
+// layOut returns a group-version's part of the tree, and the writers of its types.
+func (a *api) layOut(o Options, folder, packageName string) (tree.Version, []types.Writer) {
+	version := tree.Version{Name: a.gv.Version, Resources: a.resources, Operations: a.operations, TypeOf: builtInType}
+	if len(a.kinds) == 0 {
+		return version, nil
+	}
+	p := types.NewPackage(folder+"/"+packageName, packageName, a.gv, a.kinds)
+	version.Package = o.Package + "/" + p.Dir
+	version.TypeOf = func(kind schema.GroupVersionKind) tree.Type {
+		if name := p.TypeOf(kind.Kind); name != "" && kind.GroupVersion() == a.gv {
+			return tree.Type{Package: o.Package + "/" + p.Dir, Name: name}
+		}
+		return builtInType(kind)
+	}
+	return version, p.Writers()
+}
+
+func (o *Output) fill(ctx context.Context, writers []types.Writer) error {
+	var mutex sync.Mutex
+	return each(ctx, len(writers), func(i int) error {
+		name, content, err := writers[i]()
+		mutex.Lock()
+		defer mutex.Unlock()
+		o.Files[name] = content
+		return err
+	})
+}
+
+// each runs tasks that need only a processor, concurrently, until the context ends.
+func each(ctx context.Context, count int, task func(i int) error) error {
+	var running errgroup.Group
+	running.SetLimit(runtime.GOMAXPROCS(0))
+	for i := 0; i < count && ctx.Err() == nil; i++ {
+		running.Go(func() error { return task(i) })
+	}
+	return cmp.Or(running.Wait(), context.Cause(ctx))
+}
+
+func warning(code diag.Code, action diag.Action, gv schema.GroupVersion, subject, message string) diag.Warning {
+	w := diag.Warning{Code: code, Action: action, Subject: subject, Message: message, Remedy: code.Remedy()}
+	if !gv.Empty() {
+		w.APIService = apiService(gv)
+	}
+	return w
+}
+
+func apiService(gv schema.GroupVersion) string {
+	return gv.Version + "." + gv.Group
+}

@@ -1,0 +1,125 @@
+package generate
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/kubefluent/kubefluent/fluent/generate/internal/gocode"
+	"github.com/kubefluent/kubefluent/internal/text"
+)
+
+// Changes is how a folder differs from an [Output]. The paths are within the folder, with slashes, and in order.
+type Changes struct {
+	// Written are the files that are new, or have other content.
+	Written []string
+	// Removed are the files that an earlier run wrote, and that are stale.
+	Removed []string
+
+	_ struct{}
+}
+
+// None reports whether the folder is up to date.
+func (c Changes) None() bool {
+	return len(c.Written)+len(c.Removed) == 0
+}
+
+// Compare returns what [Output.Write] would change, or the error that it would refuse with. It changes nothing.
+func (o *Output) Compare(dir string) (Changes, error) {
+	root, err := os.OpenRoot(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return Changes{Written: slices.Sorted(maps.Keys(o.Files))}, nil
+	}
+	if err != nil {
+		return Changes{}, err
+	}
+	defer root.Close()
+	return o.plan(root)
+}
+
+func (o *Output) plan(root *os.Root) (changes Changes, _ error) {
+	own, err := generatedFiles(root)
+	if err != nil {
+		return changes, fmt.Errorf("reading %s: %w", root.Name(), err)
+	}
+	isHeld := func(name string) bool {
+		return slices.ContainsFunc(o.unsure, func(folder string) bool {
+			return own[treeFile(folder)] && (name == treeFile(folder) || strings.HasPrefix(name, folder+"/"))
+		})
+	}
+	var obstacles []string
+	for _, name := range slices.Sorted(maps.Keys(o.Files)) {
+		switch {
+		case isHeld(name):
+		case own[name]:
+			old, err := root.ReadFile(name)
+			if err != nil {
+				return Changes{}, err
+			}
+			if !bytes.Equal(bytes.ReplaceAll(old, []byte("\r\n"), []byte("\n")), o.Files[name]) { // git may have changed the line breaks
+				changes.Written = append(changes.Written, name)
+			}
+		default:
+			changes.Written = append(changes.Written, name)
+			if obstacle := obstacleTo(root, name); obstacle != "" {
+				obstacles = append(obstacles, obstacle)
+			}
+		}
+	}
+	if len(obstacles) > 0 {
+		return Changes{}, fmt.Errorf("nothing was changed: in %s, kubefluent did not generate %s, and will not replace that; move it, or choose another folder",
+			root.Name(), text.List(slices.Compact(obstacles), 10))
+	}
+	for _, name := range slices.Sorted(maps.Keys(own)) {
+		if o.Files[name] == nil && !o.incomplete && !isHeld(name) {
+			changes.Removed = append(changes.Removed, name)
+		}
+	}
+	return changes, nil
+}
+
+// obstacleTo returns what stands where a new file or one of its folders must go, or "". A link does too.
+func obstacleTo(root *os.Root, name string) string {
+	for end := range len(name) + 1 {
+		if end < len(name) && name[end] != '/' {
+			continue
+		}
+		if info, err := root.Lstat(name[:end]); err == nil && (end == len(name) || !info.IsDir()) {
+			return name[:end]
+		}
+	}
+	return ""
+}
+
+// generatedFiles returns those that an earlier run wrote into this folder. It follows no link.
+func generatedFiles(root *os.Root) (map[string]bool, error) {
+	own := map[string]bool{}
+	return own, fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil && (name == "." || !errors.Is(err, fs.ErrPermission)):
+			return err
+		case entry.IsDir() && strings.Count(name, "/") > 1: // below GROUP/VERSION
+			return fs.SkipDir
+		case entry.Type().IsRegular() && strings.HasSuffix(name, ".go") && startsWith(root, name, gocode.Header(name)):
+			own[name] = true
+		}
+		return nil
+	})
+}
+
+func startsWith(root *os.Root, name, header string) bool {
+	file, err := root.Open(name)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	start := make([]byte, len(header))
+	_, err = io.ReadFull(file, start)
+	return err == nil && string(start) == header
+}
