@@ -45,11 +45,11 @@ func TestOneFaultCostsOnlyItsOwnPiece(t *testing.T) {
 	for _, name := range []string{"v2.json", "v3.json"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			data := testkit.Read(t, testkit.Path("sound/"+name))
-			sound, err := openapi.Parse(data)
+			data := testkit.Read(t, testkit.Path("valid/"+name))
+			valid, err := openapi.Parse(data)
 			require.NoError(t, err)
-			require.Empty(t, sound.Check())
-			before, random := inventory(t, sound), rand.New(rand.NewPCG(1, 2))
+			require.Empty(t, valid.Check())
+			before, random := inventory(t, valid), rand.New(rand.NewPCG(1, 2))
 			mutants := testkit.Mutants(data)
 			t.Logf("%d mutants", len(mutants))
 			for _, mutant := range mutants {

@@ -62,7 +62,7 @@ func TestFaultyDocuments(t *testing.T) {
 }
 
 func TestBothVersionsGiveOneModel(t *testing.T) {
-	for _, name := range []string{"sound/v2.json", "sound/v3.json"} {
+	for _, name := range []string{"valid/v2.json", "valid/v3.json"} {
 		doc := fixture(t, name)
 		list, create := doc.Operations()[0], doc.Operations()[1].Details()
 		kind := openapi.GroupVersionKind{Group: "example.com", Version: "v1", Kind: "Box"}
@@ -92,8 +92,8 @@ func TestSchemasAreCheckedOnlyWhenAsked(t *testing.T) {
 	assert.NotEmpty(t, doc.Check())
 }
 
-func TestRepairKeepsAllThatWasSound(t *testing.T) {
-	for _, name := range []string{"sound/v2.json", "sound/v3.json"} {
+func TestRepairKeepsAllThatWasValid(t *testing.T) {
+	for _, name := range []string{"valid/v2.json", "valid/v3.json"} {
 		repaired, warnings := fixture(t, name).Repair()
 		assert.Empty(t, warnings)
 		assert.JSONEq(t, string(testkit.Read(t, testkit.Path(name))), string(repaired))
@@ -122,7 +122,7 @@ func TestWhatIsNoDocumentIsRefusedByName(t *testing.T) {
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
-	asJSON := testkit.Read(t, testkit.Path("sound/v2.json"))
+	asJSON := testkit.Read(t, testkit.Path("valid/v2.json"))
 	asYAML, err := yaml.JSONToYAML(asJSON)
 	require.NoError(t, err)
 	want := inventory(t, parse(t, asJSON))
@@ -149,7 +149,7 @@ func TestParseLeavesItsInputAlone(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	for _, path := range append(faultyDocuments(f), testkit.Path("sound/v2.json"), testkit.Path("sound/v3.json")) {
+	for _, path := range append(faultyDocuments(f), testkit.Path("valid/v2.json"), testkit.Path("valid/v3.json")) {
 		f.Add(testkit.Read(f, path))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
@@ -176,13 +176,13 @@ func TestTextThatRepeatsIsJudgedInEachPlace(t *testing.T) {
 	)
 	var paths []string
 	for i, item := range [][2]string{
-		{"/sound/{name}", name + "," + limit},
+		{"/valid/{name}", name + "," + limit},
 		{"/same/{name}", name + "," + limit},
 		{"/unused", name + "," + limit},
 		{"/undeclared/{other}/{name}", name + "," + limit},
 		{"/twice/{name}", limit + "," + name + "," + limit},
 		{"/twice-again/{name}", limit + "," + name + "," + limit},
-		{"/sound-again/{name}", name + "," + limit},
+		{"/valid-again/{name}", name + "," + limit},
 	} {
 		paths = append(paths, fmt.Sprintf(`%q:{"get":{"operationId":"id%d","parameters":[%s],"responses":{"200":{}}}}`, item[0], i, item[1]))
 	}
@@ -199,7 +199,7 @@ func TestTextThatRepeatsIsJudgedInEachPlace(t *testing.T) {
 	}, got)
 }
 
-func TestALoopIsFoundInTextThatIsSoundElsewhere(t *testing.T) {
+func TestALoopIsFoundInTextThatIsValidElsewhere(t *testing.T) {
 	const item = `{"parameters":[{"name":"s","in":"query","schema":{"$ref":"#/paths/~1b/parameters/0/schema"}}]}`
 	warnings := parse(t, []byte(`{"openapi":"3.0.0","paths":{"/a":`+item+`,"/b":`+item+`}}`)).Warnings()
 	require.Len(t, warnings, 1)

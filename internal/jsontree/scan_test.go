@@ -25,7 +25,7 @@ func FuzzScan(f *testing.F) {
 	} {
 		f.Add([]byte(seed))
 	}
-	f.Add(testkit.Read(f, testkit.Path("sound/v3.json")))
+	f.Add(testkit.Read(f, testkit.Path("valid/v3.json")))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		tolerant := []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
 		decoder := jsontext.NewDecoder(bytes.NewBuffer(data), tolerant...)

@@ -40,7 +40,7 @@ func TestTheOriginalIsRefused(t *testing.T) {
 }
 
 func TestConversionKeepsWhatItCanAndNamesTheRest(t *testing.T) {
-	v2, err := openapi.Parse(testkit.Read(t, testkit.Path("sound/v2.json")))
+	v2, err := openapi.Parse(testkit.Read(t, testkit.Path("valid/v2.json")))
 	require.NoError(t, err)
 	up, warnings, err := kin.Load(v2)
 	require.NoError(t, err)
@@ -49,7 +49,7 @@ func TestConversionKeepsWhatItCanAndNamesTheRest(t *testing.T) {
 	assert.Len(t, up.Components.SecuritySchemes, 2)
 	assert.Contains(t, up.Extensions, "x-team")
 
-	v3, err := openapi.Parse(testkit.Read(t, testkit.Path("sound/v3.json")))
+	v3, err := openapi.Parse(testkit.Read(t, testkit.Path("valid/v3.json")))
 	require.NoError(t, err)
 	down, warnings, err := kin.ToV2(v3)
 	require.NoError(t, err)
