@@ -5,10 +5,11 @@ import (
 	"strconv"
 
 	"github.com/kubefluent/kubefluent/internal/jsontree"
+	"github.com/kubefluent/kubefluent/openapi/internal/index"
 	"github.com/kubefluent/kubefluent/openapi/internal/repair"
 )
 
-func (d *Document) schemaOf(component *repair.Component) *Schema {
+func (d *Document) schemaOf(component *index.Component) *Schema {
 	if component == nil {
 		return nil
 	}
@@ -18,18 +19,21 @@ func (d *Document) schemaOf(component *repair.Component) *Schema {
 func (d *Document) schemaAt(ref string) *Schema {
 	cached, ok := d.schemas.Load(ref)
 	if !ok {
-		schema := d.decodeSchema(d.source.Schema(ref))
+		w := repair.NewWalker(d.index)
+		schema := d.decodeSchema(w.Target(ref, w.Grammar.Schema))
 		if schema == nil {
 			return nil
 		}
-		schema.Name = d.source.NameAt(ref)
+		if component := d.index.Component(ref); component != nil {
+			schema.Name = component.Name
+		}
 		cached, _ = d.schemas.LoadOrStore(ref, schema)
 	}
 	schema, _ := cached.(*Schema)
 	return schema
 }
 
-// decodeSchema takes a mended node, so every keyword has the kind that it should.
+// decodeSchema takes a repaired node, so every keyword has the kind that it should.
 func (d *Document) decodeSchema(n *jsontree.Node) *Schema {
 	if n == nil {
 		return nil
@@ -66,6 +70,9 @@ func (d *Document) decodeSchema(n *jsontree.Node) *Schema {
 	if n.Kind == jsontree.Bool && !n.True() {
 		s.Not = &Schema{}
 	}
+	if s.Type == "file" && n.Get("in") == nil { // a response of Swagger 2.0
+		s.Type, s.Format = "string", "binary"
+	}
 	if value := n.Get("default"); value != nil {
 		s.Default = value.Append(nil)
 	}
@@ -78,8 +85,8 @@ func (d *Document) decodeSchema(n *jsontree.Node) *Schema {
 			s.Properties[string(property.Name)] = d.decodeSchema(property)
 		}
 	}
-	for kind := range n.Get("x-kubernetes-group-version-kind").All {
-		s.Kinds = append(s.Kinds, GroupVersionKind{kind.Get("group").Text(), kind.Get("version").Text(), kind.Get("kind").Text()})
+	for kind := range n.Get(index.KindExtension).All {
+		s.Kinds = append(s.Kinds, GroupVersionKind(index.KindOf(kind)))
 	}
 	if rules := n.Get("x-kubernetes-validations"); rules != nil {
 		_ = json.Unmarshal(rules.Append(nil), &s.Rules) // a damaged part is left out
@@ -95,11 +102,10 @@ func (d *Document) decodeSchemas(list *jsontree.Node) (schemas []*Schema) {
 }
 
 func numberOf(n *jsontree.Node) *float64 {
-	if n == nil {
-		return nil
+	if number, ok := n.Float(); ok {
+		return &number
 	}
-	number, _ := strconv.ParseFloat(string(n.Raw), 64)
-	return &number
+	return nil
 }
 
 func countOf(n *jsontree.Node) *int64 {

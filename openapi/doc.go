@@ -1,6 +1,6 @@
 // Package openapi reads OpenAPI documents that other loaders refuse.
 //
-// [Parse] takes Swagger 2.0 or OpenAPI 3.0 or 3.1, as JSON or YAML, and gives
+// [Parse] takes Swagger 2.0 or OpenAPI 3.0 to 3.2, as JSON or YAML, and gives
 // one model for all of them. Three ideas shape it.
 //
 // Damage stays small. A broken parameter costs that parameter, and a broken

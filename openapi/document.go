@@ -1,23 +1,30 @@
 package openapi
 
 import (
+	"context"
 	"slices"
 	"sync"
 
 	"github.com/kubefluent/kubefluent/diag"
-	"github.com/kubefluent/kubefluent/openapi/internal/repair"
+	"github.com/kubefluent/kubefluent/openapi/internal/export"
+	"github.com/kubefluent/kubefluent/openapi/internal/index"
 )
 
 // Document is a parsed OpenAPI document. It is safe for concurrent use. The
 // operations and schemas that it returns are shared: do not change them.
 type Document struct {
-	source         *repair.Source
+	handle
+	index          *index.Document
+	info           Info
+	mediaTypes     map[string][]string // Swagger 2.0's document-wide "consumes" and "produces"
 	operations     []*Operation
 	warnings       diag.Warnings
 	schemaWarnings func() diag.Warnings
-	byKind         func() map[GroupVersionKind]*repair.Component
+	byKind         func() map[GroupVersionKind]*index.Component
 	schemas        sync.Map // reference → *Schema
 }
+
+type handle = index.Handle
 
 // GroupVersionKind identifies a Kubernetes type. It converts to and from apimachinery's type of that name.
 type GroupVersionKind struct {
@@ -48,7 +55,7 @@ func (i Info) IsV2() bool {
 
 // Info returns what the document says of itself.
 func (d *Document) Info() Info {
-	return Info{Format: d.source.Version, Title: d.source.Title, Version: d.source.APIVersion, Source: d.source.Name, Partial: d.source.Partial}
+	return d.info
 }
 
 // Operations returns every usable operation, in the order written.
@@ -69,8 +76,8 @@ func (d *Document) Check() diag.Warnings {
 
 // SchemaNames returns the names of the schemas, in the order written.
 func (d *Document) SchemaNames() []string {
-	names := make([]string, len(d.source.Schemas))
-	for i, component := range d.source.Schemas {
+	names := make([]string, len(d.index.Schemas))
+	for i, component := range d.index.Schemas {
 		names[i] = component.Name
 	}
 	return names
@@ -78,7 +85,7 @@ func (d *Document) SchemaNames() []string {
 
 // Schema returns the schema of that name, or nil.
 func (d *Document) Schema(name string) *Schema {
-	return d.schemaOf(d.source.SchemaNamed(name))
+	return d.schemaOf(d.index.Named(d.index.SchemaSection(), name))
 }
 
 // SchemaFor returns the schema of a Kubernetes kind, or nil. If several claim the kind, the first counts.
@@ -86,23 +93,29 @@ func (d *Document) SchemaFor(kind GroupVersionKind) *Schema {
 	return d.schemaOf(d.byKind()[kind])
 }
 
-func (d *Document) indexKinds() map[GroupVersionKind]*repair.Component {
-	index := map[GroupVersionKind]*repair.Component{}
-	for _, component := range slices.Backward(d.source.Schemas) {
-		for _, kind := range d.source.KindsOf(component) {
-			index[GroupVersionKind(kind)] = component
+func (d *Document) indexKinds() map[GroupVersionKind]*index.Component {
+	byKind := map[GroupVersionKind]*index.Component{}
+	for _, component := range slices.Backward(d.index.Schemas) {
+		for _, kind := range d.index.KindsOf(component) {
+			byKind[GroupVersionKind(kind)] = component
 		}
 	}
-	return index
+	return byKind
 }
 
 // Repair writes the document as compact JSON that strict loaders accept:
-// Swagger 2.0 if it was that, and otherwise OpenAPI 3.0. All that is sound is
+// Swagger 2.0 if it was that, and otherwise OpenAPI 3.0. All that is valid is
 // kept, in the order written. The output is the same every time, and
 // repairing it again changes nothing.
 //
 // The warnings are those of [Document.Check], and a [diag.NotConvertible] for
-// each sound thing that strict loaders would refuse.
+// each valid thing that strict loaders would refuse.
 func (d *Document) Repair() ([]byte, diag.Warnings) {
-	return d.source.Export()
+	repaired, warnings, _ := d.RepairContext(context.Background()) // which never ends
+	return repaired, warnings
+}
+
+// RepairContext is [Document.Repair] that stops when ctx ends. Its only error is that of ctx.
+func (d *Document) RepairContext(ctx context.Context) ([]byte, diag.Warnings, error) {
+	return export.Write(ctx, d.index)
 }

@@ -2,45 +2,70 @@ package openapi
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/internal/jsontree"
+	"github.com/kubefluent/kubefluent/openapi/internal/index"
 	"github.com/kubefluent/kubefluent/openapi/internal/repair"
+	"github.com/kubefluent/kubefluent/openapi/internal/source"
 )
 
 // Option adjusts [Parse].
-type Option func(*repair.Input)
+type Option func(*options)
+
+type options struct {
+	source string
+	limits diag.Limits
+}
 
 // WithSource names the file or URL path that the bytes came from, for warnings.
 func WithSource(name string) Option {
-	return func(input *repair.Input) { input.Name = name }
+	return func(o *options) { o.source = name }
 }
 
 // WithLimits bounds what the document may cost.
 func WithLimits(limits diag.Limits) Option {
-	return func(input *repair.Input) { input.Limits = limits }
+	return func(o *options) { o.limits = limits }
 }
 
 // Parse reads a document. It keeps data, which the caller must not change afterwards.
 //
 // Damage gives warnings, not an error. Parse fails only if data is not an
 // OpenAPI document, or with a [*diag.LimitError].
-func Parse(data []byte, options ...Option) (*Document, error) {
-	input := repair.Input{Text: data}
-	for _, option := range options {
-		option(&input)
+func Parse(data []byte, opts ...Option) (*Document, error) {
+	var o options
+	for _, option := range opts {
+		option(&o)
 	}
-	source, endpoints, warnings, err := repair.Read(input)
+	var indexed *index.Document
+	text, root, err := source.Read(data, o.source, o.limits)
+	if err == nil {
+		indexed, err = index.New(text, &root)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("not a usable OpenAPI document: %w", err)
 	}
-	d := &Document{source: source, warnings: warnings, operations: make([]*Operation, len(endpoints))}
+	endpoints, faults := repair.Survey(indexed, &root)
+	return newDocument(indexed, &root, endpoints, slices.Concat(text.Faults, faults)), nil
+}
+
+func newDocument(indexed *index.Document, frame *jsontree.Node, endpoints []repair.Endpoint, warnings diag.Warnings) *Document {
+	d := &Document{
+		handle: indexed.Handle(), index: indexed, warnings: warnings, operations: make([]*Operation, len(endpoints)),
+		info: Info{
+			Format: indexed.Version, Source: indexed.Name, Partial: indexed.Partial,
+			Title: frame.Get("info").Get("title").Text(), Version: frame.Get("info").Get("version").Text(),
+		},
+		mediaTypes: map[string][]string{"consumes": textsOf(frame.Get("consumes")), "produces": textsOf(frame.Get("produces"))},
+	}
 	operations := make([]Operation, len(endpoints)) // one allocation for all
 	for i, e := range endpoints {
 		operations[i] = Operation{Method: e.Method, Path: e.Path, ID: e.ID, Action: e.Action, Kind: GroupVersionKind(e.Kind), document: d}
 		d.operations[i] = &operations[i]
 	}
-	d.schemaWarnings = sync.OnceValue(d.source.Check)
+	d.schemaWarnings = sync.OnceValue(func() diag.Warnings { return repair.Check(indexed) })
 	d.byKind = sync.OnceValue(d.indexKinds)
-	return d, nil
+	return d
 }

@@ -93,6 +93,15 @@ func (n *Node) Text() string {
 	return string(n.Bytes())
 }
 
+// Float returns the value of a number that is in range.
+func (n *Node) Float() (float64, bool) {
+	if !n.Is(Number) {
+		return 0, false
+	}
+	number, err := strconv.ParseFloat(string(n.Raw), 64)
+	return number, err == nil
+}
+
 // Get returns the last member of that name, or nil.
 func (n *Node) Get(name string) *Node {
 	if !n.Is(Object) {

@@ -6,6 +6,7 @@
 package kin
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -17,7 +18,8 @@ import (
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/guard"
 	"github.com/kubefluent/kubefluent/openapi"
-	"github.com/kubefluent/kubefluent/openapi/internal/repair"
+	"github.com/kubefluent/kubefluent/openapi/internal/export"
+	"github.com/kubefluent/kubefluent/openapi/internal/index"
 )
 
 // Load returns a document of any version as kin-openapi's type, with its
@@ -68,15 +70,8 @@ func ToV2(doc *openapi.Document) (*openapi.Document, diag.Warnings, error) {
 var ownOutput = diag.Limits{Bytes: 1<<31 - 1}
 
 func convert(doc *openapi.Document, converter func([]byte) (json.Marshaler, error)) (*openapi.Document, diag.Warnings, error) {
-	repaired, repairing := doc.Repair()
-	name := doc.Info().Source
-	var losses diag.Warnings
+	repaired, warnings, _ := export.WriteForConversion(context.Background(), index.Of(doc)) // which never ends
 	converted, err := guard.Call(func() (*openapi.Document, error) {
-		source, _, _, err := repair.Read(repair.Input{Text: repaired, Name: name, Limits: ownOutput})
-		if err != nil {
-			return nil, err
-		}
-		repaired, losses = source.ExportForConversion()
 		result, err := converter(repaired)
 		if err != nil {
 			return nil, err
@@ -85,14 +80,10 @@ func convert(doc *openapi.Document, converter func([]byte) (json.Marshaler, erro
 		if err != nil {
 			return nil, err
 		}
-		return openapi.Parse(data, openapi.WithSource(name), openapi.WithLimits(ownOutput))
+		return openapi.Parse(data, openapi.WithSource(doc.Info().Source), openapi.WithLimits(ownOutput))
 	})
 	if err != nil {
 		return nil, nil, fmt.Errorf("kin-openapi could not convert the document: %w", err)
 	}
-	before, err := openapi.Parse(repaired, openapi.WithSource(name), openapi.WithLimits(ownOutput))
-	if err != nil {
-		return nil, nil, err
-	}
-	return converted, slices.Concat(repairing, losses, lostFromOperations(before, converted)), nil
+	return converted, append(warnings, lostFromOperations(doc, converted)...), nil
 }

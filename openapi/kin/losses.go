@@ -9,16 +9,28 @@ import (
 	"github.com/kubefluent/kubefluent/openapi"
 )
 
+// endpointOf leaves out the names of a path's variables, which the repair may change.
+func endpointOf(operation *openapi.Operation) string {
+	template, _ := pathtemplate.Parse(operation.Path) // it was parsed before
+	return operation.Method + " " + template.Shape()
+}
+
 // lostFromOperations compares the two documents, since the converters drop things without a word.
+// It passes over what the repair has reported: the methods and locations that one version lacks, and a repeated endpoint.
 func lostFromOperations(before, after *openapi.Document) diag.Warnings {
-	survivors := map[[2]string]*openapi.Operation{}
+	survivors, compared := map[string]*openapi.Operation{}, map[string]bool{}
 	for _, operation := range after.Operations() {
-		survivors[[2]string{operation.Method, operation.Path}] = operation
+		survivors[endpointOf(operation)] = operation
 	}
 	var warnings diag.Warnings
 	for _, operation := range before.Operations() {
+		endpoint := endpointOf(operation)
+		if compared[endpoint] || !slices.Contains([]string{"GET", "PUT", "POST", "DELETE", "OPTIONS", "HEAD", "PATCH"}, operation.Method) {
+			continue
+		}
+		compared[endpoint] = true
 		lost := []string{"the operation"}
-		if survivor := survivors[[2]string{operation.Method, operation.Path}]; survivor != nil {
+		if survivor := survivors[endpoint]; survivor != nil {
 			lost = lostDetails(operation.Details(), survivor.Details())
 		}
 		for _, what := range lost {
@@ -33,10 +45,13 @@ func lostFromOperations(before, after *openapi.Document) diag.Warnings {
 }
 
 func lostDetails(before, after openapi.Details) (lost []string) {
+	kept := map[[2]string]bool{}
+	for _, parameter := range after.Parameters {
+		kept[[2]string{parameter.In, parameter.Name}] = true
+	}
 	for _, parameter := range before.Parameters {
-		same := func(p openapi.Parameter) bool { return p.Name == parameter.Name && p.In == parameter.In }
-		becameBody := parameter.In == "formData" && after.Body != nil
-		if !becameBody && !slices.ContainsFunc(after.Parameters, same) {
+		isComparable := parameter.In == "query" || parameter.In == "header" || parameter.In == "formData" && after.Body == nil
+		if isComparable && !kept[[2]string{parameter.In, parameter.Name}] {
 			lost = append(lost, fmt.Sprintf("the parameter %q", parameter.Name))
 		}
 	}

@@ -5,71 +5,68 @@ import (
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/jsontree"
+	"github.com/kubefluent/kubefluent/openapi/internal/index"
 )
 
-// grammar is the shapes of one major version. This file has what the two share.
-type grammar struct {
-	v3       bool
-	sections []string // of components
+// Grammar is the shapes of one release. This file has what all share.
+type Grammar struct {
+	Root, PathItem, Parameter, RequestBody, Response, MediaType, Example, Schema, SecurityScheme *Shape
 
-	root, paths, pathItem, parameter, schema, securityScheme *shape
+	schemas *Shape
+}
+
+var grammars = map[index.Release]func() *Grammar{
+	index.V20: sync.OnceValue(newSwagger2),
+	index.V30: sync.OnceValue(newOpenAPI3),
+	index.V31: sync.OnceValue(newOpenAPI3),
+	index.V32: sync.OnceValue(newOpenAPI32),
 }
 
 var (
-	swagger2 = sync.OnceValue(newSwagger2)
-	openAPI3 = sync.OnceValue(newOpenAPI3)
-)
-
-var (
-	anything = &shape{}
-	str      = &shape{kind: jsontree.String}
-	boolean  = &shape{kind: jsontree.Bool}
+	anything = &Shape{Role: FreeForm}
+	piece    = &Shape{Role: Piece}
+	str      = &Shape{kind: jsontree.String}
+	boolean  = &Shape{kind: jsontree.Bool}
 	strs     = arrayOf(str)
-
-	combinators = []string{"allOf", "anyOf", "oneOf", "not"}
-	httpMethods = map[string]string{
-		"get": "GET", "put": "PUT", "post": "POST", "delete": "DELETE",
-		"options": "OPTIONS", "head": "HEAD", "patch": "PATCH", "trace": "TRACE",
-	}
 )
 
 func emptyObject() jsontree.Node { return jsontree.NewObject() }
 
-func externalDocsShape() *shape {
-	return object("externalDocs", fields{"description": str, "url": str.then(checkURL)}, "url")
+func externalDocsShape() *Shape {
+	return object("externalDocs", fields{"description": str, "url": str.then(checkURL)}).with("url")
 }
 
-func kindShape() *shape {
+func kindShape() *Shape {
 	return object("group-version-kind", fields{"group": str, "version": str, "kind": str}, "version", "kind")
 }
 
 // valueConstraints are the keywords that schemas share with Swagger 2.0's parameters and headers.
 func valueConstraints() fields {
-	number := &shape{kind: jsontree.Number, after: checkNumber}
+	number := &Shape{kind: jsontree.Number, after: checkNumber}
 	count := number.then(checkCount)
 	return fields{
-		"format": str, "default": anything, "enum": arrayOf(anything).then(dropIfEmpty), "pattern": str.then(checkPattern),
+		"format": str, "default": anything, "enum": arrayOf(anything).then(dropEmptyEnum), "pattern": str.then(checkPattern),
 		"maximum": number, "minimum": number, "exclusiveMaximum": boolean, "exclusiveMinimum": boolean,
 		"multipleOf": number.then(checkPositive), "uniqueItems": boolean,
 		"maxLength": count, "minLength": count, "maxItems": count, "minItems": count,
 	}
 }
 
-func (g *grammar) defineSchema(section string) {
-	schema := &shape{
-		noun: "schema", code: diag.InvalidSchema, kind: jsontree.Object, extensible: true, section: section,
+func (g *Grammar) defineSchema(section string, release index.Release) {
+	schema := &Shape{
+		Noun: "schema", Role: Schema, Code: diag.InvalidSchema, kind: jsontree.Object, extensible: true, Section: section,
 		before: prepareSchema, after: finishSchema, standIn: emptyObject,
 	}
 	constraints, schemas := valueConstraints(), arrayOf(schema).then(dropIfEmpty)
 	schema.fields = constraints.and(fields{
-		"$ref": anything, "type": anything, // judged by the schema's rules
+		"$ref": {}, "type": {}, // judged by the schema's rules
 		"title": str, "description": str, "example": anything, "readOnly": boolean, "externalDocs": externalDocsShape(),
 		"properties": mapOf(schema), "required": strs.first(refuseBooleanRequired).then(dropRepeats),
-		"additionalProperties": anything.first(visitBooleanOrSchema), "items": schema, "allOf": schemas,
+		"additionalProperties": &Shape{Via: schema, before: visitBooleanOrSchema}, "items": schema, "allOf": schemas,
 		"maxProperties": constraints["maxItems"], "minProperties": constraints["minItems"],
 		"xml": object("xml", fields{"name": str, "namespace": str, "prefix": str, "attribute": boolean, "wrapped": boolean}),
 
-		kindExtension:                          arrayOf(kindShape()),
+		index.KindExtension:                    arrayOf(kindShape()),
 		"x-nullable":                           boolean,
 		"x-kubernetes-int-or-string":           boolean,
 		"x-kubernetes-embedded-resource":       boolean,
@@ -81,75 +78,67 @@ func (g *grammar) defineSchema(section string) {
 		"x-kubernetes-patch-strategy":          oneOf("merge", "replace", "retainKeys", "merge,retainKeys", "retainKeys,merge"),
 	})
 	for name, field := range (fields{
-		"anyOf": schemas, "oneOf": schemas, "not": schema.withoutStandIn(), "nullable": boolean, "writeOnly": boolean, "deprecated": boolean,
+		"anyOf": schemas, "oneOf": {Via: schemas, before: visitOneOf}, "not": {Via: schema, before: visitNot},
+		"nullable": boolean, "writeOnly": boolean, "deprecated": boolean,
 	}) {
-		if !g.v3 {
-			field = field.fromElsewhere()
-		} else if name != "nullable" { // which converts to x-nullable
-			field = field.newInV3()
-		}
-		schema.fields[name] = field
+		schema.fields[name] = field.since(index.V30)
 	}
-	for _, name := range []string{
-		"$schema", "$id", "$anchor", "$dynamicRef", "$dynamicAnchor", "$defs", "$comment", "$vocabulary", "definitions", "examples",
-		"prefixItems", "contains", "minContains", "maxContains", "unevaluatedItems", "unevaluatedProperties", "if", "then", "else",
-		"patternProperties", "propertyNames", "dependentSchemas", "dependentRequired", "contentMediaType", "contentEncoding", "contentSchema",
+	if release > index.V20 {
+		schema.fields["nullable"] = boolean // which converts to x-nullable
+	}
+	for _, annotation := range []string{
+		"$schema", "$id", "$anchor", "$dynamicAnchor", "$defs", "$comment", "$vocabulary", "definitions", "examples",
+		"contentMediaType", "contentEncoding", "contentSchema",
 	} {
-		schema.fields[name] = anything.fromElsewhere()
+		schema.fields[annotation] = anything.since(index.V31)
 	}
-	g.schema = schema
-}
-
-// withoutStandIn is for "not", where a stand-in that accepts anything would refuse everything.
-func (s *shape) withoutStandIn() *shape {
-	return anything.first(func(w *walker, n *jsontree.Node) bool {
-		faults := w.faultCount
-		return w.visit(n, s) && w.faultCount == faults
-	})
+	for _, assertion := range []string{
+		"$dynamicRef", "prefixItems", "contains", "minContains", "maxContains", "unevaluatedItems", "unevaluatedProperties",
+		"if", "then", "else", "patternProperties", "propertyNames", "dependentSchemas", "dependentRequired",
+	} {
+		schema.fields[assertion] = anything.since(index.V31).first(leaveUnapplied)
+	}
+	g.Schema, g.schemas = schema, schemas
 }
 
 // definePaths takes the fields that operations and path items have in this version only.
-func (g *grammar) definePaths(response *shape, operationFields, itemFields fields) {
-	parameters := arrayOf(g.parameter).then(dropRepeatedParameters).reportedAs(diag.InvalidParameter).repeated()
-	g.parameter.repeats, g.parameter.gist, parameters.gist = true, parameterGist, parameterListGist
-	responses := &shape{
-		noun: "responses", code: diag.InvalidResponse, kind: jsontree.Object, each: response, extensible: true, repeats: true,
+func (g *Grammar) definePaths(operationFields, itemFields fields) {
+	parameters := arrayOf(g.Parameter).then(dropRepeatedParameters).reportedAs(diag.InvalidParameter).repeated()
+	g.Parameter.repeats = true
+	responses := &Shape{
+		Noun: "responses", Code: diag.InvalidResponse, kind: jsontree.Object, Each: g.Response, extensible: true, repeats: true,
 		after: finishResponses,
 	}
 	operation := object("operation", operationFields.and(fields{
 		"operationId": str, "summary": str, "description": str, "deprecated": boolean, "tags": strs.repeated(),
 		"parameters": parameters, "responses": responses, "security": securityShape(), "externalDocs": externalDocsShape(),
-		"x-kubernetes-action": str, kindExtension: kindShape().repeated(),
+		"x-kubernetes-action": str, index.KindExtension: kindShape().repeated(),
 	})).then(finishOperation).reportedAs(diag.InvalidOperation)
 
-	*g.pathItem = *object("path item", itemFields.and(fields{"parameters": parameters})).first(inlinePathItem).reportedAs(diag.InvalidPath)
-	for method := range httpMethods {
-		g.pathItem.fields[method] = operation
+	*g.PathItem = *object("path item", itemFields.and(fields{"parameters": parameters})).first(inlinePathItem).reportedAs(diag.InvalidPath)
+	for _, method := range []string{"get", "put", "post", "delete", "options", "head", "patch"} {
+		g.PathItem.fields[method] = operation
 	}
-	if g.pathItem.fields["trace"] = operation.newInV3(); !g.v3 {
-		g.pathItem.fields["trace"] = operation.fromElsewhere()
-	}
-	g.paths = &shape{noun: "paths", code: diag.InvalidPath, kind: jsontree.Object, each: anything.first(visitPath), extensible: true}
+	g.PathItem.fields["trace"] = operation.since(index.V30)
 }
 
-func securityShape() *shape {
-	return arrayOf(mapOf(strs).then(checkSecurityRequirement)).then(dropIfEmptied)
+func securityShape() *Shape {
+	return arrayOf(mapOf(strs).then(checkSecurityRequirement).as(Requirement)).then(dropIfEmptied).as(Requirements)
 }
 
 // defineRoot takes the fields that the document has in this version only.
-func (g *grammar) defineRoot(own fields) {
+func (g *Grammar) defineRoot(own fields) {
 	info := object("info", fields{
-		"title": str, "version": str, "description": str, "termsOfService": str, "summary": str.fromElsewhere(),
+		"title": str, "version": str, "description": str, "termsOfService": str, "summary": str.since(index.V31),
 		"contact": object("contact", fields{"name": str, "url": str, "email": str}),
-		"license": object("license", fields{"name": str, "url": str, "identifier": str.fromElsewhere()}, "name"),
+		"license": object("license", fields{"name": str, "url": str, "identifier": str.since(index.V31)}).with("name"),
 	})
-	tag := object("tag", fields{"name": str, "description": str, "externalDocs": externalDocsShape()}, "name")
-	g.root = object("document", own.and(fields{
-		"info": info, "paths": g.paths, "security": securityShape(), "externalDocs": externalDocsShape(),
+	tag := object("tag", fields{"name": str, "description": str, "externalDocs": externalDocsShape()}).with("name")
+	paths := &Shape{Noun: "paths", Code: diag.InvalidPath, kind: jsontree.Object, Each: piece, extensible: true}
+	g.Root = object("document", own.and(fields{
+		"info": info, "paths": paths, "security": securityShape(), "externalDocs": externalDocsShape(),
 		"tags": arrayOf(tag).then(dropRepeatedTags),
 	})).reportedAs(diag.InvalidField)
 }
 
-func (g *grammar) namedSchemas() *shape {
-	return mapOf(anything.first(visitNamedSchema)).reportedAs(diag.InvalidSchema)
-}
+var namedSchemas = mapOf(piece).reportedAs(diag.InvalidSchema)

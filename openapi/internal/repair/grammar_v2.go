@@ -5,48 +5,49 @@ import (
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/jsontree"
+	"github.com/kubefluent/kubefluent/openapi/internal/index"
 )
 
-func newSwagger2() *grammar {
-	g := &grammar{pathItem: &shape{}, sections: []string{"#/definitions/", "#/parameters/", "#/responses/", "#/securityDefinitions/"}}
-	g.defineSchema("#/definitions/")
-	g.schema.fields["discriminator"] = str
+func newSwagger2() *Grammar {
+	g := &Grammar{PathItem: &Shape{}}
+	g.defineSchema("#/definitions/", index.V20)
+	g.Schema.fields["discriminator"] = str
 
 	items := object("items", nil).then(finishSimpleType)
 	items.fields = valueConstraints().and(fields{"type": str, "items": items, "collectionFormat": oneOf("csv", "ssv", "tsv", "pipes")})
 	header := object("header", items.fields.and(fields{"description": str})).then(finishSimpleType)
 
-	g.parameter = object("parameter", header.fields.and(fields{
-		"name": str, "in": str, "required": boolean, "allowEmptyValue": boolean, "schema": g.schema,
+	g.Parameter = object("parameter", header.fields.and(fields{
+		"name": str, "in": str, "required": boolean, "allowEmptyValue": boolean, "schema": g.Schema,
 		"collectionFormat": oneOf("csv", "ssv", "tsv", "pipes", "multi"),
-	}), "name", "in").then(finishParameterV2).reportedAs(diag.InvalidParameter).in("#/parameters/")
+	}), "name", "in").then(finishParameterV2).reportedAs(diag.InvalidParameter).in("#/parameters/").as(Parameter)
 
-	response := responseShape("#/responses/", fields{"schema": g.schema, "headers": mapOf(header), "examples": mapOf(anything)})
+	g.Response = responseShape("#/responses/", fields{"schema": g.Schema, "headers": mapOf(header), "examples": mapOf(anything)})
 	mediaTypes, schemes := strs.repeated(), arrayOf(oneOf("http", "https", "ws", "wss")).repeated()
-	g.definePaths(response, fields{"consumes": mediaTypes, "produces": mediaTypes, "schemes": schemes}, fields{})
+	g.definePaths(fields{"consumes": mediaTypes, "produces": mediaTypes, "schemes": schemes}, fields{})
 
-	g.securityScheme = object("security scheme", fields{
+	g.SecurityScheme = object("security scheme", fields{
 		"type": oneOf("basic", "apiKey", "oauth2"), "description": str, "name": str, "in": oneOf("query", "header"),
-		"flow": oneOf("implicit", "password", "application", "accessCode"), "scopes": mapOf(str),
+		"flow": oneOf("implicit", "password", "application", "accessCode"), "scopes": {Role: Scopes, kind: jsontree.Object, Each: str, extensible: true},
 		"authorizationUrl": str.then(checkURL), "tokenUrl": str.then(checkURL),
-	}, "type").then(finishSecuritySchemeV2)
+	}, "type").then(finishSecuritySchemeV2).as(SecurityScheme)
 
 	g.defineRoot(fields{
 		"swagger": anything, "host": str.then(checkHost), "basePath": str,
 		"schemes": schemes, "consumes": mediaTypes, "produces": mediaTypes,
-		"definitions": g.namedSchemas(), "parameters": mapOf(g.parameter), "responses": mapOf(response),
-		"securityDefinitions": mapOf(g.securityScheme),
+		"definitions": namedSchemas, "parameters": mapOf(g.Parameter), "responses": mapOf(g.Response),
+		"securityDefinitions": mapOf(g.SecurityScheme),
 	})
 	return g
 }
 
-func responseShape(section string, own fields) *shape {
-	response := object("response", own.and(fields{"description": str})).then(finishResponse).reportedAs(diag.InvalidResponse).in(section)
+func responseShape(section string, own fields) *Shape {
+	response := object("response", own.and(fields{"description": str})).reportedAs(diag.InvalidResponse).in(section).as(Response)
 	response.standIn = blankResponse
 	return response
 }
 
-func finishParameterV2(w *walker, n *jsontree.Node) bool {
+func finishParameterV2(w *Walker, n *jsontree.Node) bool {
 	if !w.checkLocation(n, "path", "query", "header", "body", "formData") {
 		return false
 	}
@@ -54,13 +55,13 @@ func finishParameterV2(w *walker, n *jsontree.Node) bool {
 	if in == "body" {
 		w.keepOnly(n, "a body parameter", "name", "in", "description", "required", "schema")
 		if n.Get("schema") == nil {
-			w.repaired("the body parameter has no schema, so it accepts anything")
+			w.Repaired("the body parameter has no schema, so it accepts anything")
 			n.Set("schema", emptyObject())
 		}
 		return true
 	}
 	if schema := n.Get("schema"); schema != nil {
-		w.repaired("only a body parameter can have a schema; its type is kept")
+		w.Repaired("only a body parameter can have a schema; its type is kept")
 		schemaType := w.parser.Unfold(schema).Get("type")
 		schema.Drop()
 		if schemaType != nil {
@@ -70,32 +71,32 @@ func finishParameterV2(w *walker, n *jsontree.Node) bool {
 	if in == "path" || in == "header" {
 		n.Get("allowEmptyValue").Drop()
 		if format := n.Get("collectionFormat"); format.Text() == "multi" {
-			w.skipped(`a %s parameter cannot be "multi"`, in)
+			w.Skipped(`a %s parameter cannot be "multi"`, in)
 			format.Drop()
 		}
 	}
 	return in == "formData" && n.Get("type").Text() == "file" || finishSimpleType(w, n)
 }
 
-// finishSimpleType mends the type of a parameter, a header or their items, which can only be sent as text.
-func finishSimpleType(w *walker, n *jsontree.Node) bool {
+// finishSimpleType repairs the type of a parameter, a header or their items, which can only be sent as text.
+func finishSimpleType(w *Walker, n *jsontree.Node) bool {
 	written := n.Get("type").Text()
 	name := typeNamed(written)
 	if !slices.Contains([]string{"string", "number", "integer", "boolean", "array"}, name) {
 		name = "string"
 	}
 	if name != written {
-		w.repaired("%q is not a type that can be sent here; it is read as %s", written, name)
+		w.Repaired("%q is not a type that can be sent here; it is read as %s", written, name)
 		n.Set("type", jsontree.NewString(name))
 	}
 	if name == "array" && n.Get("items") == nil {
-		w.repaired("the array has no items; they are read as strings")
+		w.Repaired("the array has no items; they are read as strings")
 		n.Set("items", jsontree.NewObject(jsontree.NewString("string").Named("type")))
 	}
 	return true
 }
 
-func finishSecuritySchemeV2(w *walker, n *jsontree.Node) bool {
+func finishSecuritySchemeV2(w *Walker, n *jsontree.Node) bool {
 	var needs []string
 	switch n.Get("type").Text() {
 	case "apiKey":

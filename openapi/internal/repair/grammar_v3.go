@@ -2,63 +2,91 @@ package repair
 
 import (
 	"mime"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/jsontree"
+	"github.com/kubefluent/kubefluent/openapi/internal/index"
 )
 
-func newOpenAPI3() *grammar {
-	const at = "#/components/"
-	g := &grammar{v3: true, pathItem: &shape{}}
-	g.defineSchema(at + "schemas/")
-	g.schema.fields["discriminator"] = object("discriminator", fields{"propertyName": str, "mapping": mapOf(str.then(checkMapping))}, "propertyName").newInV3()
+const componentsAt = "#/components/"
 
-	variable := object("server variable", fields{"default": str, "enum": strs.then(dropIfEmpty), "description": str}, "default")
-	server := object("server", fields{"url": str, "description": str, "variables": mapOf(variable)}, "url").then(checkServer)
+func newOpenAPI3() *Grammar {
+	const at = componentsAt
+	g := &Grammar{PathItem: &Shape{}}
+	g.defineSchema(at+"schemas/", index.V30)
+	g.Schema.fields["discriminator"] = object("discriminator", fields{"propertyName": str, "mapping": mapOf(str.then(checkMapping).as(Mapping))}, "propertyName").since(index.V30)
+
+	variable := object("server variable", fields{"default": str, "enum": strs.then(dropIfEmpty), "description": str}).with("default")
+	server := object("server", fields{"url": str, "description": str, "variables": mapOf(variable)}).with("url").then(checkServer).as(Server)
 	servers := arrayOf(server)
-	example := object("example", fields{"summary": str, "description": str, "value": anything, "externalValue": str}).
-		then(exactlyOneOf("value", "externalValue")).in(at + "examples/")
+	g.Example = object("example", fields{"summary": str, "description": str, "value": anything, "externalValue": str}).
+		then(atMostOneOf("value", "externalValue")).in(at + "examples/").as(Example)
 	link := object("link", fields{
 		"operationRef": str, "operationId": str, "parameters": mapOf(anything), "requestBody": anything, "description": str, "server": server,
-	}).then(exactlyOneOf("operationId", "operationRef")).in(at + "links/")
+	}).then(finishLink).in(at + "links/")
 
-	header := object("header", nil).then(finishValueV3).in(at + "headers/")
+	header := object("header", nil).then(finishValueV3).in(at + "headers/").as(Header)
 	encoding := object("encoding", fields{
 		"contentType": str.then(checkMediaTypes), "headers": mapOf(header), "style": oneOf(styles["query"]...), "explode": boolean, "allowReserved": boolean,
-	}).then(dropImpossibleExplode)
-	described := fields{"schema": g.schema, "example": anything.newInV3(), "examples": mapOf(example).newInV3()}
-	content := mapOf(object("media type", described.and(fields{"encoding": mapOf(encoding).newInV3()})).then(finishMediaType))
+	}).as(Encoding)
+	described := fields{"schema": g.Schema, "example": anything.since(index.V30), "examples": mapOf(g.Example).since(index.V30)}
+	g.MediaType = object("media type", described.and(fields{"encoding": mapOf(encoding).since(index.V30)})).then(finishExamples).as(MediaType)
+	content := mapOf(g.MediaType)
 	header.fields = described.and(fields{
 		"description": str, "required": boolean, "deprecated": boolean, "allowEmptyValue": boolean,
 		"style": str, "explode": boolean, "allowReserved": boolean, "content": content,
 	})
-	g.parameter = object("parameter", header.fields.and(fields{"name": str, "in": str}), "name", "in").
-		then(finishParameterV3).reportedAs(diag.InvalidParameter).in(at + "parameters/")
+	g.Parameter = object("parameter", header.fields.and(fields{"name": str, "in": str}), "name", "in").
+		then(finishParameterV3).reportedAs(diag.InvalidParameter).in(at + "parameters/").as(Parameter)
 
-	body := object("request body", fields{"description": str, "required": boolean, "content": content}).
+	g.RequestBody = object("request body", fields{"description": str, "required": boolean, "content": content}).
 		then(finishRequestBody).reportedAs(diag.InvalidParameter).in(at + "requestBodies/").repeated()
-	response := responseShape(at+"responses/", fields{"headers": mapOf(header), "content": content, "links": mapOf(link).newInV3()})
-	callback := &shape{noun: "callback", kind: jsontree.Object, each: g.pathItem, extensible: true, section: at + "callbacks/"}
-	g.definePaths(response,
-		fields{"requestBody": body, "callbacks": mapOf(callback).newInV3(), "servers": servers.newInV3()},
-		fields{"summary": str.newInV3(), "description": str.newInV3(), "servers": servers.newInV3()})
+	g.Response = responseShape(at+"responses/", fields{"headers": mapOf(header), "content": content, "links": mapOf(link).since(index.V30)})
+	callbacks := mapOf(&Shape{Noun: "callback", kind: jsontree.Object, Each: g.PathItem, extensible: true, Section: at + "callbacks/"}).since(index.V30)
+	g.definePaths(
+		fields{"requestBody": g.RequestBody, "callbacks": callbacks, "servers": servers.since(index.V30)},
+		fields{"summary": str.since(index.V30), "description": str.since(index.V30), "servers": servers.since(index.V30)})
 
-	g.securityScheme = securitySchemeV3().in(at + "securitySchemes/")
-	components := fields{
-		"schemas": g.namedSchemas(), "responses": mapOf(response), "parameters": mapOf(g.parameter), "examples": mapOf(example).newInV3(),
-		"requestBodies": mapOf(body), "headers": mapOf(header), "securitySchemes": mapOf(g.securityScheme), "links": mapOf(link).newInV3(),
-		"callbacks": mapOf(callback).newInV3(), "pathItems": anything.fromElsewhere(),
-	}
-	for name := range components {
-		g.sections = append(g.sections, at+name+"/")
-	}
-	slices.Sort(g.sections)
+	g.SecurityScheme = securitySchemeV3().in(at + "securitySchemes/").as(SecurityScheme)
 	g.defineRoot(fields{
-		"openapi": anything, "servers": servers.then(noteSpareServers), "components": object("components", components),
-		"webhooks": anything.fromElsewhere(), "jsonSchemaDialect": anything.fromElsewhere(),
+		"openapi": anything, "servers": servers.as(Servers), "webhooks": anything.since(index.V31), "jsonSchemaDialect": anything.since(index.V31),
+		"components": object("components", fields{
+			"schemas": namedSchemas, "responses": mapOf(g.Response), "parameters": mapOf(g.Parameter), "examples": mapOf(g.Example).since(index.V30),
+			"requestBodies": mapOf(g.RequestBody), "headers": mapOf(header), "securitySchemes": mapOf(g.SecurityScheme),
+			"links": mapOf(link).since(index.V30), "callbacks": callbacks, "pathItems": anything.since(index.V31),
+		}),
 	})
+	return g
+}
+
+// newOpenAPI32 adds the fields of 3.2. They are plain words, so in an earlier document they are no more than unknown.
+func newOpenAPI32() *Grammar {
+	g := newOpenAPI3()
+	operation, encoding := g.PathItem.fields["get"], g.MediaType.fields["encoding"].Each
+	encodings := fields{"prefixEncoding": anything, "itemEncoding": anything}
+	g.MediaType.Section = componentsAt + "mediaTypes/"
+	for shape, added := range map[*Shape]fields{
+		g.Root:                           {"$self": str},
+		g.Root.fields["servers"].Each:    {"name": str},
+		g.Root.fields["tags"].Each:       {"summary": str, "parent": str, "kind": str},
+		g.Root.fields["components"]:      {"mediaTypes": mapOf(g.MediaType)},
+		g.PathItem:                       {"query": operation, "additionalOperations": mapOf(operation).then(checkMethods)},
+		g.MediaType:                      encodings.and(fields{"description": str, "itemSchema": g.Schema}),
+		encoding:                         encodings.and(fields{"encoding": anything}),
+		g.Response:                       {"summary": str},
+		g.Example:                        {"dataValue": anything, "serializedValue": str},
+		g.Schema.fields["discriminator"]: {"defaultMapping": str},
+		g.Schema.fields["xml"]:           {"nodeType": str},
+		g.SecurityScheme:                 {"deprecated": boolean, "oauth2MetadataUrl": str},
+		g.SecurityScheme.fields["flows"]: {"deviceAuthorization": anything},
+	} {
+		for name, field := range added {
+			shape.fields[name] = field.since(index.V32)
+		}
+	}
 	return g
 }
 
@@ -70,94 +98,95 @@ var styles = map[string][]string{
 	"cookie": {"form"},
 }
 
-func finishParameterV3(w *walker, n *jsontree.Node) bool {
-	if w.converting && n.Get("in").Text() == "cookie" {
-		w.lose("Swagger 2.0 has no cookie parameters")
-		return false
-	}
-	return w.checkLocation(n, "path", "query", "header", "cookie") && finishValueV3(w, n)
+func finishParameterV3(w *Walker, n *jsontree.Node) bool {
+	isQueryString := w.Doc.Release >= index.V32 && string(n.Get("in").Bytes()) == "querystring"
+	return (isQueryString || w.checkLocation(n, "path", "query", "header", "cookie")) && finishValueV3(w, n)
 }
 
-// finishValueV3 mends a parameter or a header, which has either a schema or one media type.
-func finishValueV3(w *walker, n *jsontree.Node) bool {
+// finishValueV3 repairs a parameter or a header, which has either a schema or one media type.
+func finishValueV3(w *Walker, n *jsontree.Node) bool {
 	in := "header"
 	if location := n.Get("in"); location != nil {
 		in = location.Text()
 	}
-	if style := n.Get("style"); style != nil && !slices.Contains(styles[in], style.Text()) {
-		w.skipped("a %s value cannot have the style %q", in, style.Text())
+	style := n.Get("style")
+	isCookie := w.Doc.Release >= index.V32 && in == "cookie" && style.Text() == "cookie"
+	if style != nil && !isCookie && !slices.Contains(styles[in], style.Text()) {
+		w.Skipped("a %s value cannot have the style %q", in, style.Text())
 		style.Drop()
 	}
-	if content := w.parser.Unfold(n.Get("content")); content != nil && (content.Len() != 1 || n.Get("schema") != nil) {
-		w.skipped(`"content" must have one media type, and no "schema" beside it`)
-		w.demote(n, content)
+	if content := n.Get("content"); content != nil && (content.Len() != 1 || n.Get("schema") != nil) {
+		w.Skipped(`"content" must have one media type, and no "schema" beside it`)
+		Demote(n, content)
 	}
 	if n.Get("content") == nil && n.Get("schema") == nil {
-		w.repaired("it has no schema, so it accepts anything")
+		w.Repaired("it has no schema, so it accepts anything")
 		n.Set("schema", emptyObject())
 	}
-	return dropImpossibleExplode(w, n) && finishExamples(w, n)
+	return finishExamples(w, n)
 }
 
-func dropImpossibleExplode(_ *walker, n *jsontree.Node) bool {
-	if n.Get("style").Text() == "deepObject" {
-		n.Set("explode", jsontree.NewBool(true)) // the only form that is defined
+func finishExamples(w *Walker, n *jsontree.Node) bool {
+	if example := n.Get("example"); example != nil && n.Get("examples") != nil {
+		w.Skipped(`"example" cannot stand beside "examples"`)
+		Demote(n, example)
 	}
 	return true
 }
 
-func finishRequestBody(w *walker, n *jsontree.Node) bool {
+func finishLink(w *Walker, n *jsontree.Node) bool {
+	if n.Get("operationId").Text() == "" && n.Get("operationRef").Text() == "" {
+		return w.Skipped(`it has neither "operationId" nor "operationRef"`)
+	}
+	return atMostOneOf("operationId", "operationRef")(w, n)
+}
+
+func finishRequestBody(w *Walker, n *jsontree.Node) bool {
 	if n.Get("content") == nil {
-		w.repaired("the request body has no content, so it accepts anything")
+		w.Repaired("the request body has no content, so it accepts anything")
 		n.Set("content", jsontree.NewObject(emptyObject().Named("*/*")))
 	}
 	return true
 }
 
-func finishMediaType(w *walker, n *jsontree.Node) bool {
-	if w.converting {
-		n.Ensure("schema", emptyObject()) // the converter counts on one
-	}
-	return finishExamples(w, n)
-}
-
-func checkMediaTypes(w *walker, n *jsontree.Node) bool {
+func checkMediaTypes(w *Walker, n *jsontree.Node) bool {
 	for mediaType := range strings.SplitSeq(n.Text(), ",") {
 		if parsed, _, err := mime.ParseMediaType(mediaType); err != nil || !strings.Contains(parsed, "/") {
-			return w.skipped("%q is not a media type", mediaType)
+			return w.Skipped("%q is not a media type", mediaType)
 		}
 	}
 	return true
 }
 
-func noteSpareServers(w *walker, n *jsontree.Node) bool {
-	if w.converting && n.Len() > 1 {
-		w.lose("Swagger 2.0 has one host; only the first server's is kept")
-	}
-	return true
-}
+var serverVariable = regexp.MustCompile(`\{[^{}]*\}`)
 
-func checkServer(w *walker, n *jsontree.Node) bool {
-	url := n.Get("url").Text()
-	for variable := range w.parser.Unfold(n.Get("variables")).All {
-		placeholder := "{" + string(variable.Name) + "}"
-		if !strings.Contains(n.Get("url").Text(), placeholder) {
-			w.skipped("the server's URL does not use the variable %q", variable.Name)
-			variable.Drop()
+// ExpandServer replaces each variable in a server's URL.
+func ExpandServer(server *jsontree.Node, value func(placeholder string, variable *jsontree.Node) string) string {
+	variables := map[string]*jsontree.Node{}
+	for variable := range server.Get("variables").All {
+		variables["{"+string(variable.Name)+"}"] = variable
+	}
+	return serverVariable.ReplaceAllStringFunc(server.Get("url").Text(), func(placeholder string) string {
+		if variables[placeholder] == nil {
+			return placeholder
 		}
-		url = strings.ReplaceAll(url, placeholder, "")
-	}
-	return !strings.ContainsAny(url, "{}") || w.skipped("the server's URL has a variable that is not declared")
+		return value(placeholder, variables[placeholder])
+	})
 }
 
-func securitySchemeV3() *shape {
+func checkServer(w *Walker, n *jsontree.Node) bool {
+	rest := ExpandServer(n, func(string, *jsontree.Node) string { return "" })
+	return !strings.ContainsAny(rest, "{}") || w.Skipped("the server's URL has a variable that is not declared")
+}
+
+func securitySchemeV3() *Shape {
 	flows := fields{}
 	for _, name := range []string{"implicit", "password", "clientCredentials", "authorizationCode"} {
 		flow := object("flow", fields{"refreshUrl": str.then(checkURL), "scopes": mapOf(str)}, flowURLs[name]...)
 		for _, url := range flowURLs[name] {
 			flow.fields[url] = str.then(checkURL)
 		}
-		flows[name] = flow.then(func(_ *walker, n *jsontree.Node) bool { return n.Ensure("scopes", emptyObject()) != nil })
+		flows[name] = flow.then(func(_ *Walker, n *jsontree.Node) bool { return n.Ensure("scopes", emptyObject()) != nil })
 	}
 	return object("security scheme", fields{
 		"type": oneOf("apiKey", "http", "oauth2", "openIdConnect", "mutualTLS"), "description": str,
@@ -166,19 +195,11 @@ func securitySchemeV3() *shape {
 	}, "type").then(finishSecuritySchemeV3)
 }
 
-func finishSecuritySchemeV3(w *walker, n *jsontree.Node) bool {
-	if n.Get("type").Text() == "mutualTLS" && w.forExport {
-		w.lose("OpenAPI 3.0 has no mutualTLS security scheme")
-		return false
-	}
-	if w.converting && (n.Get("type").Text() == "openIdConnect" || n.Get("in").Text() == "cookie") {
-		w.lose("Swagger 2.0 has no security scheme of this kind")
-		return false
-	}
+func finishSecuritySchemeV3(w *Walker, n *jsontree.Node) bool {
 	needs := map[string][]string{
 		"apiKey": {"name", "in"}, "http": {"scheme"}, "oauth2": {"flows"}, "openIdConnect": {"openIdConnectUrl"},
 	}[n.Get("type").Text()]
-	allowed := append([]string{"type", "description"}, needs...)
+	allowed := append([]string{"type", "description", "deprecated", "oauth2MetadataUrl"}, needs...)
 	if strings.EqualFold(n.Get("scheme").Text(), "bearer") {
 		allowed = append(allowed, "bearerFormat")
 	}

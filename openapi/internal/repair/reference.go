@@ -1,11 +1,8 @@
 package repair
 
 import (
-	"bytes"
-	"net/url"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/jsontree"
@@ -13,140 +10,61 @@ import (
 
 type targetKey struct {
 	ref   string
-	shape *shape
+	shape *Shape
 }
 
-// resolve returns the canonical form of the reference that a "$ref" member
-// holds. If it leads nowhere, resolve says so and what follows, and returns "".
-func (w *walker) resolve(member *jsontree.Node, s *shape, consequence string) string {
-	if c := w.components[string(member.Bytes())]; c != nil && c.section == s.section {
+// resolve gives a "$ref" member its canonical form, and returns that. If it
+// leads nowhere, resolve says so and what follows, and returns "".
+func (w *Walker) resolve(member *jsontree.Node, s *Shape, consequence string) string {
+	if c := w.Doc.ComponentAt(member); c != nil && c.Section == s.Section {
 		return c.Ref
 	}
+	w.placed++
 	written := member.Text()
-	ref, guessed := w.canonical(written, s.section)
+	ref, guessed := w.finder.Canonical(written, w.Place(), s.Section)
 	action := diag.Skipped
-	if s == w.grammar.schema { // it stays, and accepts anything
+	if s.Role == Schema { // it stays, and accepts anything
 		action = diag.Repaired
 	}
 	switch {
 	case !member.Is(jsontree.String):
-		w.warn(diag.DanglingReference, action, `"$ref" is %s, not a string; %s`, member.Kind, consequence)
+		w.Warn(diag.DanglingReference, action, `"$ref" is %s, not a string; %s`, member.Kind, consequence)
+		return ""
 	case guessed:
-		w.warn(diag.DanglingReference, diag.Repaired, "the reference %q is misspelled; it is read as %q", written, ref)
+		w.Warn(diag.DanglingReference, diag.Repaired, "the reference %q is misspelled; it is read as %q", written, ref)
 	case ref != "":
 	case written != "" && written[0] != '#':
-		w.warn(diag.ExternalReference, action, "%q is outside the document; %s", written, consequence)
-	case w.Partial:
-		w.faultCount++ // the warning about the cut covers what lay beyond it
+		w.Warn(diag.ExternalReference, action, "%q is outside the document; %s", written, consequence)
+	case w.Doc.Partial:
+		w.Count++ // the warning about the cut covers what lay beyond it
 	default:
-		w.warn(diag.DanglingReference, action, "%q refers to nothing; %s", written, consequence)
+		w.Warn(diag.DanglingReference, action, "%q refers to nothing; %s", written, consequence)
 	}
+	member.Replace(jsontree.NewString(ref))
 	return ref
 }
 
-// canonical finds what a reference points to or, failing that, the one component that it must mean.
-func (w *walker) canonical(written, section string) (ref string, guessed bool) {
-	decoded, err := url.PathUnescape(written)
-	if err != nil {
-		decoded = written
-	}
-	for _, candidate := range []string{written, decoded} {
-		if strings.HasPrefix(candidate, "#/") && w.locate(candidate) != nil {
-			return candidate, false
-		}
-	}
-	// A bare name, a name with its slashes unescaped, or the other version's section.
-	name := decoded
-	for _, prefix := range []string{"#/definitions/", "#/components/schemas/", "#/parameters/", "#/components/parameters/"} {
-		name = strings.TrimPrefix(name, prefix)
-	}
-	if c := w.components[section+pointerEscaper.Replace(name)]; c != nil {
-		return c.Ref, true
-	}
-	return "", false
+// Locate returns the text at a canonical reference, or nil.
+func (w *Walker) Locate(ref string) []byte {
+	return w.finder.Locate(ref)
 }
 
-// locate returns the node at a reference as it was written, or nil.
-func (w *walker) locate(ref string) *jsontree.Node {
-	if c := w.components[ref]; c != nil {
-		return &jsontree.Node{Raw: c.raw}
-	}
-	if ref == "#" {
-		return &jsontree.Node{Raw: w.text.JSON}
-	}
-	cut := strings.LastIndexByte(ref, '/')
-	if cut < 0 || slices.Contains(w.grammar.sections, ref[:cut+1]) || strings.Count(ref, "/") > w.limits.Depth {
-		return nil
-	}
-	parentRef, name := ref[:cut], pointerUnescaper.Replace(ref[cut+1:])
-	// The index spares reading the whole document.
-	if parentRef == "#/paths" && len(w.pathItems) > 0 {
-		return written(w.pathItems[name])
-	}
-	if raw, exists := w.members[name]; parentRef == "#" {
-		if spansPieces := exists && raw == nil; !spansPieces {
-			return written(raw)
-		}
-	}
-	parent, known := w.places[parentRef]
-	if !known {
-		if parent = w.locate(parentRef); parent != nil {
-			parent = new(new(jsontree.Parser).Shallow(parent.Raw))
-		}
-		w.places[parentRef] = parent
-	}
-	if index, err := strconv.Atoi(name); parent.Is(jsontree.Array) && err == nil && index >= 0 && index < len(parent.Children) {
-		return &parent.Children[index]
-	}
-	return parent.Get(name)
-}
-
-func written(raw []byte) *jsontree.Node {
-	if raw == nil {
-		return nil
-	}
-	return &jsontree.Node{Raw: raw}
-}
-
-// follow walks a chain of references to its end, and returns "" if it has none.
-func (w *walker) follow(ref string, s *shape) string {
-	var parser jsontree.Parser
-	for range w.limits.Depth {
-		raw := w.locate(ref).Raw
-		if bytes.IndexByte(raw, '$') < 0 && !bytes.Contains(raw, []byte(`\u0024`)) { // far quicker than parsing it
-			return ref
-		}
-		next := new(parser.Shallow(raw)).Get("$ref")
-		if next == nil {
-			return ref
-		}
-		if ref, _ = w.canonical(next.Text(), s.section); ref == "" {
-			break
-		}
-	}
-	return ""
-}
-
-// target returns a mended copy of what a canonical reference points to, or nil if that is unusable.
-func (w *walker) target(ref string, s *shape) *jsontree.Node {
+// Target returns what a canonical reference points to, repaired, or nil if that is unusable. The node is shared.
+func (w *Walker) Target(ref string, s *Shape) *jsontree.Node {
 	key := targetKey{ref, s}
 	if n, known := w.targets[key]; known {
 		return n
 	}
-	end := ref
-	if s != w.grammar.schema {
-		end = w.follow(ref, s)
+	if s.Role != Schema {
+		ref = w.finder.Follow(ref, s.Section)
 	}
-	if end == "" || w.nesting > w.limits.Depth {
+	if ref == "" || w.nesting > w.Doc.Limits.Depth || w.finder.Locate(ref) == nil {
 		return nil
 	}
-	// Its faults are reported where it stands, so this walk is silent.
-	aside := &walker{Source: w.Source, memory: w.memory, parser: &w.targetParser, report: report{muted: true}}
-	aside.moveTo(end)
-	n := new(aside.parser.Parse(w.locate(end).Raw))
+	aside, n := w.aside(ref, &w.targetParser)
 	w.targets[key] = n // what refers back to it meanwhile takes it for usable
 	w.nesting++
-	if !aside.visit(n, s) {
+	if !aside.Visit(n, s) {
 		n = nil
 	}
 	w.nesting--
@@ -154,87 +72,106 @@ func (w *walker) target(ref string, s *shape) *jsontree.Node {
 	return n
 }
 
-// behind returns a mended node, or what it refers to.
-func (w *walker) behind(n *jsontree.Node, s *shape) *jsontree.Node {
+// Behind returns a repaired node, or the [Walker.Target] of the reference that it is.
+func (w *Walker) Behind(n *jsontree.Node, s *Shape) *jsontree.Node {
 	ref := n.Get("$ref")
-	if ref == nil {
+	if ref == nil || s.Section == "" {
 		return n
 	}
-	if c := w.components[string(ref.Bytes())]; c != nil {
-		return w.target(c.Ref, s)
+	if target, known := w.targets[targetKey{string(ref.Bytes()), s}]; known { // allocates nothing
+		return target
 	}
-	return w.target(ref.Text(), s)
+	return w.Target(ref.Text(), s)
 }
 
-// visitReference mends a reference to anything but a schema.
-func (w *walker) visitReference(n *jsontree.Node, s *shape) bool {
-	ref := w.resolve(n.Get("$ref"), s, "the "+s.noun+" is left out")
-	if ref == "" {
+// visitReference repairs a reference to anything but a schema.
+func (w *Walker) visitReference(n *jsontree.Node, s *Shape) bool {
+	ref := w.resolve(n.Get("$ref"), s, "the "+s.Noun+" is left out")
+	if ref != "" && w.Target(ref, s) == nil {
+		w.Warn(diag.DanglingReference, diag.Skipped, "%q does not lead to a usable %s", ref, s.Noun)
 		return false
 	}
-	if w.target(ref, s) == nil {
-		w.warn(diag.DanglingReference, diag.Skipped, "%q does not lead to a usable %s", ref, s.noun)
-		return false
-	}
-	// Strict loaders follow only a reference to a component of the right section, by its exact name.
-	c := w.components[ref]
-	portable := c != nil && c.section == s.section && !w.exporter.renames(ref) && (len(w.position) > w.componentDepth() || w.route != nil)
-	if w.purpose == inlining || w.purpose == exporting && !portable {
-		return w.inline(w.follow(ref, s), func(copied jsontree.Node) bool {
-			n.Replace(copied)
-			return w.conform(n, s)
-		})
-	}
-	if string(n.Get("$ref").Bytes()) != ref {
-		n.Set("$ref", jsontree.NewString(ref))
-	}
-	for sibling := range n.All {
-		if string(sibling.Name) != "$ref" {
-			w.lose("%q beside a reference is left out", sibling.Name)
-			sibling.Drop()
-		}
-	}
-	return true
+	return ref != ""
 }
 
-// inline passes a copy of what a reference points to, unless that would never end or cost too much.
-func (w *walker) inline(ref string, use func(copied jsontree.Node) bool) bool {
+// Inline passes on a copy of the text behind a reference, unless that would never end or cost too much.
+func (w *Walker) Inline(ref string, text []byte, use func(copied jsontree.Node) bool) bool {
+	limits := w.Doc.Limits
 	if slices.Contains(w.inlined, ref) {
-		w.warn(diag.ReferenceLoop, diag.Skipped, "%q leads back to itself", ref)
+		w.Warn(diag.ReferenceLoop, diag.Skipped, "%q leads back to itself", ref)
 		return false
 	}
-	raw := w.locate(ref).Raw
-	if w.copied += len(raw); w.copied > w.limits.Expansion {
-		return w.pastLimit("copying references into place", "Expansion", w.limits.Expansion)
+	if w.copied += len(text); w.copied > limits.Expansion {
+		return w.PastLimit("copying references into place", "Expansion", limits.Expansion)
 	}
-	if len(w.inlined) > w.limits.Depth {
-		return w.pastLimit("a chain of references", "Depth", w.limits.Depth)
+	if len(w.inlined) > limits.Depth {
+		return w.PastLimit("a chain of references", "Depth", limits.Depth)
 	}
 	w.inlined = append(w.inlined, ref)
-	keep := use(w.parser.Parse(raw))
+	keep := use(w.parser.Parse(text))
 	w.inlined = w.inlined[:len(w.inlined)-1]
 	return keep
 }
 
 // inlinePathItem merges what a path item refers to with what it says itself.
-func inlinePathItem(w *walker, n *jsontree.Node) bool {
+func inlinePathItem(w *Walker, n *jsontree.Node) bool {
 	member := n.Get("$ref")
 	if member == nil {
 		return true
 	}
-	ref := w.resolve(member, w.grammar.pathItem, "the operations behind it are left out")
+	ref := w.resolve(member, w.Grammar.PathItem, "the operations behind it are left out")
 	member.Drop()
 	if ref != "" {
-		w.inline(ref, func(copied jsontree.Node) bool {
+		w.Inline(ref, w.finder.Locate(ref), func(copied jsontree.Node) bool {
 			if copied.Kind != jsontree.Object {
-				return w.skipped("%q is not a path item", ref)
+				return w.Skipped("%q is not a path item", ref)
 			}
 			w.dropDuplicateKeys(&copied)
+			own := map[string]bool{}
+			for field := range n.All {
+				own[string(field.Name)] = true
+			}
 			for field := range copied.All {
-				n.Ensure(string(field.Name), *field)
+				if !own[string(field.Name)] {
+					n.Children = append(n.Children, *field)
+				}
 			}
 			return inlinePathItem(w, n)
 		})
 	}
+	return true
+}
+
+func (w *Walker) repairSchemaReference(member *jsontree.Node) {
+	ref := w.resolve(member, w.Grammar.Schema, "the field accepts anything")
+	if ref == "" || !w.terminates(ref) {
+		member.Drop()
+	} else if w.watching > 0 {
+		w.refs = append(w.refs, ref)
+	}
+}
+
+// terminates reports whether the schema reference at the current place can be followed to an end.
+func (w *Walker) terminates(ref string) bool {
+	// A loop through a named schema is broken where that one refers on, so a walk of the paths need not open it.
+	inNamedSchema := w.StepIs(0, "definitions") || w.StepIs(0, "components") && w.StepIs(1, "schemas")
+	if c := w.Doc.Component(ref); !w.finder.Delegates(ref) || !inNamedSchema && c != nil && c.Section == w.Grammar.Schema.Section {
+		return true
+	}
+	w.placed++
+	loops, tooMany := w.finder.Trace(ref, w.Place())
+	if loops {
+		w.Warn(diag.ReferenceLoop, diag.Repaired, "%q leads back here without consuming any data; the field accepts anything", ref)
+	}
+	return !loops && (!tooMany || w.PastLimit("the number of references behind "+strconv.Quote(ref), "FanOut", w.Doc.Limits.FanOut))
+}
+
+func checkMapping(w *Walker, n *jsontree.Node) bool {
+	ref, _ := w.finder.Canonical(n.Text(), w.Place(), w.Grammar.Schema.Section)
+	if ref == "" {
+		w.Warn(diag.DanglingReference, diag.Skipped, "the discriminator maps to %q, which is not a schema here", n.Text())
+		return false
+	}
+	n.Replace(jsontree.NewString(ref))
 	return true
 }

@@ -2,33 +2,24 @@ package repair
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/jsontree"
+	"github.com/kubefluent/kubefluent/openapi/internal/index"
 )
 
-func visitNamedSchema(w *walker, n *jsontree.Node) bool {
-	if w.purpose != surveying {
-		w.visit(n, w.grammar.schema)
-		n.Fold()
-	}
-	return true
+func visitBooleanOrSchema(w *Walker, n *jsontree.Node) bool {
+	return n.Kind == jsontree.Bool || w.Visit(n, w.Grammar.Schema)
 }
 
-func visitBooleanOrSchema(w *walker, n *jsontree.Node) bool {
-	return n.Kind == jsontree.Bool || w.visit(n, w.grammar.schema)
-}
-
-func refuseBooleanRequired(w *walker, n *jsontree.Node) bool {
-	return n.Kind != jsontree.Bool || w.skipped(`"required" is a boolean; it belongs in the enclosing schema, as a list of names`)
+func refuseBooleanRequired(w *Walker, n *jsontree.Node) bool {
+	return n.Kind != jsontree.Bool || w.Skipped(`"required" is a boolean; it belongs in the enclosing schema, as a list of names`)
 }
 
 // prepareSchema restates the idioms of JSON Schema in those of OpenAPI 3.0,
 // so that the rest of the walk, and the model, know only one dialect.
-func prepareSchema(w *walker, n *jsontree.Node) bool {
-	if n.Kind == jsontree.Bool && w.is31 {
+func prepareSchema(w *Walker, n *jsontree.Node) bool {
+	if n.Kind == jsontree.Bool && w.Doc.Release >= index.V31 {
 		accepts := n.True()
 		n.Replace(emptyObject())
 		if !accepts {
@@ -38,9 +29,6 @@ func prepareSchema(w *walker, n *jsontree.Node) bool {
 	if n.Kind != jsontree.Object {
 		return true
 	}
-	if w.purpose == exporting && w.grammar.v3 {
-		w.demoteUnfitValues(n)
-	}
 	for i := 0; i < len(n.Children); i++ { // the cases may add members
 		child := &n.Children[i]
 		if child.Kind == jsontree.Dropped {
@@ -48,9 +36,12 @@ func prepareSchema(w *walker, n *jsontree.Node) bool {
 		}
 		switch string(child.Name) {
 		case "type":
-			w.mendType(n, child)
+			w.repairType(n, child)
 		case "const":
 			w.noteDialect(`"const"`)
+			if n.Get("enum") != nil {
+				w.unapplied++
+			}
 			value := *child
 			child.Drop()
 			n.Set("enum", jsontree.NewArray(value))
@@ -59,7 +50,14 @@ func prepareSchema(w *walker, n *jsontree.Node) bool {
 		case "exclusiveMaximum":
 			w.restateBound(n, child, "maximum", -1)
 		case "items":
-			w.mendTuple(child)
+			if child.Kind == jsontree.Array { // each of its schemas is for one item only
+				w.Repaired(`"items" is a list, not a schema; the items may be anything`)
+				child.Replace(emptyObject())
+			}
+		case "properties":
+			if child.Kind != jsontree.Object { // it is left out, so each of them would count as additional
+				n.Get("additionalProperties").Drop()
+			}
 		case "patternProperties": // these two are not applied, so what they qualify would be too strict
 			n.Get("additionalProperties").Drop()
 		case "prefixItems":
@@ -69,47 +67,26 @@ func prepareSchema(w *walker, n *jsontree.Node) bool {
 	return true
 }
 
-func (w *walker) noteDialect(what string) {
-	if !w.is31 {
-		w.repaired("%s does not belong in a document of version %s", what, w.Version)
+func (w *Walker) noteDialect(what string) {
+	if w.Doc.Release < index.V31 {
+		w.Repaired("%s does not belong in a document of version %s", what, w.Doc.Version)
 	}
 }
 
-func (w *walker) restateBound(schema, exclusive *jsontree.Node, inclusiveName string, stricter float64) {
+func (w *Walker) restateBound(schema, exclusive *jsontree.Node, inclusiveName string, stricter float64) {
 	if exclusive.Kind != jsontree.Number {
 		return
 	}
 	w.noteDialect("a number as an exclusive bound")
 	bound := *exclusive
-	if inclusive, ok := numberOf(schema.Get(inclusiveName)); ok {
-		if value, _ := numberOf(&bound); (inclusive-value)*stricter > 0 {
+	if inclusive, ok := schema.Get(inclusiveName).Float(); ok {
+		if value, _ := bound.Float(); (inclusive-value)*stricter > 0 {
 			exclusive.Drop()
 			return
 		}
 	}
 	exclusive.Replace(jsontree.NewBool(true))
 	schema.Set(inclusiveName, bound)
-}
-
-func numberOf(n *jsontree.Node) (float64, bool) {
-	if !n.Is(jsontree.Number) {
-		return 0, false
-	}
-	number, err := strconv.ParseFloat(string(n.Raw), 64)
-	return number, err == nil
-}
-
-func (w *walker) mendTuple(items *jsontree.Node) {
-	if items.Kind != jsontree.Array {
-		return
-	}
-	if w.parser.Unfold(items).Len() == 1 {
-		w.repaired(`"items" is a list of one schema, not a schema`)
-		items.Replace(items.Children[0])
-		return
-	}
-	w.repaired(`"items" is a list, not a schema; the items may be anything`)
-	items.Replace(emptyObject())
 }
 
 // typeNamed returns the type that a name stands for, or "".
@@ -127,9 +104,12 @@ func typeNamed(name string) string {
 	return ""
 }
 
-func (w *walker) mendType(schema, member *jsontree.Node) {
+func (w *Walker) repairType(schema, member *jsontree.Node) {
 	switch string(member.Raw) {
 	case `"string"`, `"object"`, `"array"`, `"integer"`, `"boolean"`, `"number"`:
+		return
+	}
+	if isResponse := w.StepIs(-3, "responses") && w.StepIs(-1, "schema"); isResponse && w.Doc.Release == index.V20 && member.Text() == "file" {
 		return
 	}
 	written := []jsontree.Node{*member}
@@ -150,12 +130,13 @@ func (w *walker) mendType(schema, member *jsontree.Node) {
 			continue
 		case name == "file":
 			meant = "string"
+			w.Repaired(`"file" is not a type here; it is read as a binary string`)
 			schema.Set("format", jsontree.NewString("binary"))
 		case meant == "":
-			w.skipped("%s is not a type; the value may be of any", written[i].Raw)
+			w.Skipped("%s is not a type; the value may be of any", written[i].Raw)
 			return
 		case meant != name:
-			w.repaired("%q is not a type; it is read as %s", name, meant)
+			w.Repaired("%q is not a type; it is read as %s", name, meant)
 		}
 		if !slices.Contains(types, meant) {
 			types = append(types, meant)
@@ -164,10 +145,10 @@ func (w *walker) mendType(schema, member *jsontree.Node) {
 	w.setTypes(schema, types, nullable)
 }
 
-func (w *walker) setTypes(schema *jsontree.Node, types []string, nullable bool) {
+func (w *Walker) setTypes(schema *jsontree.Node, types []string, nullable bool) {
 	if nullable {
 		name := "x-nullable"
-		if w.grammar.v3 {
+		if w.Doc.Release > index.V20 {
 			name = "nullable"
 		}
 		schema.Set(name, jsontree.NewBool(true))
@@ -176,28 +157,37 @@ func (w *walker) setTypes(schema *jsontree.Node, types []string, nullable bool) 
 	case len(types) == 1:
 		schema.Set("type", jsontree.NewString(types[0]))
 	case len(types) == 0 && nullable:
+		if schema.Get("enum") != nil {
+			w.unapplied++
+		}
 		schema.Ensure("enum", jsontree.NewArray(jsontree.Node{Kind: jsontree.Null, Raw: []byte("null")}))
-	case len(types) > 1 && w.grammar.v3 && schema.Get("anyOf") == nil:
+	case len(types) > 1 && w.Doc.Release > index.V20 && schema.Get("anyOf") == nil:
 		alternatives := make([]jsontree.Node, len(types))
 		for i, name := range types {
 			alternatives[i] = jsontree.NewObject(jsontree.NewString(name).Named("type"))
 			if name == "array" {
 				alternatives[i].Set("items", emptyObject())
 			}
+			if nullable {
+				alternatives[i].Set("nullable", jsontree.NewBool(true))
+			}
 		}
 		schema.Set("anyOf", jsontree.NewArray(alternatives...))
 	case len(types) > 1:
-		w.lose("a list of types cannot be written here; the value may be of any")
+		w.unapplied++
+		w.Lose("a list of types cannot be written here; the value may be of any")
 	}
 }
 
-func finishSchema(w *walker, n *jsontree.Node) bool {
-	var ref, listType, writeOnly *jsontree.Node
+func finishSchema(w *Walker, n *jsontree.Node) bool {
+	var listType, writeOnly, alternatives *jsontree.Node
 	isArray := false
 	for child := range n.All {
 		switch string(child.Name) {
 		case "$ref":
-			ref = child
+			w.repairSchemaReference(child)
+		case "": // see visitOneOf
+			alternatives = child
 		case "type":
 			isArray = string(child.Raw) == `"array"`
 		case "writeOnly":
@@ -206,61 +196,24 @@ func finishSchema(w *walker, n *jsontree.Node) bool {
 			listType = child
 		}
 	}
-	if writeOnly.True() && n.Get("readOnly").True() {
-		w.skipped("a value cannot be both read-only and write-only")
+	if writeOnly.True() && n.Get("readOnly").True() && w.Doc.Release < index.V31 {
+		w.Skipped("a value cannot be both read-only and write-only")
 		writeOnly.Drop()
 	}
 	if listType != nil && listType.Text() == "map" && n.Get("x-kubernetes-list-map-keys") == nil {
-		w.skipped(`a list of type "map" has no x-kubernetes-list-map-keys`)
+		w.Skipped(`a list of type "map" has no x-kubernetes-list-map-keys`)
 		listType.Drop()
 	}
-	if w.converting && w.grammar.v3 && n.Get("format").Text() == "binary" && !w.inForm() {
-		w.lose("Swagger 2.0 has files only in forms; this is a plain string")
-		w.demote(n, n.Get("format"))
-	}
-	if ref != nil {
-		w.mendSchemaReference(n, ref)
+	if alternatives != nil {
+		list := *alternatives
+		alternatives.Drop()
+		addAnyOf(n, list)
 	}
 	if isArray && n.Get("items") == nil {
-		if !w.is31 {
-			w.repaired("the array has no items, so they may be anything")
+		if w.Doc.Release < index.V31 {
+			w.Repaired("the array has no items, so they may be anything")
 		}
 		n.Set("items", emptyObject())
-	}
-	return true
-}
-
-func (w *walker) inForm() bool {
-	return slices.ContainsFunc(w.position, func(s step) bool { return string(s.name) == "multipart/form-data" })
-}
-
-func (w *walker) mendSchemaReference(schema, member *jsontree.Node) {
-	ref := w.resolve(member, w.grammar.schema, "the field accepts anything")
-	if ref == "" || w.mayLoop(ref) && !w.terminates(ref) {
-		member.Drop()
-		return
-	}
-	if w.purpose == exporting {
-		member.Replace(jsontree.NewString(w.exporter.schemaReference(ref)))
-		w.isolateReference(schema, member)
-	} else if string(member.Bytes()) != ref {
-		member.Replace(jsontree.NewString(ref))
-	}
-}
-
-// mayLoop spares a survey from opening named schemas, whose loops Check finds.
-func (w *walker) mayLoop(ref string) bool {
-	return w.purpose != surveying || w.components[ref] == nil
-}
-
-func checkMapping(w *walker, n *jsontree.Node) bool {
-	ref, _ := w.canonical(n.Text(), w.grammar.schema.section)
-	if ref == "" {
-		w.warn(diag.DanglingReference, diag.Skipped, "the discriminator maps to %q, which is not a schema here", n.Text())
-		return false
-	}
-	if w.purpose == exporting {
-		n.Replace(jsontree.NewString(w.exporter.schemaReference(ref)))
 	}
 	return true
 }

@@ -1,74 +1,94 @@
 package repair
 
 import (
+	"cmp"
+	"math"
 	"net/url"
 	"regexp"
 	"regexp/syntax"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/kubefluent/kubefluent/internal/jsontree"
+	"github.com/kubefluent/kubefluent/openapi/internal/index"
 )
 
-func checkNumber(w *walker, n *jsontree.Node) bool {
-	_, err := strconv.ParseFloat(string(n.Raw), 64)
-	return err == nil || w.skipped("%s is out of range", w.here())
+func checkNumber(w *Walker, n *jsontree.Node) bool {
+	_, ok := n.Float()
+	return ok || w.Skipped("%s is out of range", w.Here())
 }
 
-func checkPositive(w *walker, n *jsontree.Node) bool {
-	number, err := strconv.ParseFloat(string(n.Raw), 64)
-	return err == nil && number > 0 || w.skipped("%s is not a positive number", w.here())
+func checkPositive(w *Walker, n *jsontree.Node) bool {
+	number, ok := n.Float()
+	return ok && number > 0 || w.Skipped("%s is not a positive number", w.Here())
 }
 
-func checkCount(w *walker, n *jsontree.Node) bool {
-	n.Raw = []byte(strings.TrimSuffix(string(n.Raw), ".0"))
-	_, err := strconv.ParseUint(string(n.Raw), 10, 63)
-	return err == nil || w.skipped("%s is not a count", w.here())
+// checkCount also takes 1.0 and 1e2, and writes them plainly.
+func checkCount(w *Walker, n *jsontree.Node) bool {
+	if _, err := strconv.ParseUint(string(n.Raw), 10, 63); err == nil {
+		return true
+	}
+	switch count, ok := n.Float(); {
+	case !ok || count < 0 || count != math.Trunc(count):
+		return w.Skipped("%s is not a count", w.Here())
+	case count >= math.MaxInt64:
+		w.unapplied++
+		return w.Lose("%s does not fit in 64 bits; it is left out", w.Here())
+	default:
+		n.Raw = strconv.AppendInt(nil, int64(count), 10)
+		return true
+	}
 }
 
-func checkPattern(w *walker, n *jsontree.Node) bool {
+func checkPattern(w *Walker, n *jsontree.Node) bool {
 	err, known := w.patterns[string(n.Bytes())]
 	if !known {
 		_, err = syntax.Parse(n.Text(), syntax.Perl)
 		w.patterns[n.Text()] = err
 	}
-	return err == nil || w.skipped("Go cannot compile the pattern %q, so it is not applied", n.Text())
+	return err == nil || w.Skipped("Go cannot compile the pattern %q, so it is not applied", n.Text())
 }
 
-func checkURL(w *walker, n *jsontree.Node) bool {
+func checkURL(w *Walker, n *jsontree.Node) bool {
 	_, err := url.Parse(n.Text())
-	return err == nil || w.skipped("%s is not a URL", w.here())
+	return err == nil || w.Skipped("%s is not a URL", w.Here())
 }
 
-func checkHost(w *walker, n *jsontree.Node) bool {
+func checkHost(w *Walker, n *jsontree.Node) bool {
 	parsed, err := url.Parse("//" + n.Text())
-	return err == nil && parsed.Host == n.Text() || w.skipped("%s is not a host and port", w.here())
+	return err == nil && parsed.Host == n.Text() || w.Skipped("%s is not a host and port", w.Here())
 }
 
 var httpToken = regexp.MustCompile("^[-!#$%&'*+.^_`|~0-9A-Za-z]+$")
 
-func checkToken(w *walker, n *jsontree.Node) bool {
-	return httpToken.Match(n.Bytes()) || w.skipped("%s is not an HTTP token", w.here())
+func checkToken(w *Walker, n *jsontree.Node) bool {
+	return httpToken.Match(n.Bytes()) || w.Skipped("%s is not an HTTP token", w.Here())
 }
 
-func dropIfEmpty(_ *walker, n *jsontree.Node) bool {
+func dropIfEmpty(_ *Walker, n *jsontree.Node) bool {
+	return n.Len() > 0
+}
+
+func dropEmptyEnum(w *Walker, n *jsontree.Node) bool {
+	if n.Len() == 0 {
+		w.unapplied++
+	}
 	return n.Len() > 0
 }
 
 // dropIfEmptied is for a list whose being empty has a meaning, which damage must not give it.
-func dropIfEmptied(_ *walker, n *jsontree.Node) bool {
+func dropIfEmptied(_ *Walker, n *jsontree.Node) bool {
 	return len(n.Children) == 0 || n.Len() > 0
 }
 
-func dropRepeats(_ *walker, n *jsontree.Node) bool {
+func dropRepeats(_ *Walker, n *jsontree.Node) bool {
 	dropRepeatsBy(n, (*jsontree.Node).Text, func(string) {})
 	return n.Len() > 0
 }
 
-func dropRepeatedTags(w *walker, n *jsontree.Node) bool {
+func dropRepeatedTags(w *Walker, n *jsontree.Node) bool {
 	dropRepeatsBy(n, func(tag *jsontree.Node) string { return tag.Get("name").Text() },
-		func(name string) { w.skipped("the tag %q is declared twice", name) })
+		func(name string) { w.Skipped("the tag %q is declared twice", name) })
 	return true
 }
 
@@ -90,18 +110,15 @@ func dropRepeatsBy(list *jsontree.Node, keyOf func(*jsontree.Node) string, dropp
 	}
 }
 
-func exactlyOneOf(preferred, other string) rule {
-	return func(w *walker, n *jsontree.Node) bool {
-		present := func(name string) bool {
-			field := n.Get(name)
-			return field != nil && field.Kind != jsontree.Null && (name == "value" || field.Text() != "")
-		}
-		switch {
-		case present(preferred) && n.Get(other) != nil:
-			w.skipped("%q cannot stand beside %q", other, preferred)
-			n.Get(other).Drop()
-		case !present(preferred) && !present(other):
-			return w.skipped("it has neither %q nor %q", preferred, other)
+func atMostOneOf(preferred, other string) rule {
+	return func(w *Walker, n *jsontree.Node) bool {
+		if first := n.Get(preferred); first != nil && n.Get(other) != nil {
+			kept, dropped := preferred, other
+			if first.Kind == jsontree.Null || preferred != "value" && first.Text() == "" {
+				kept, dropped = other, preferred
+			}
+			w.Skipped("%q cannot stand beside %q", dropped, kept)
+			n.Get(dropped).Drop()
 		}
 		return true
 	}
@@ -114,27 +131,19 @@ var flowURLs = map[string][]string{
 	"accessCode": {"authorizationUrl", "tokenUrl"}, "authorizationCode": {"authorizationUrl", "tokenUrl"},
 }
 
-func checkSecurityRequirement(w *walker, n *jsontree.Node) bool {
-	section := "#/securityDefinitions/"
-	if w.grammar.v3 {
-		section = w.grammar.securityScheme.section
+// Scheme returns the component that a member of a security requirement names, and that scheme repaired. Either may be nil.
+func (w *Walker) Scheme(member *jsontree.Node) (*index.Component, *jsontree.Node) {
+	c := w.Doc.Named(cmp.Or(w.Grammar.SecurityScheme.Section, "#/securityDefinitions/"), string(member.Name))
+	if c == nil {
+		return nil, nil
 	}
+	return c, w.Target(c.Ref, w.Grammar.SecurityScheme)
+}
+
+func checkSecurityRequirement(w *Walker, n *jsontree.Node) bool {
 	for member := range n.All {
-		ref := section + pointerEscaper.Replace(string(member.Name))
-		var scheme *jsontree.Node
-		if w.components[ref] != nil {
-			scheme = w.target(ref, w.grammar.securityScheme)
-		}
-		if scheme == nil {
-			return !w.Partial && w.skipped("there is no usable security scheme %q", member.Name)
-		}
-		if w.purpose != exporting {
-			continue
-		}
-		member.Name = []byte(w.exporter.nameOf(w.components[ref]))
-		if kind := scheme.Get("type").Text(); kind != "oauth2" && kind != "openIdConnect" && member.Len() > 0 {
-			w.lose("only OAuth and OpenID schemes can have scopes")
-			member.Children = nil
+		if _, scheme := w.Scheme(member); scheme == nil {
+			return !w.Doc.Partial && w.Skipped("there is no usable security scheme %q", member.Name)
 		}
 	}
 	return dropIfEmptied(w, n)

@@ -1,81 +1,107 @@
 package repair
 
 import (
-	"slices"
-	"sync"
+	"iter"
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/jsontree"
+	"github.com/kubefluent/kubefluent/internal/pathtemplate"
+	"github.com/kubefluent/kubefluent/openapi/internal/index"
 )
 
-const (
-	// largeDocument is the size from which the work is worth sharing among cores.
-	largeDocument = 512 << 10
-	// Each share must learn afresh what repeats, so only a far larger document gets more than two.
-	bytesPerExtraShare = 8 << 20
-	// maxExpected bounds the room that is made for endpoints in advance, since the paths may hold none.
-	maxExpected = 8192
-)
-
-// share walks some pieces of a document, in consecutive runs that go side by side, and returns the walkers in order.
-func share[Piece any](s *Source, p purpose, pieces []Piece, walk func(*walker, []Piece)) (walkers []*walker) {
-	size := len(pieces) + 1
-	if len(s.text.JSON) >= largeDocument {
-		// It does not follow the number of cores, so that the result is the same on every machine.
-		size = len(pieces)/min(2+len(s.text.JSON)/bytesPerExtraShare, 8) + 1
-	}
-	var running sync.WaitGroup
-	for run := range slices.Chunk(pieces, size) {
-		w := s.newWalker(p)
-		if walkers = append(walkers, w); len(run) == len(pieces) {
-			walk(w, run)
-		} else {
-			running.Go(func() { walk(w, run) })
-		}
-	}
-	running.Wait()
-	return walkers
+// Endpoint is an operation, with only what is needed to find and call it.
+type Endpoint struct {
+	Method, Path, ID, Action string
+	Kind                     index.Kind
 }
 
-// survey checks all but the named schemas, and returns the endpoints in the order written.
-func (s *Source) survey(root *jsontree.Node) ([]Endpoint, diag.Warnings) {
-	w := s.newWalker(surveying)
-	var items []jsontree.Node
-	if paths := root.Get("paths"); paths.Is(jsontree.Object) {
-		w.moveTo("#/paths")
-		w.dropDuplicateKeys(paths)
-		w.position, items, paths.Children = nil, paths.Children, nil
-	}
-	w.visit(root, s.grammar.root)
+// maxExpected bounds the room that is made for endpoints in advance, since the paths may hold none.
+const maxExpected = 1 << 14
 
-	var found [][]Endpoint
-	for _, part := range share(s, surveying, items, func(part *walker, items []jsontree.Node) {
-		part.moveTo("#/paths")
-		part.code, part.endpoints = s.grammar.paths.code, make([]Endpoint, 0, min(3*len(items), maxExpected))
-		part.visitMembers(new(jsontree.NewObject(items...)), s.grammar.paths)
-	}) {
-		found = append(found, part.endpoints)
-		w.adopt(part.faults)
+// Survey repairs the frame of a document in place, checks its paths, and returns the endpoints in the order written.
+func Survey(doc *index.Document, root *jsontree.Node) ([]Endpoint, diag.Warnings) {
+	w := NewWalker(doc)
+	w.repeats = &repeats{children: map[*Shape]map[string][]jsontree.Node{}}
+	w.Frame(root)
+	w.parser = new(jsontree.Parser) // the frame's nodes stay in use
+
+	endpoints := make([]Endpoint, 0, min(3*root.Get("paths").Len(), maxExpected))
+	kinds, actions := map[string]index.Kind{}, map[string]string{}
+	for written := range Paths(root) {
+		w.parser.Recycle()
+		path, item := string(written.Name), w.parser.Levels(written.Raw, 2)
+		if !w.Path(path, &item) {
+			continue
+		}
+		for method, operation := range Operations(&item) {
+			endpoints = append(endpoints, Endpoint{
+				Method: method, Path: path, ID: operation.Get("operationId").Text(),
+				Action: readOnce(actions, operation.Get("x-kubernetes-action"), (*jsontree.Node).Text),
+				Kind:   readOnce(kinds, operation.Get(index.KindExtension), index.KindOf),
+			})
+		}
 	}
-	endpoints := slices.Concat(found...)
-	w.operationIDs = make(map[string]bool, len(endpoints))
+	w.CheckIDs(endpoints)
+	return endpoints, w.Faults
+}
+
+// readOnce lets all the nodes of one text share one value.
+func readOnce[T any](known map[string]T, n *jsontree.Node, read func(*jsontree.Node) T) (value T) {
+	if n == nil {
+		return value
+	}
+	value, ok := known[string(n.Raw)]
+	if !ok {
+		value = read(n)
+		known[string(n.Raw)] = value
+	}
+	return value
+}
+
+// CheckIDs reports each operationId that an earlier endpoint has too, unless it is a derived one.
+func (w *Walker) CheckIDs(endpoints []Endpoint) {
+	taken := make(map[string]struct{}, len(endpoints))
 	for _, e := range endpoints {
-		w.claimOperationID(e)
+		count := len(taken)
+		if taken[e.ID] = struct{}{}; len(taken) == count && e.ID != pathtemplate.OperationID(e.Method, e.Path) {
+			w.moveToPath(e.Path)
+			w.enterOperation(e.Method)
+			w.Warn(diag.DuplicateOperationID, diag.Kept, "the operationId %q is not unique; the endpoint works all the same", e.ID)
+		}
 	}
-	return endpoints, w.faults
 }
 
 // Check returns the faults of the named schemas.
-func (s *Source) Check() diag.Warnings {
-	all := s.newWalker(reading)
-	for _, part := range share(s, reading, s.Schemas, func(w *walker, schemas []*Component) {
-		for _, component := range schemas {
-			w.parser.Recycle()
-			w.moveTo(component.Ref)
-			w.visit(new(w.parser.Parse(component.raw)), s.grammar.schema)
-		}
-	}) {
-		all.adopt(part.faults)
+func Check(doc *index.Document) diag.Warnings {
+	w := NewWalker(doc)
+	for _, component := range doc.Schemas {
+		w.parser.Recycle()
+		w.NamedSchema(component)
 	}
-	return all.faults
+	return w.Faults
+}
+
+// Frame repairs all of a document but its paths and its named schemas.
+func (w *Walker) Frame(root *jsontree.Node) {
+	w.MoveTo("#")
+	w.Visit(root, w.Grammar.Root)
+}
+
+// NamedSchema moves to a named schema, and returns it repaired.
+func (w *Walker) NamedSchema(component *index.Component) jsontree.Node {
+	w.MoveTo(component.Ref)
+	schema := w.parser.Parse(component.Raw)
+	w.Visit(&schema, w.Grammar.Schema)
+	return schema
+}
+
+// Paths yields the path items of a repaired frame.
+func Paths(root *jsontree.Node) iter.Seq[*jsontree.Node] {
+	return func(yield func(*jsontree.Node) bool) {
+		for item := range root.Get("paths").All {
+			if !IsExtension(item.Name) && !yield(item) {
+				return
+			}
+		}
+	}
 }

@@ -1,6 +1,7 @@
-package repair
+package export
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"math"
@@ -12,94 +13,88 @@ import (
 	"unicode/utf8"
 
 	"github.com/kubefluent/kubefluent/internal/jsontree"
+	"github.com/kubefluent/kubefluent/openapi/internal/repair"
 )
 
 // Strict loaders refuse a whole document for one default or example that does
 // not fit its schema, and Kubernetes itself publishes such defaults. An export
 // turns those into extensions.
 
-func (w *walker) demoteUnfitValues(schema *jsontree.Node) {
+func (e *exporter) setAsideUnfitValues(schema *jsontree.Node) {
 	for _, name := range []string{"default", "example"} {
-		if value := schema.Get(name); value != nil && !w.fitsAsWritten(value, schema) {
-			if !slices.Contains([]string{"{}", `""`, "0"}, string(value.Raw)) { // Kubernetes' placeholders, which say nothing
-				w.lose("the %s does not fit its schema; it is kept as an extension", name)
-			}
-			w.demote(schema, value)
+		switch value := schema.Get(name); {
+		case value == nil || e.fits(value, schema):
+		case slices.Contains([]string{"{}", `""`, "0"}, string(value.Raw)): // Kubernetes' placeholders, which say nothing
+			repair.Demote(schema, value)
+		default:
+			e.setAside(schema, value, "the "+name+" does not fit its schema")
 		}
 	}
 }
 
-// finishExamples checks the examples of a media type, a parameter or a header.
-func finishExamples(w *walker, n *jsontree.Node) bool {
-	example, examples := n.Get("example"), n.Get("examples")
-	if example != nil && examples != nil {
-		w.skipped(`"example" cannot stand beside "examples"`)
-		w.demote(n, example)
-		example = nil
-	}
+// setAsideUnfitExamples takes a media type, a parameter or a header.
+func (e *exporter) setAsideUnfitExamples(n *jsontree.Node) {
 	schema := n.Get("schema")
-	if w.purpose != exporting || schema == nil {
-		return true
+	if example := n.Get("example"); example != nil && !e.fits(example, schema) {
+		e.setAside(n, example, "the example does not fit its schema")
 	}
-	if example != nil && !w.fitsAsWritten(example, schema) {
-		w.lose("the example does not fit its schema; it is kept as an extension")
-		w.demote(n, example)
-	}
-	for named := range examples.All {
-		if ref := named.Get("$ref"); ref != nil {
-			named = new(w.parser.Parse(w.locate(w.follow(ref.Text(), anything)).Raw))
-		}
-		if value := named.Get("value"); value != nil && !w.fitsAsWritten(value, schema) {
-			w.lose("an example does not fit its schema; they are kept as an extension")
-			w.demote(n, examples)
+	for named := range n.Get("examples").All {
+		if value := e.Behind(named, e.Grammar.Example).Get("value"); value != nil && value.Kind != jsontree.Null && !e.fits(value, schema) {
+			e.setAside(n, n.Get("examples"), "one of the examples does not fit its schema")
 			break
 		}
 	}
-	return true
 }
 
-// fitsAsWritten mends the schema afresh, because an export renames what references point to.
-func (w *walker) fitsAsWritten(value, schema *jsontree.Node) bool {
-	if schema.Raw == nil {
-		return true // a stand-in
-	}
-	aside := &walker{Source: w.Source, memory: w.memory, parser: new(jsontree.Parser), report: report{muted: true, position: slices.Clone(w.position)}}
-	mended := aside.parser.Parse(schema.Raw)
-	aside.visit(&mended, w.grammar.schema)
-	fit := fitting{walker: aside, budget: maxComparisons}
-	for _, s := range w.position {
-		switch string(s.name) {
-		case "requestBody", "requestBodies":
-			fit.absent = "readOnly"
-		case "responses":
-			fit.absent = "writeOnly"
-		}
-	}
-	return fit.fits(w.parser.Unfold(value), &mended) && fit.budget > 0
-}
+// Past these bounds on the work, a value does not fit.
+const (
+	maxComparisons      = 100_000
+	maxComparisonsInAll = 500 * maxComparisons
+)
 
-// maxComparisons bounds the work on one value. Past it, the value does not fit.
-const maxComparisons = 100_000
+func (e *exporter) fits(value, schema *jsontree.Node) bool {
+	budget := min(maxComparisons, e.comparisons)
+	f := fitting{exporter: e, budget: budget}
+	if e.Within("responses") {
+		f.absent = "writeOnly"
+	} else if e.Within("requestBody", "requestBodies") {
+		f.absent = "readOnly"
+	}
+	fits := f.fits(new(jsontree.Parser).Unfold(value), schema) && f.budget > 0
+	e.comparisons -= budget - max(f.budget, 0)
+	return fits
+}
 
 // fitting is one comparison of a value with a schema.
 type fitting struct {
-	*walker
+	*exporter
 	absent string // the mark of the properties that do not travel in this direction
 	budget int
+}
+
+// affords charges for a search of some lists.
+func (f *fitting) affords(lists ...*jsontree.Node) bool {
+	f.budget--
+	for _, list := range lists {
+		if list != nil {
+			f.budget -= len(list.Children) / 8
+		}
+	}
+	return f.budget > 0
 }
 
 func (f *fitting) fits(value, schema *jsontree.Node) bool {
 	if schema.Len() == 0 {
 		return true
 	}
-	if f.budget--; f.budget <= 0 {
+	if !f.affords(schema) {
 		return false
 	}
-	if schema.Get("$ref") != nil {
-		if !f.fits(value, f.behind(schema, f.grammar.schema)) {
-			return false
-		}
-	} else if value.Kind == jsontree.Null {
+	isReference := schema.Get("$ref") != nil
+	if isReference && !f.fits(value, f.Behind(schema, f.Grammar.Schema)) {
+		return false
+	}
+	if value.Kind == jsontree.Null && (!isReference || schema.Len() > 1) {
 		return schema.Get("nullable").True() && f.fitsEnum(value, schema)
 	}
 	return f.fitsCombinators(value, schema) && f.fitsEnum(value, schema) && f.fitsType(value, schema)
@@ -124,11 +119,18 @@ func (f *fitting) fitsCombinators(value, schema *jsontree.Node) bool {
 }
 
 func (f *fitting) fitsEnum(value, schema *jsontree.Node) bool {
-	allowed := slices.Collect(schema.Get("enum").All)
-	return allowed == nil || slices.ContainsFunc(allowed, func(other *jsontree.Node) bool { return sameValue(value, other) })
+	for allowed := range schema.Get("enum").All {
+		if f.budget -= len(value.Raw) / 64; !f.affords() || sameValue(value, allowed) {
+			return f.budget > 0
+		}
+	}
+	return schema.Get("enum") == nil
 }
 
 func sameValue(a, b *jsontree.Node) bool {
+	if a.Kind != b.Kind || a.Kind == jsontree.String {
+		return a.Kind == b.Kind && bytes.Equal(a.Bytes(), b.Bytes())
+	}
 	var x, y any
 	return json.Unmarshal(a.Append(nil), &x) == nil && json.Unmarshal(b.Append(nil), &y) == nil && reflect.DeepEqual(x, y)
 }
@@ -154,18 +156,18 @@ func (f *fitting) fitsType(value, schema *jsontree.Node) bool {
 }
 
 func within(number float64, schema *jsontree.Node, least, most string) bool {
-	low, hasLow := numberOf(schema.Get(least))
-	high, hasHigh := numberOf(schema.Get(most))
+	low, hasLow := schema.Get(least).Float()
+	high, hasHigh := schema.Get(most).Float()
 	return (!hasLow || number >= low) && (!hasHigh || number <= high)
 }
 
 func fitsNumber(value, schema *jsontree.Node) bool {
-	number, ok := numberOf(value)
+	number, ok := value.Float()
 	at := func(bound, exclusive string) bool {
-		limit, has := numberOf(schema.Get(bound))
+		limit, has := schema.Get(bound).Float()
 		return has && number == limit && schema.Get(exclusive).True()
 	}
-	if step, has := numberOf(schema.Get("multipleOf")); has && math.Mod(number, step) != 0 {
+	if step, has := schema.Get("multipleOf").Float(); has && math.Mod(number, step) != 0 {
 		return false
 	}
 	switch format := schema.Get("format").Text(); {
@@ -187,7 +189,7 @@ func fitsString(value string, schema *jsontree.Node) bool {
 	case "byte":
 		_, err = base64.RawStdEncoding.DecodeString(strings.TrimRight(value, "="))
 	}
-	matches, _ := regexp.MatchString(schema.Get("pattern").Text(), value) // a mended pattern compiles
+	matches, _ := regexp.MatchString(schema.Get("pattern").Text(), value) // a repaired pattern compiles
 	return err == nil && matches && within(float64(utf8.RuneCountInString(value)), schema, "minLength", "maxLength")
 }
 
@@ -204,9 +206,9 @@ func (f *fitting) fitsArray(value, schema *jsontree.Node) bool {
 }
 
 func (f *fitting) fitsObject(value, schema *jsontree.Node) bool {
-	stays := func(property *jsontree.Node) bool { return f.behind(property, f.grammar.schema).Get(f.absent).True() }
+	stays := func(property *jsontree.Node) bool { return f.Behind(property, f.Grammar.Schema).Get(f.absent).True() }
 	for name := range schema.Get("required").All {
-		if value.Get(name.Text()) == nil && !stays(schema.Get("properties").Get(name.Text())) {
+		if !f.affords(value, schema.Get("properties")) || value.Get(name.Text()) == nil && !stays(schema.Get("properties").Get(name.Text())) {
 			return false
 		}
 	}
@@ -215,7 +217,7 @@ func (f *fitting) fitsObject(value, schema *jsontree.Node) bool {
 		if property == nil {
 			property = schema.Get("additionalProperties")
 		}
-		if property.Is(jsontree.Bool) && !property.True() || stays(property) || !f.fits(member, property) {
+		if !f.affords(schema.Get("properties")) || property.Is(jsontree.Bool) && !property.True() || stays(property) || !f.fits(member, property) {
 			return false
 		}
 	}

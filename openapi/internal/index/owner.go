@@ -1,4 +1,4 @@
-package repair
+package index
 
 import (
 	"bytes"
@@ -13,33 +13,34 @@ import (
 // sharedOwner marks a component that several groups use, so that none is to blame.
 const sharedOwner = "*"
 
-func (s *Source) componentOwner(c *Component) string {
-	if kinds := s.KindsOf(c); len(kinds) == 1 {
+// Owner returns the APIService that a component belongs to, or "".
+func (d *Document) Owner(c *Component) string {
+	if kinds := d.KindsOf(c); len(kinds) == 1 {
 		return kinds[0].Version + "." + kinds[0].Group
 	}
-	return strings.TrimPrefix(s.owners()[c], sharedOwner)
+	return strings.TrimPrefix(d.owners()[c], sharedOwner)
 }
 
 // findOwners attributes each component to the APIService whose paths and kinds lead to it.
-func (s *Source) findOwners() map[*Component]string {
+func (d *Document) findOwners() map[*Component]string {
 	type claim struct {
 		component *Component
 		owner     string
 	}
 	var queue []claim
 	claimAllIn := func(raw []byte, owner string) {
-		for c := range s.referencedIn(raw) {
+		for c := range d.referencedIn(raw) {
 			queue = append(queue, claim{c, owner})
 		}
 	}
-	for _, c := range s.Schemas {
-		if len(s.KindsOf(c)) == 1 {
-			queue = append(queue, claim{c, s.componentOwner(c)})
+	for _, c := range d.Schemas {
+		if len(d.KindsOf(c)) == 1 {
+			queue = append(queue, claim{c, d.Owner(c)})
 		}
 	}
-	for _, path := range slices.Sorted(maps.Keys(s.pathItems)) {
+	for _, path := range slices.Sorted(maps.Keys(d.paths)) {
 		if owner := pathtemplate.APIService(path); owner != "" {
-			claimAllIn(s.pathItems[path], owner)
+			claimAllIn(d.paths[path], owner)
 		}
 	}
 	owners := map[*Component]string{}
@@ -52,7 +53,7 @@ func (s *Source) findOwners() map[*Component]string {
 			next.owner = sharedOwner
 		}
 		owners[next.component] = next.owner
-		claimAllIn(next.component.raw, next.owner)
+		claimAllIn(next.component.Raw, next.owner)
 	}
 	return owners
 }
@@ -65,7 +66,7 @@ func groupOf(owner string) string {
 }
 
 // referencedIn searches the text, which is far quicker than parsing it and is good enough for blame.
-func (s *Source) referencedIn(raw []byte) iter.Seq[*Component] {
+func (d *Document) referencedIn(raw []byte) iter.Seq[*Component] {
 	return func(yield func(*Component) bool) {
 		for rest := raw; ; {
 			start := bytes.IndexByte(rest, '#')
@@ -74,7 +75,7 @@ func (s *Source) referencedIn(raw []byte) iter.Seq[*Component] {
 			}
 			var ref []byte
 			ref, rest, _ = bytes.Cut(rest[start:], []byte(`"`))
-			if c := s.components[string(ref)]; c != nil && !yield(c) {
+			if c := d.components[string(ref)]; c != nil && !yield(c) {
 				return
 			}
 		}

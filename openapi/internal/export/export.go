@@ -1,0 +1,107 @@
+// Package export writes a document as JSON that strict loaders accept: Swagger 2.0 or OpenAPI 3.0.
+//
+// It takes one piece at a time. Package repair makes the piece valid. A second
+// pass then adapts what is valid, but that those versions lack or that some
+// loader refuses, and reports each such loss.
+package export
+
+import (
+	"context"
+	"regexp"
+	"slices"
+
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/internal/jsontree"
+	"github.com/kubefluent/kubefluent/openapi/internal/index"
+	"github.com/kubefluent/kubefluent/openapi/internal/repair"
+)
+
+// exporter holds the document-wide decisions of an export.
+type exporter struct {
+	*repair.Walker
+	// converting is set if the output goes on to a converter to the other major version.
+	converting bool
+	// newest is the last release whose fields the output can hold.
+	newest index.Release
+
+	components  *componentNames
+	ids         *names
+	pathByShape map[string]*pathHolder
+	comparisons int // that values may still cost, in all
+}
+
+// Write returns the document, with its faults and then all that it could not carry.
+// Its only error is that of the context.
+func Write(ctx context.Context, doc *index.Document) ([]byte, diag.Warnings, error) {
+	return (&exporter{Walker: repair.NewWalker(doc), newest: min(doc.Release, index.V30)}).write(ctx)
+}
+
+// WriteForConversion is like [Write], but also sets aside, with a warning,
+// what a converter to the other major version would silently drop.
+func WriteForConversion(ctx context.Context, doc *index.Document) ([]byte, diag.Warnings, error) {
+	return (&exporter{Walker: repair.NewWalker(doc), newest: index.V20, converting: true}).write(ctx)
+}
+
+func (e *exporter) write(ctx context.Context) ([]byte, diag.Warnings, error) {
+	endpoints, _ := repair.Survey(e.Doc, new(e.Doc.Scan()))
+	e.components, e.ids, e.pathByShape, e.comparisons = newComponentNames(e.Doc), newNames(), map[string]*pathHolder{}, maxComparisonsInAll
+	for _, endpoint := range endpoints {
+		e.ids.reserved[endpoint.ID] = true
+	}
+
+	root := new(e.Doc.Scan())
+	e.Frame(root)
+	e.adapt(root, e.Grammar.Root)
+	for item := range repair.Paths(root) {
+		if ctx.Err() != nil {
+			return nil, nil, ctx.Err()
+		}
+		e.exportPath(item)
+	}
+	e.CheckIDs(endpoints)
+	for n := range index.SectionOf(root, e.Doc.SchemaSection()).All {
+		if ctx.Err() != nil {
+			return nil, nil, ctx.Err()
+		}
+		n.Replace(e.NamedSchema(e.Doc.Named(e.Doc.SchemaSection(), string(n.Name))))
+		e.adapt(n, e.Grammar.Schema)
+		n.Fold()
+	}
+	e.renameComponents(root)
+	e.addHoisted(root)
+	e.completeRoot(root)
+	return root.Append(make([]byte, 0, len(e.Doc.JSON))), slices.Concat(e.Doc.Faults, e.Faults, e.Losses), nil
+}
+
+func (e *exporter) isV3() bool {
+	return e.Doc.Release > index.V20
+}
+
+// toV2 reports whether OpenAPI 3 is on its way to Swagger 2.0.
+func (e *exporter) toV2() bool {
+	return e.converting && e.isV3()
+}
+
+var exactVersion30 = regexp.MustCompile(`^3\.0\.[0-4]$`)
+
+// completeRoot adds what strict loaders demand and that means nothing.
+func (e *exporter) completeRoot(root *jsontree.Node) {
+	switch {
+	case !e.isV3():
+		root.Set("swagger", jsontree.NewString("2.0"))
+	case exactVersion30.MatchString(e.Doc.Version):
+		root.Set("openapi", jsontree.NewString(e.Doc.Version))
+	default:
+		root.Set("openapi", jsontree.NewString("3.0.3"))
+	}
+	info := root.Ensure("info", jsontree.NewObject())
+	for _, name := range []string{"title", "version"} {
+		if info.Get(name).Text() == "" {
+			info.Set(name, jsontree.NewString("unknown"))
+		}
+	}
+	root.Ensure("paths", jsontree.NewObject())
+	if e.isV3() {
+		root.Ensure("components", jsontree.NewObject()) // client-go dereferences it unchecked
+	}
+}

@@ -1,0 +1,136 @@
+package export
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/kubefluent/kubefluent/internal/jsontree"
+	"github.com/kubefluent/kubefluent/internal/pathtemplate"
+	"github.com/kubefluent/kubefluent/openapi/internal/repair"
+)
+
+// pathHolder is the first path of its shape. OpenAPI forbids two paths that differ
+// only in their variables' names, so it takes in the operations of the others.
+type pathHolder struct {
+	item    *jsontree.Node
+	members *names // nil until a second path comes
+}
+
+func (e *exporter) exportPath(item *jsontree.Node) {
+	path := string(item.Name)
+	item.Replace(new(jsontree.Parser).Parse(item.Raw))
+	if !e.Path(path, item) {
+		item.Drop()
+		return
+	}
+	e.adapt(item, e.Grammar.PathItem)
+	for _, operation := range repair.Operations(item) {
+		id := operation.Get("operationId")
+		id.Replace(jsontree.NewString(e.ids.claim(id.Text())))
+	}
+	if !e.isV3() {
+		e.settleBodies(item)
+	}
+	template, _ := pathtemplate.Parse(path) // the repair has checked it
+	if standard := template.String(); standard != path {
+		if strings.ContainsAny(path, ":*+") {
+			e.Lose("a template cannot hold a pattern; the path is written as %s", standard)
+		}
+		item.Name = []byte(standard)
+	}
+	if holder := e.pathByShape[template.Shape()]; holder != nil {
+		e.mergePath(holder, item)
+		item.Drop()
+		return
+	}
+	e.pathByShape[template.Shape()] = &pathHolder{item: item}
+	item.Fold()
+}
+
+// settleBodies leaves each operation with either a body or a form, and the path with neither.
+func (e *exporter) settleBodies(item *jsontree.Node) {
+	in := func(parameter *jsontree.Node) string {
+		return e.Behind(parameter, e.Grammar.Parameter).Get("in").Text()
+	}
+	e.pushDown(item, func(parameter *jsontree.Node) bool { return in(parameter) == "body" || in(parameter) == "formData" })
+	for _, operation := range repair.Operations(item) {
+		parameters := slices.Collect(operation.Get("parameters").All)
+		if !slices.ContainsFunc(parameters, func(p *jsontree.Node) bool { return in(p) == "body" }) {
+			continue
+		}
+		for _, parameter := range parameters {
+			if in(parameter) == "formData" {
+				e.Lose("an operation cannot have both a body and a form; the form is left out")
+				parameter.Drop()
+			}
+		}
+	}
+}
+
+// pushDown moves chosen parameters from a path to those of its operations that do not override them.
+func (e *exporter) pushDown(item *jsontree.Node, chosen func(*jsontree.Node) bool) {
+	moving := slices.DeleteFunc(slices.Collect(item.Get("parameters").All), func(p *jsontree.Node) bool { return !chosen(p) })
+	if len(moving) == 0 {
+		return
+	}
+	var parser jsontree.Parser
+	for _, operation := range repair.Operations(item) {
+		own, overridden := operation.Ensure("parameters", jsontree.NewArray()), map[string]bool{}
+		for parameter := range own.All {
+			overridden[e.ParameterKey(parameter)] = true
+		}
+		for _, shared := range moving {
+			if !overridden[e.ParameterKey(shared)] {
+				own.Children = append(own.Children, parser.Parse(shared.Append(nil)))
+			}
+		}
+	}
+	for _, shared := range moving {
+		shared.Drop()
+	}
+}
+
+func (e *exporter) mergePath(holder *pathHolder, item *jsontree.Node) {
+	all := func(*jsontree.Node) bool { return true }
+	if holder.members == nil {
+		e.pushDown(new(jsontree.Parser).Unfold(holder.item), all)
+		holder.members = newNames()
+		for member := range holder.item.All {
+			holder.members.reserved[string(member.Name)] = true
+		}
+	}
+	e.pushDown(item, all)
+	for method, operation := range repair.Operations(item) {
+		name := string(operation.Name)
+		if holder.members.reserved[name] {
+			e.Lose("%s is the same endpoint as in %s; it is kept there as an extension", method, holder.item.Name)
+			name = "x-" + name
+		} else {
+			e.renameVariables(operation.Ensure("parameters", jsontree.NewArray()), item, holder.item)
+		}
+		holder.item.Children = append(holder.item.Children, operation.Named(holder.members.unused(name)))
+	}
+}
+
+// renameVariables declares each of the new names once. Either path may use one name in several places.
+func (e *exporter) renameVariables(parameters, from, to *jsontree.Node) {
+	oldNames, _ := pathtemplate.Variables(string(from.Name)) // both were parsed before
+	newNames, _ := pathtemplate.Variables(string(to.Name))
+	declared := map[string]bool{}
+	for item, parameter := range e.PathParameters(parameters) {
+		name := newNames[slices.Index(oldNames, parameter.Get("name").Text())]
+		if parameter != item { // a component keeps its name, so this one needs a copy
+			item.Replace(new(jsontree.Parser).Parse(parameter.Append(nil)))
+			e.adapt(item, e.Grammar.Parameter)
+		}
+		if item.Set("name", jsontree.NewString(name)); declared[name] {
+			item.Drop()
+		}
+		declared[name] = true
+	}
+	for _, name := range newNames {
+		if !declared[name] {
+			parameters.Children, declared[name] = append(parameters.Children, e.NewPathParameter(name)), true
+		}
+	}
+}

@@ -1,0 +1,143 @@
+// Package report keeps track of where a walk is in a document, and turns what it finds there into warnings that name the culprit.
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/internal/text"
+	"github.com/kubefluent/kubefluent/openapi/internal/index"
+)
+
+// maxMessage keeps a huge key or value from making a huge warning.
+const maxMessage = 400
+
+// Log is where a walk is, and what it has found.
+type Log struct {
+	Doc *index.Document
+	// Code is that of a fault at the current place.
+	Code diag.Code
+	// Faults are the publisher's. Losses are valid parts that OpenAPI 3.0 or a strict loader cannot take as they are.
+	Faults, Losses diag.Warnings
+	// Count counts faults, also those that are muted or past the limit.
+	Count int
+	Muted bool
+
+	position []step
+	lastPath struct{ path, methods string }
+}
+
+// step is a member's name or, if index is not negative, an item's index.
+type step struct {
+	name  []byte
+	index int
+}
+
+// Enter moves to a member.
+func (l *Log) Enter(name []byte) { l.position = append(l.position, step{name, -1}) }
+
+// EnterItem moves to an item.
+func (l *Log) EnterItem(index int) { l.position = append(l.position, step{nil, index}) }
+
+// Leave moves back to the parent.
+func (l *Log) Leave() { l.position = l.position[:len(l.position)-1] }
+
+// Depth returns the number of steps from the root.
+func (l *Log) Depth() int { return len(l.position) }
+
+// MoveTo moves to a canonical reference.
+func (l *Log) MoveTo(ref string) {
+	l.position = l.position[:0]
+	if steps, ok := strings.CutPrefix(ref, "#/"); ok {
+		for name := range strings.SplitSeq(steps, "/") {
+			l.Enter([]byte(index.Unescape(name)))
+		}
+	}
+}
+
+// Place returns the canonical reference of the current value.
+func (l *Log) Place() string {
+	return placeOf(l.position)
+}
+
+func placeOf(position []step) string {
+	place := []byte("#")
+	for _, s := range position {
+		if place = append(place, '/'); s.index >= 0 {
+			place = strconv.AppendInt(place, int64(s.index), 10)
+		} else {
+			place = append(place, index.Escape(string(s.name))...)
+		}
+	}
+	return string(place)
+}
+
+// StepIs reports whether a step from the root has that name. A negative one counts from the end.
+func (l *Log) StepIs(i int, name string) bool {
+	if i < 0 {
+		i += len(l.position)
+	}
+	return i >= 0 && i < len(l.position) && string(l.position[i].name) == name
+}
+
+// Within reports whether any step has one of the names.
+func (l *Log) Within(names ...string) bool {
+	return slices.ContainsFunc(l.position, func(s step) bool { return slices.Contains(names, string(s.name)) })
+}
+
+// Here names the current value for a message.
+func (l *Log) Here() string {
+	if last := l.position[len(l.position)-1]; last.index < 0 {
+		return strconv.Quote(string(last.name))
+	}
+	return "an item"
+}
+
+// Repaired reports a fault whose meaning is certain.
+func (l *Log) Repaired(format string, args ...any) {
+	l.Warn(l.Code, diag.Repaired, format, args...)
+}
+
+// Skipped returns false, which is what a rule returns for a node that it skips.
+func (l *Log) Skipped(format string, args ...any) bool {
+	l.Warn(l.Code, diag.Skipped, format, args...)
+	return false
+}
+
+// PastLimit returns false, as [Log.Skipped] does.
+func (l *Log) PastLimit(what, limit string, value int) bool {
+	l.Warn(diag.LimitExceeded, diag.Skipped, "%s is %v", what, &diag.LimitError{Limit: limit, Value: value})
+	return false
+}
+
+// Warn reports a fault.
+func (l *Log) Warn(code diag.Code, action diag.Action, format string, args ...any) {
+	l.Count++
+	l.add(&l.Faults, code, action, format, args)
+}
+
+// Lose reports a loss, and returns false.
+func (l *Log) Lose(format string, args ...any) bool {
+	l.add(&l.Losses, diag.NotConvertible, diag.Skipped, format, args)
+	return false
+}
+
+func (l *Log) add(list *diag.Warnings, code diag.Code, action diag.Action, format string, args []any) {
+	switch limit := l.Doc.Limits.Warnings; {
+	case l.Muted || len(*list) > limit:
+	case len(*list) == limit:
+		*list = append(*list, diag.Warning{
+			Code: diag.LimitExceeded, Action: diag.Skipped, Source: l.Doc.Name, Remedy: diag.LimitExceeded.Remedy(),
+			Message: fmt.Sprintf("further warnings are %v", &diag.LimitError{Limit: "Warnings", Value: limit}),
+		})
+	default:
+		subject, owner := l.culprit()
+		*list = append(*list, diag.Warning{
+			Code: code, Action: action, Source: l.Doc.Name, Remedy: code.Remedy(), Subject: text.Clip(subject, maxMessage), APIService: owner,
+			Pointer: text.Clip(l.Place()[1:], 8*maxMessage), Message: text.Clip(fmt.Sprintf(format, args...), maxMessage),
+		})
+	}
+}
