@@ -58,7 +58,7 @@ func TestModelsSucceedWhereTheOriginalFails(t *testing.T) {
 }
 
 func TestSharedParametersSurviveConversion(t *testing.T) {
-	doc, err := openapi.Parse(testkit.Read(t, testkit.Path("sound/v2.json")))
+	doc, err := openapi.Parse(testkit.Read(t, testkit.Path("valid/v2.json")))
 	require.NoError(t, err)
 	v2, _, err := kube.LoadV2(doc)
 	require.NoError(t, err)
