@@ -62,7 +62,8 @@ func TestLinksLeadSomewhere(t *testing.T) {
 
 // snippetImports are the packages that snippets may use, under the names that they use.
 var snippetImports = map[string]string{
-	"context": "context", "errors": "errors", "fmt": "fmt", "os": "os", "slog": "log/slog", "time": "time",
+	"kube": module + "examples/generated/kube", "shopv1": module + "examples/generated/kube/shop.example.com/v1",
+	"exec": "os/exec", "context": "context", "errors": "errors", "fmt": "fmt", "os": "os", "slog": "log/slog", "time": "time",
 	"corev1": "k8s.io/api/core/v1", "autoscalingv1": "k8s.io/api/autoscaling/v1",
 	"apierrors": "k8s.io/apimachinery/pkg/api/errors", "metav1": "k8s.io/apimachinery/pkg/apis/meta/v1", "schema": "k8s.io/apimachinery/pkg/runtime/schema",
 	"networkingv1": "k8s.io/api/networking/v1", "networkingv1beta1": "k8s.io/api/networking/v1beta1", "meta": "k8s.io/apimachinery/pkg/api/meta",

@@ -37,12 +37,13 @@ func TestEachPackageLinksOnlyWhatItMay(t *testing.T) {
 	forbidden := map[string][]string{
 		"diag": {"k8s.io/"}, "openapi": {"k8s.io/", "sigs.k8s.io/", "net/http", kin, goOpenAPI},
 		"openapi/kin": {"k8s.io/", goOpenAPI}, "openapi/goopenapi": {"k8s.io/", kin}, "openapi/kube": {kin, goOpenAPI, apiTypes},
-		"discovery": light, "discovery/heal": light[1:], "fluent": light, "manifest": light, "doctor": light, "apply": light,
+		"discovery": light, "discovery/heal": light, "fluent": light, "manifest": light, "doctor": light, "fluent/generate": light,
+		"apply": append(slices.DeleteFunc(slices.Clone(light), func(prefix string) bool { return prefix == apiTypes }), apiTypes+"apps/"), // kstatus reads Pods
 	}
 	public := 0
 	for line := range strings.Lines(goCommand(t, "list", "-f", `{{if ne .Name "main"}}{{.ImportPath}} {{join .Deps " "}}{{end}}`, "./...")) {
 		fields := strings.Fields(line)
-		if len(fields) == 0 || strings.Contains(fields[0], "/internal/") {
+		if len(fields) == 0 || strings.Contains(fields[0], "/internal/") || strings.Contains(fields[0], "/examples/") {
 			continue
 		}
 		public++
@@ -56,4 +57,18 @@ func TestEachPackageLinksOnlyWhatItMay(t *testing.T) {
 		}
 	}
 	assert.Len(t, layers, public)
+}
+
+func TestSharedInternalPackagesStandBelowThePublicOnes(t *testing.T) {
+	listed := 0
+	for line := range strings.Lines(goCommand(t, "list", "-f", `{{.ImportPath}} {{join .Deps " "}}`, "./internal/...")) {
+		fields := strings.Fields(line)
+		if listed++; strings.Contains(fields[0], "/testkit") { // only tests import it
+			continue
+		}
+		for _, dependency := range fields[1:] {
+			assert.LessOrEqual(t, slices.Index(layers, strings.TrimPrefix(dependency, module)), 0, "%s imports %s", fields[0], dependency)
+		}
+	}
+	assert.Greater(t, listed, 10)
 }
