@@ -34,6 +34,7 @@ func FromCRDs(ctx context.Context, documents []manifest.Document, options Option
 	versions := make([][]*api, len(definitions))
 	if err := each(ctx, len(definitions), func(i int) error {
 		versions[i] = readDefinition(definitions[i].Object, definitions[i].File)
+		definitions[i] = manifest.Document{} // so that the input and the output need not both be in memory
 		return nil
 	}); err != nil {
 		return nil, err

@@ -35,8 +35,9 @@ func (a *api) describe(ctx context.Context, cluster *discovery.Cluster) {
 	}
 	a.warnings = cluster.CheckV3(ctx, a.gv)
 	doc, err := cluster.Document(ctx, a.gv)
+	var attempt *discovery.Attempt
 	switch {
-	case errors.As(err, new(*discovery.Attempt)):
+	case errors.As(err, &attempt) && attempt.Status != http.StatusNotFound:
 		a.unsure = true
 		a.warnings = append(a.warnings, warning(diag.FetchFailed, diag.FellBack, a.gv, a.gv.String(), err.Error()+"; any code that was generated for the group before is kept"))
 	case err == nil:

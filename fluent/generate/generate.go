@@ -145,6 +145,7 @@ func (o *Output) fill(ctx context.Context, writers []types.Writer) error {
 	var mutex sync.Mutex
 	return each(ctx, len(writers), func(i int) error {
 		name, content, err := writers[i]()
+		writers[i] = nil // its schemas can go
 		mutex.Lock()
 		defer mutex.Unlock()
 		o.Files[name] = content

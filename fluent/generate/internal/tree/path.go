@@ -63,6 +63,9 @@ func (w *writer) writeBranches(r receiver, prefix string, parent *branch) {
 		}
 		parameters, arguments := spellSegments(r, segments)
 		node := fmt.Sprintf("%s.Path(%s)", r.node, arguments)
+		if r.node == rootNode && !segments[0].IsLiteral() { // Client.Path would take a whole path there
+			node = fmt.Sprintf("%s.Path().Path(%s)", r.node, arguments)
+		}
 
 		w.Comment(b.describe(name, segments)...)
 		if len(b.children) == 0 {
@@ -73,7 +76,7 @@ func (w *writer) writeBranches(r receiver, prefix string, parent *branch) {
 		stem = stem[:min(len(stem), maxTypeName)]
 		next := receiver{name: "p", goType: w.types.Claim(string(stem) + "Path"), methods: gocode.NewScope(nodeMembers()...), node: "p.Node"}
 		w.Printf("func (%s %s) %s(%s) %s {\nreturn %[5]s{%s}\n}", r.name, r.goType, name, parameters, next.goType, node)
-		w.Comment(fmt.Sprintf("%s is the path that [%s.%s] returns, with a method for each segment that can follow.", next.goType, r.goType, name))
+		w.Comment(fmt.Sprintf("%s is the path at [%s.%s].", next.goType, r.goType, name))
 		w.Printf("type %s struct{ fluent.Node }", next.goType)
 		w.writeBranches(next, string(stem), b)
 	}

@@ -17,7 +17,10 @@ import (
 	"github.com/kubefluent/kubefluent/openapi"
 )
 
-const fluentPath = "github.com/kubefluent/kubefluent/fluent"
+const (
+	fluentPath = "github.com/kubefluent/kubefluent/fluent"
+	rootNode   = "c.client"
+)
 
 // Group is an API group.
 type Group struct {
@@ -49,7 +52,7 @@ func Files(packageName string, groups []Group, operations []*openapi.Operation) 
 	root := gocode.NewFile("tree.go", packageName)
 	root.DescribePackage("Package " + packageName + ` is a typed tree of a Kubernetes API: a method for each group, version, resource and path.
 
-It is resolved at each call, against the cluster as it is then. Where that lacks something, the error says why.`)
+It is resolved at each call. If the cluster lacks something, the error says why.`)
 	root.Import("fluent", fluentPath)
 	root.Import("runtime", "k8s.io/apimachinery/pkg/runtime")
 	root.Printf("%s", rootCode)
@@ -64,7 +67,7 @@ It is resolved at each call, against the cluster as it is then. Where that lacks
 		}
 	}
 	w := &writer{File: root, types: types}
-	w.writeBranches(receiver{name: "c", goType: "Client", methods: methods, node: "c.client.Path()"}, "", newBranch(operations, 0))
+	w.writeBranches(receiver{name: "c", goType: "Client", methods: methods, node: rootNode}, "", newBranch(operations, 0))
 	return files
 }
 

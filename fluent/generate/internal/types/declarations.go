@@ -66,7 +66,7 @@ func (t *structType) writeFields(f *gocode.File) {
 		f.Printf("%s %s `%s`", field.name, field.goType.in(f), field.tag())
 	}
 	if t.hasOthers {
-		f.Printf("\n// OtherFields holds, by JSON name, what was decoded and what the fields above cannot give back.")
+		f.Printf("\n// OtherFields holds, by JSON name, what the declared fields cannot: see the package's comment.")
 		f.Printf("OtherFields map[string]%s `json:\"-\"`", openType.in(f))
 	}
 	f.Printf("}")
@@ -99,8 +99,9 @@ func (f field) tag() string {
 const packageComment = `A field that is nil is not sent, so a server-side apply claims only the fields that are set.
 The Get methods read through nil, and return the zero value there.
 
-A struct with OtherFields keeps there the fields that the schema does not declare, explicit nulls, and the spelling of
-values such as times and quantities. An entry for a declared field is sent until that field is changed.`
+A struct with OtherFields keeps there the fields that the schema does not declare, explicit nulls, and the
+spelling of values such as times and quantities.
+An entry for a declared field is sent until that field is changed.`
 
 func (p *Package) writeRegister() (string, []byte, error) {
 	f := p.newFile("register.go")
