@@ -41,6 +41,8 @@ func sinceFor[T any](c *Cluster, s *shared[T]) time.Time {
 // Document returns the best description of a group-version, which it fetches
 // once between refreshes. That is its own document under /openapi/v3 where one
 // is usable, because /openapi/v2 drops much of a CRD's schema.
+//
+// The zero group-version stands for the paths that belong to none, such as /version.
 func (c *Cluster) Document(ctx context.Context, gv schema.GroupVersion) (*openapi.Document, error) {
 	if c.fetcher == nil {
 		return c.options.document, nil

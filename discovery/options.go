@@ -68,7 +68,7 @@ func WithClusterTimeout(silence time.Duration) Option {
 
 // OnDemand loads only discovery at the start, and a group-version's document
 // when its schemas are first needed. It is the quickest and smallest mode. The
-// tree then holds the paths that discovery implies, and no others.
+// tree then lists the paths that discovery implies, and a call to any other fetches its document.
 func OnDemand() Option {
 	return func(o *options) { o.onDemand = true }
 }

@@ -14,6 +14,8 @@
 //
 //	err := c.Apis("apps", "v1").Path("namespaces", ns, "deployments", name, "scale").Get(ctx, &scale)
 //
+// Package generate writes methods that lead to both, so that the compiler checks the names and the types.
+//
 // Both are immutable values that cost nothing to make. They are resolved at
 // each verb, against the current catalog, so one that was made before its CRD
 // existed works afterwards.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -18,15 +19,32 @@ import (
 //
 // A segment matches a literal before a template, and the walk goes back if that
 // leads nowhere. Each segment is escaped, so a name cannot reach another path.
+//
+// Where the path has a resource's plural, its short name, singular or kind will
+// do, as in "ns", "shop", "deploy". The health checks, such as /readyz, and /metrics
+// can be reached although no document lists them.
 type Node struct {
 	client   *Client
 	segments []string
 	slash    bool
+	// query and err come from a pasted path.
+	query url.Values
+	err   error
 }
 
 // Path returns the node at some segments from the root, such as "version" or "api", "v1", "nodes".
+//
+// The first may be a whole path, as `kubectl get --raw` takes it: "/apis/apps/v1/deployments?limit=5".
+// Pass a name that comes from elsewhere as a segment of its own, so that it cannot lead to another path.
 func (c *Client) Path(segments ...string) Node {
-	return Node{client: c}.Path(segments...)
+	n := Node{client: c}
+	if len(segments) > 0 && isPasted(segments[0]) {
+		if n = n.paste(segments[0]); len(segments) == 1 {
+			return n
+		}
+		segments = segments[1:]
+	}
+	return n.Path(segments...)
 }
 
 // Apis returns the node of a group-version. The core group is "".
@@ -39,7 +57,8 @@ func (c *Client) Apis(group, version string) Node {
 
 // Path returns the node at some segments below this one.
 func (n Node) Path(segments ...string) Node {
-	return Node{client: n.client, segments: slices.Concat(n.segments, segments)}
+	n.segments, n.slash = slices.Concat(n.segments, segments), false
+	return n
 }
 
 // TrailingSlash chooses /x/ where a document has the same method at /x too.
@@ -48,32 +67,37 @@ func (n Node) TrailingSlash() Node {
 	return n
 }
 
-// String returns the path, escaped.
+// String returns the path, escaped, and with each resource under its plural.
 func (n Node) String() string {
+	return n.withPlurals().path()
+}
+
+func (n Node) path() string {
 	return cmp.Or(appendSegments("", n.segments...), "/")
 }
 
-// Err checks the chain against the current catalog, with no request.
+// Err checks the chain against the current catalog, with no request. Under
+// [discovery.OnDemand] a verb can reach more, since it fetches the document that it needs.
 func (n Node) Err() error {
-	_, err := n.reach()
+	_, err := n.withPlurals().reach()
 	return err
 }
 
 // Children returns the segments that can follow: literals, and then templates such as "{name}".
 func (n Node) Children() []string {
-	branches, _ := n.reach()
+	branches, _ := n.withPlurals().reach()
 	return children(branches)
 }
 
 // Methods returns the HTTP methods that can be called here.
 func (n Node) Methods() []string {
-	branches, _ := n.reach()
+	branches, _ := n.withPlurals().reach()
 	return methods(branches)
 }
 
 // Operations returns those at this node and below it, by path and then method.
 func (n Node) Operations() []*openapi.Operation {
-	branches, _ := n.reach()
+	branches, _ := n.withPlurals().reach()
 	var operations []*openapi.Operation
 	for _, b := range branches {
 		operations = b.collect(operations)
@@ -88,20 +112,23 @@ func (n Node) reach() ([]*branch, error) {
 	if n.client == nil {
 		return nil, errors.New("this Node came from no Client")
 	}
+	if n.err != nil {
+		return nil, n.err
+	}
 	for _, segment := range n.segments {
 		if err := checkSegment("path segment", segment); err != nil {
 			return nil, err
 		}
 	}
 	t := n.client.currentTree()
-	if branches := t.root.reach(n.segments); len(branches) > 0 {
+	if branches := t.reach(n.segments); len(branches) > 0 {
 		return branches, nil
 	}
 	good := len(n.segments) - 1
-	for len(t.root.reach(n.segments[:good])) == 0 {
+	for len(t.reach(n.segments[:good])) == 0 {
 		good--
 	}
-	wrong := &PathError{Path: appendSegments("", n.segments[:good+1]...), Valid: children(t.root.reach(n.segments[:good]))}
+	wrong := &PathError{Path: appendSegments("", n.segments[:good+1]...), Valid: children(t.reach(n.segments[:good]))}
 	wrong.problem = fmt.Sprintf("there is no %q here", n.segments[good])
 	if near := text.Nearest(n.segments[good], slices.Values(wrong.Valid)); near != "" {
 		wrong.problem += fmt.Sprintf(" (did you mean %q?)", near)
@@ -114,12 +141,10 @@ func (n Node) operation(method string) (*openapi.Operation, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, b := range branches {
-		if operation := b.operation(method, n.slash); operation != nil {
-			return operation, nil
-		}
+	if operation := operationAt(branches, method, n.slash); operation != nil {
+		return operation, nil
 	}
-	wrong := &PathError{Path: n.String(), Valid: methods(branches), problem: fmt.Sprintf("there is no %s here", method)}
+	wrong := &PathError{Path: n.path(), Valid: methods(branches), problem: fmt.Sprintf("there is no %s here", method)}
 	if len(wrong.Valid) == 0 {
 		wrong.Valid, wrong.problem = children(branches), "the path is incomplete"
 	}
@@ -129,7 +154,7 @@ func (n Node) operation(method string) (*openapi.Operation, error) {
 // explain looks for why the first segments lead nowhere: an operation that was skipped, an outage, or version skew.
 func (n Node) explain(catalog *discovery.Catalog, wrong *PathError, depth int) error {
 	for _, w := range catalog.Warnings().Only(diag.InvalidPath, diag.InvalidOperation) {
-		if _, path, _ := strings.Cut(w.Subject, "/"); w.Action == diag.Skipped && resembles(strings.Split(path, "/"), n.segments[:depth]) {
+		if w.Action == diag.Skipped && resembles(segmentsAt(w.Pointer), n.segments[:depth]) {
 			wrong.problem = "it was skipped while loading: " + w.String()
 			return wrong
 		}
@@ -137,7 +162,7 @@ func (n Node) explain(catalog *discovery.Catalog, wrong *PathError, depth int) e
 	if len(wrong.Valid) > 0 {
 		wrong.problem += "; valid: " + text.List(wrong.Valid, 30)
 	}
-	group, version, rest := pathtemplate.GroupVersion(n.String())
+	group, version, rest := pathtemplate.GroupVersion(n.path())
 	if version == "" {
 		return wrong
 	}
@@ -146,21 +171,33 @@ func (n Node) explain(catalog *discovery.Catalog, wrong *PathError, depth int) e
 		names = append(names, "", "")[2:]
 	}
 	_, err := catalog.Resolve(names[0] + "." + version + "." + group)
-	switch answer := err.(type) { //nolint:errorlint // the catalog's own, unwrapped
+	switch reason := err.(type) { //nolint:errorlint // the catalog's own, unwrapped
 	case *discovery.UnavailableError:
-		answer.Name, wrong.Err = "cannot tell what is there", answer
+		reason.Name, wrong.Err = "cannot tell what is there", reason
 	case *discovery.ForbiddenError:
-		answer.Name, wrong.Err = "cannot tell what is there", answer
+		reason.Name, wrong.Err = "cannot tell what is there", reason
 	case *discovery.NotServedError:
-		if names[0] == "" && len(n.client.currentTree().root.reach(n.segments)) > 0 {
+		if names[0] == "" && len(n.client.currentTree().reach(n.segments)) > 0 {
 			break // the chain is only incomplete
 		}
-		if len(answer.Alternatives) == 0 && answer.RemovedIn == "" {
-			answer.Advice = wrong.problem
+		if len(reason.Alternatives) == 0 && reason.RemovedIn == "" {
+			reason.Advice = wrong.problem
 		}
-		wrong.Err = answer
+		wrong.Err = reason
 	}
 	return wrong
+}
+
+var pointerUnescaper = strings.NewReplacer("~1", "/", "~0", "~")
+
+// segmentsAt returns the segments of the path that a JSON pointer leads into, or nil if it leads into none.
+func segmentsAt(pointer string) []string {
+	rest, isPath := strings.CutPrefix(pointer, "/paths/")
+	if !isPath {
+		return nil
+	}
+	path, _, _ := strings.Cut(rest, "/")
+	return strings.Split(strings.TrimPrefix(pointerUnescaper.Replace(path), "/"), "/")
 }
 
 // resembles reports whether a chain may have been meant for a path whose template may be damaged.

@@ -2,6 +2,7 @@ package fluent_test
 
 import (
 	"math/rand/v2"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -113,4 +114,92 @@ func TestAClientOfADocumentAloneSaysThatItCannotCall(t *testing.T) {
 
 	_, err = fluent.New(t.Context(), nil)
 	require.ErrorContains(t, err, "rest.Config is nil")
+}
+
+func TestAResourceGoesByAnyOfItsNames(t *testing.T) {
+	c := sample()
+	const web = "/apis/apps/v1/namespaces/deploy/deployments/deploy"
+	for _, resource := range []string{"deployments", "deploy", "deployment", "Deployment"} {
+		for _, namespaces := range []string{"namespaces", "namespace", "ns"} {
+			node := c.Apis("apps", "v1").Path(namespaces, "deploy", resource, "deploy") // only the resource is renamed
+			assert.Equal(t, web, node.String())
+			assert.Equal(t, []string{"DELETE", "GET", "PATCH", "PUT"}, node.Methods())
+		}
+	}
+	assert.Equal(t, "/api/v1/nodes/no", c.Apis("", "v1").Path("no", "no").String())
+	assert.Equal(t, "/api/v1/namespaces/ns/status", c.Apis("", "v1").Path("ns", "ns", "status").String())
+	require.ErrorContains(t, c.Apis("apps", "v1").Path("ns", "a", "po").Err(), "/apis/apps/v1/namespaces/a/po", "a name of another group")
+	require.ErrorContains(t, c.Apis("apps", "v1").Path("ns", "a", "deploy", "web", "scal").Err(), `did you mean "scale"`)
+	require.ErrorContains(t, c.Apis("apps", "v1").Path("ns", "a", "deploy").Delete(t.Context(), nil), "whole collection")
+}
+
+func TestAPastedPath(t *testing.T) {
+	c, server := smallCluster(t)
+	server.Inject(podsPath+"*", small.Body("{}"))
+	for pasted, want := range map[string]string{
+		podsPath + "/a":                    podsPath + "/a",
+		"api/v1/ns/ns/po/a/":               podsPath + "/a",
+		podsPath + "/a%20b":                podsPath + "/a%20b",
+		podsPath + "?labelSelector=a%3Db":  podsPath + "?labelSelector=a%3Db",
+		podsPath + "?limit=1&pretty=false": podsPath + "?limit=1&pretty=false",
+	} {
+		require.NoError(t, c.Path(pasted).Get(t.Context(), nil), pasted)
+		assert.Equal(t, []string{"GET " + want}, server.Requests())
+	}
+	require.NoError(t, c.Path(podsPath+"/", "a").Get(t.Context(), nil))
+	assert.Equal(t, []string{"GET " + podsPath + "/a"}, server.Requests())
+	assert.Equal(t, c.Path().Children(), c.Path("/").Children())
+
+	for want, err := range map[string]error{
+		`"" cannot be a`:      c.Path("/api/v1/namespaces//pods").DeleteCollection(t.Context(), nil),
+		`".." cannot be a`:    c.Path(podsPath+"/%2e%2e").Delete(t.Context(), nil),
+		`"a/b" cannot be a`:   c.Path(podsPath+"/a%2Fb").Delete(t.Context(), nil),
+		`"/a" cannot be a`:    c.Path(podsPath, "/a").Delete(t.Context(), nil),
+		`"/api" cannot be a`:  c.Path().Path("/api").Get(t.Context(), nil),
+		"not a valid path":    c.Path(podsPath+"/%zz").Delete(t.Context(), nil),
+		"a selector is empty": c.Path(podsPath+"?labelSelector=").DeleteCollection(t.Context(), nil),
+		"whole collection":    c.Path(podsPath+"/").Delete(t.Context(), nil),
+	} {
+		require.ErrorContains(t, err, want)
+	}
+	assert.Empty(t, server.Requests())
+}
+
+func TestPathsThatNoDocumentListsCostOneRequest(t *testing.T) {
+	server := small.Serve(t)
+	server.Inject("/readyz*", small.Body("ok"))
+	for _, options := range [][]discovery.Option{nil, {discovery.OnDemand()}} {
+		c := connect(t, server.Config(), options...)
+		server.Requests()
+		for _, path := range []string{"/readyz", "/readyz?verbose=1", "/readyz/poststarthook/rbac/bootstrap-roles"} {
+			var said string
+			require.NoError(t, c.Path(path).Get(t.Context(), &said))
+			assert.Equal(t, "ok", said)
+			assert.Equal(t, []string{"GET " + path}, server.Requests())
+		}
+		require.NoError(t, c.Path("livez").Err())
+	}
+}
+
+func TestOnDemandACallFetchesTheDocumentThatItNeeds(t *testing.T) {
+	server, err := fluenttest.NewServer(fluenttest.Sample())
+	require.NoError(t, err)
+	defer server.Close()
+	const tap = "/apis/noid.example.com/v1alpha1/watch/namespaces/shop/pods/web/tap"
+	server.Inject(tap, small.Body("{}"))
+	server.Inject("/openid/*", small.Body("{}"))
+	c := connect(t, server.Config(), discovery.OnDemand())
+	require.NoError(t, c.Path(tap).Post(t.Context(), nil, nil))
+	assert.NotContains(t, server.Requests(), "GET /openapi/v2")
+	require.NoError(t, c.Path(tap).Post(t.Context(), nil, nil))
+	assert.Equal(t, []string{"POST " + tap}, server.Requests())
+
+	require.NoError(t, c.Path("openid", "v1", "jwks").Get(t.Context(), nil))
+	require.ErrorAs(t, c.Path("nothing").Get(t.Context(), nil), new(*fluent.PathError))
+	assert.True(t, meta.IsNoMatchError(c.Apis("noid.example.com", "v1alpha1").Path("nothing").Get(t.Context(), nil)))
+
+	server.Inject("/openapi/*", fluenttest.Status(http.StatusInternalServerError))
+	err = connect(t, server.Config(), discovery.OnDemand()).Path(tap).Post(t.Context(), nil, nil)
+	require.ErrorContains(t, err, "the document that may have it is unavailable")
+	assert.False(t, meta.IsNoMatchError(err), "could not ask is not the same as not there")
 }

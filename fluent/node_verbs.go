@@ -7,11 +7,14 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kubefluent/kubefluent/discovery"
 	"github.com/kubefluent/kubefluent/internal/pathtemplate"
+	"github.com/kubefluent/kubefluent/openapi"
 )
 
 // Get reads the node into out, as [Node.Do] describes.
@@ -109,13 +112,7 @@ var methodTraits = map[string]trait{
 }
 
 func (n Node) prepare(ctx context.Context, method string, wholeCollection bool, options []Option) (call, error) {
-	operation, err := n.operation(method)
-	if group, version, _ := pathtemplate.GroupVersion(n.String()); errors.As(err, new(*PathError)) && version != "" {
-		if err := n.client.cluster.Rediscover(ctx, group); err != nil && ctx.Err() != nil {
-			return call{}, err
-		}
-		operation, err = n.operation(method)
-	}
+	n, operation, err := n.find(ctx, method)
 	if err != nil {
 		return call{}, err
 	}
@@ -128,12 +125,73 @@ func (n Node) prepare(ctx context.Context, method string, wholeCollection bool, 
 	case wholeCollection:
 		traits |= selects
 	}
-	r := call{method: method, path: n.String(), contentType: mediaJSON}
+	r := call{method: method, path: n.path(), contentType: mediaJSON}
 	if strings.HasSuffix(operation.Path, "/") && r.path != "/" {
 		r.path += "/"
 	}
-	r.settings, err = settle(method, traits, options)
+	r.settings, err = settle(method, traits, append(n.queryOptions(), options...))
 	return r, err
+}
+
+// queryOptions returns a pasted path's query as options, so that a selector or a dry run is checked as any other is.
+func (n Node) queryOptions() (options []Option) {
+	for key, values := range n.query {
+		for _, value := range values {
+			switch key {
+			case "labelSelector":
+				options = append(options, Labels(value))
+			case "fieldSelector":
+				options = append(options, Fields(value))
+			default:
+				options = append(options, Query(key, value))
+			}
+		}
+	}
+	return options
+}
+
+// find returns the node as it is to be sent, and its operation. If the tree lacks that, it asks the server what it may have missed.
+func (n Node) find(ctx context.Context, method string) (Node, *openapi.Operation, error) {
+	found := n.withPlurals()
+	operation, err := found.operation(method)
+	var miss *PathError
+	if !errors.As(err, &miss) {
+		return found, operation, err
+	}
+	operation, unread := found.operationOnDemand(ctx, method)
+	if gv, _ := n.groupVersion(); operation == nil && !gv.Empty() {
+		_ = n.client.cluster.Rediscover(ctx, gv.Group) // a failure is in the catalog, and so in the error below
+		found = n.withPlurals()
+		if operation, err = found.operation(method); err != nil && unread == nil {
+			operation, unread = found.operationOnDemand(ctx, method) // the group, or the path, may be new
+		}
+	}
+	var attempt *discovery.Attempt
+	switch {
+	case operation != nil:
+		return found, operation, nil
+	case ctx.Err() != nil:
+		return found, nil, context.Cause(ctx)
+	case errors.As(unread, &attempt) && attempt.Status != http.StatusNotFound && errors.As(err, &miss):
+		miss.Err = fmt.Errorf("discovery does not list it, and the document that may have it is unavailable: %w", unread)
+	}
+	return found, nil, err
+}
+
+// operationOnDemand looks in the document of the node's group-version, if none was loaded at the start.
+func (n Node) operationOnDemand(ctx context.Context, method string) (operation *openapi.Operation, _ error) {
+	catalog := n.client.Catalog()
+	gv, length := n.groupVersion()
+	if catalog.Source() != discovery.SourceDiscovery || length > 0 && !slices.Contains(catalog.GroupVersions(), gv) {
+		return operation, nil
+	}
+	doc, err := n.client.cluster.Document(ctx, gv)
+	if err != nil {
+		return nil, err
+	}
+	root := appendSegments("", n.segments[:max(length, min(len(n.segments), 1))]...)
+	nearby := slices.DeleteFunc(doc.Operations(), func(o *openapi.Operation) bool { return !strings.HasPrefix(o.Path, root) })
+	return operationAt(newBranch(nearby).reach(n.segments), method, n.slash), nil
 }
 
 // isCollection goes by the operation's action or, where an add-on gives none, by the shape of a Kubernetes path.
@@ -141,7 +199,7 @@ func (n Node) isCollection(action string) bool {
 	if action != "" {
 		return action == "deletecollection"
 	}
-	_, _, rest := pathtemplate.GroupVersion(n.String())
+	_, _, rest := pathtemplate.GroupVersion(n.path())
 	names := strings.Split(rest, "/")
 	return rest != "" && (len(names) == 1 || len(names) == 3 && names[0] == "namespaces")
 }

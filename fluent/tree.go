@@ -3,6 +3,7 @@ package fluent
 import (
 	"cmp"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -14,7 +15,9 @@ import (
 // tree is a catalog's operations, by path. It is built when it is first walked, and never changes.
 type tree struct {
 	catalog *discovery.Catalog
-	root    branch
+	root    *branch
+	// unlisted has the paths that a server has and no document lists.
+	unlisted *branch
 }
 
 // branch is one place in the tree. Templates that differ only in their variables' names lead to the same one.
@@ -36,13 +39,38 @@ func (c *Client) currentTree() *tree {
 }
 
 func newTree(catalog *discovery.Catalog) *tree {
-	t := &tree{catalog: catalog}
+	var unlisted []*openapi.Operation
+	if catalog.Source() != discovery.SourceFile {
+		for _, path := range unlistedPaths {
+			unlisted = append(unlisted, &openapi.Operation{Method: http.MethodGet, Path: path, ID: pathtemplate.OperationID(http.MethodGet, path)})
+		}
+	}
+	return &tree{catalog: catalog, root: newBranch(catalog.Operations()), unlisted: newBranch(unlisted)}
+}
+
+// unlistedPaths are kube-apiserver's own. One check of its health is at a path such as /readyz/poststarthook/NAME.
+var unlistedPaths = []string{
+	"/healthz", "/healthz/{check:*}", "/livez", "/livez/{check:*}", "/readyz", "/readyz/{check:*}",
+	"/metrics", "/metrics/slis", "/openapi/v2", "/openapi/v3", "/openapi/v3/{path:*}",
+}
+
+// reach returns every branch that the segments lead to, the best match first.
+func (t *tree) reach(segments []string) []*branch {
+	branches := t.root.reach(segments)
+	if len(branches) == 0 {
+		return t.unlisted.reach(segments)
+	}
+	return branches
+}
+
+func newBranch(operations []*openapi.Operation) *branch {
+	root := &branch{}
 	var lastPath string
 	var at *branch
-	for _, operation := range catalog.Operations() {
+	for _, operation := range operations {
 		if at == nil || operation.Path != lastPath {
-			template, _ := pathtemplate.Parse(operation.Path) // paths in a catalog are sound
-			at, lastPath = &t.root, operation.Path
+			template, _ := pathtemplate.Parse(operation.Path) // paths in a catalog are valid
+			at, lastPath = root, operation.Path
 			for i, segment := range template.Segments {
 				segment.Rest = i == len(template.Segments)-1 && (segment.Rest || takesRest(operation.Path))
 				at = at.child(segment)
@@ -50,7 +78,7 @@ func newTree(catalog *discovery.Catalog) *tree {
 		}
 		at.operations = append(at.operations, operation)
 	}
-	return t
+	return root
 }
 
 // takesRest knows the paths where Kubernetes drops the star from {path:*} before it publishes them.
@@ -139,6 +167,16 @@ func (b *branch) collect(operations []*openapi.Operation) []*openapi.Operation {
 		operations = template.collect(operations)
 	}
 	return operations
+}
+
+// operationAt returns a method's operation at the best branch that has one, or nil.
+func operationAt(branches []*branch, method string, slash bool) *openapi.Operation {
+	for _, b := range branches {
+		if operation := b.operation(method, slash); operation != nil {
+			return operation
+		}
+	}
+	return nil
 }
 
 // operation picks a method's operation; of /x and /x/, the one that was asked for.

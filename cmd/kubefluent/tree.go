@@ -17,6 +17,7 @@ func (a *app) treeCommand() *cobra.Command {
 		Use:   "tree [PATH]",
 		Short: "List the operations at a path and below it",
 		Example: `  kubefluent tree /apis/apps/v1/namespaces/default/deployments
+  kubefluent tree /api/v1/ns/default/po   # kubectl's short names work too
   kubefluent tree --demo /apis/noid.example.com`,
 		Args: takes(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -24,7 +25,7 @@ func (a *app) treeCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			node := c.Path(strings.FieldsFunc(strings.Join(args, ""), func(r rune) bool { return r == '/' })...)
+			node := c.Path("/" + strings.Join(strings.FieldsFunc(strings.Join(args, ""), func(r rune) bool { return r == '/' }), "/"))
 			if err := node.Err(); err != nil {
 				return failed(err)
 			}
