@@ -103,7 +103,7 @@ func (c *Cluster) firstLoad(ctx context.Context) error {
 }
 
 // Refresh reads the cluster's description again. What has not changed is
-// neither downloaded nor parsed. A group that does not answer keeps its last
+// neither downloaded nor parsed. A group that does not respond keeps its last
 // entries, marked stale; Refresh fails only if discovery as a whole does not.
 //
 // Callers at the same time share one refresh, which goes on while any of them waits.

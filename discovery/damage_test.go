@@ -20,8 +20,8 @@ import (
 	"github.com/kubefluent/kubefluent/internal/testkit/small"
 )
 
-// replies are the files of the small cluster that answer discovery. The legacy ones are read only without the aggregated.
-var replies = []string{"apis_aggregated.json", "api_aggregated.json", "apis.json", "api.json", "apis_house.example.com_v1.json", "api_v1.json"}
+// responses are the files of the small cluster that hold discovery. The legacy ones are read only without the aggregated.
+var responses = []string{"apis_aggregated.json", "api_aggregated.json", "apis.json", "api.json", "apis_house.example.com_v1.json", "api_v1.json"}
 
 func smallFiles(tb testing.TB) fstest.MapFS {
 	tb.Helper()
@@ -34,17 +34,17 @@ func smallFiles(tb testing.TB) fstest.MapFS {
 	return files
 }
 
-func loadWithReply(t *testing.T, sound fstest.MapFS, file string, body []byte) *discovery.Catalog {
+func loadWithResponse(t *testing.T, valid fstest.MapFS, file string, body []byte) *discovery.Catalog {
 	t.Helper()
 	files := fstest.MapFS{file: {Data: body}}
-	for name, content := range sound {
+	for name, content := range valid {
 		if name != file {
 			files[name] = content
 		}
 	}
 	if !strings.Contains(file, "aggregated") {
 		files["index.json"] = &fstest.MapFile{Data: []byte(strings.NewReplacer(
-			"as=APIGroupDiscoveryList", "", "_aggregated.json", ".json").Replace(string(sound["index.json"].Data)))}
+			"as=APIGroupDiscoveryList", "", "_aggregated.json", ".json").Replace(string(valid["index.json"].Data)))}
 	}
 	config, err := discovery.OpenSnapshot(files)
 	require.NoError(t, err)
@@ -53,12 +53,12 @@ func loadWithReply(t *testing.T, sound fstest.MapFS, file string, body []byte) *
 
 func TestOneFaultInDiscoveryCostsOnlyItsOwnEntry(t *testing.T) {
 	files, count := smallFiles(t), 0
-	for _, file := range replies {
-		sound := loadWithReply(t, files, file, files[file].Data).Resources()
+	for _, file := range responses {
+		valid := loadWithResponse(t, files, file, files[file].Data).Resources()
 		for _, mutant := range testkit.Mutants(files[file].Data) {
 			count++
-			catalog := loadWithReply(t, files, file, mutant.Data)
-			lost := slices.DeleteFunc(slices.Clone(sound), func(r discovery.Resource) bool {
+			catalog := loadWithResponse(t, files, file, mutant.Data)
+			lost := slices.DeleteFunc(slices.Clone(valid), func(r discovery.Resource) bool {
 				return slices.ContainsFunc(catalog.Resources(), func(kept discovery.Resource) bool { return kept.String() == r.String() })
 			})
 			if len(mutant.Place) > 1 && slices.Contains(mutant.Place[:len(mutant.Place)-1], "resources") {
@@ -68,10 +68,10 @@ func TestOneFaultInDiscoveryCostsOnlyItsOwnEntry(t *testing.T) {
 				assert.False(t, slices.ContainsFunc(lost, func(r discovery.Resource) bool { return r.Group != lost[0].Group }), "%s: %s", file, mutant)
 			}
 			// A list that is missing or null is how Go writes an empty one, so nothing shows that it was not.
-			looksSound := mutant.Fault == testkit.Dropped || mutant.Fault == "replaced by null" || strings.HasSuffix(mutant.Fault, "in the key")
+			looksValid := mutant.Fault == testkit.Dropped || mutant.Fault == "replaced by null" || strings.HasSuffix(mutant.Fault, "in the key")
 			for _, r := range lost {
 				_, err := catalog.Resolve(r.String())
-				assert.True(t, looksSound || len(catalog.Warnings()) > 0 && !meta.IsNoMatchError(err), "%s: %s: %s was lost silently, or reads as absent", file, mutant, r)
+				assert.True(t, looksValid || len(catalog.Warnings()) > 0 && !meta.IsNoMatchError(err), "%s: %s: %s was lost silently, or reads as absent", file, mutant, r)
 			}
 		}
 	}
@@ -80,11 +80,11 @@ func TestOneFaultInDiscoveryCostsOnlyItsOwnEntry(t *testing.T) {
 
 func FuzzDiscovery(f *testing.F) {
 	files := smallFiles(f)
-	for i, file := range replies {
+	for i, file := range responses {
 		f.Add(uint8(i), files[file].Data)
 	}
 	f.Fuzz(func(t *testing.T, which uint8, body []byte) {
-		catalog := loadWithReply(t, files, replies[int(which)%len(replies)], body)
+		catalog := loadWithResponse(t, files, responses[int(which)%len(responses)], body)
 		for _, operation := range catalog.Operations() {
 			require.NotContains(t, operation.Path+"/", "/../")
 		}

@@ -20,7 +20,7 @@ type description struct {
 	specs  []*spec
 	// describes is what was served when the documents were read.
 	describes []*api
-	// inferred is what the documents say is served, if discovery did not answer.
+	// inferred is what the documents say is served, if discovery did not respond.
 	inferred              []*api
 	warnings, cacheFaults diag.Warnings
 	attempts              []*Attempt

@@ -10,7 +10,7 @@
 // current one and replaces it: when told to, when a name is missed, or from
 // time to time. [Cluster.Changes] tells which APIs come, go, fail and recover.
 //
-// A name that does not resolve has one of four answers: [NotServedError],
+// A name that does not resolve has one of four errors: [NotServedError],
 // [UnavailableError], [ForbiddenError] or [AmbiguousError]. Only the first
 // means that it is not there, and only the first satisfies meta.IsNoMatchError.
 //

@@ -38,11 +38,11 @@ func (e *NotServedError) Unwrap() error {
 	return cmp.Or[error](e.noMatch, &meta.NoResourceMatchError{})
 }
 
-// UnavailableError means that an API did not answer. What was asked for may well exist.
+// UnavailableError means that an API did not respond. What was asked for may well exist.
 type UnavailableError struct {
 	// Name is what was asked for.
 	Name string
-	// GroupVersion did not answer. It is zero if discovery as a whole did not.
+	// GroupVersion did not respond. It is zero if discovery as a whole did not.
 	GroupVersion schema.GroupVersion
 	Err          error
 
@@ -83,7 +83,7 @@ func describeAPI(gv schema.GroupVersion) string {
 	return "the API " + gv.String()
 }
 
-// couldNotAsk returns the right one of the two answers that do not rule a name out.
+// couldNotAsk returns the right one of the two errors that do not rule a name out.
 func couldNotAsk(name string, gv schema.GroupVersion, err error) error {
 	if isRefusal(err) {
 		return &ForbiddenError{Name: name, GroupVersion: gv, Err: err}
@@ -123,7 +123,7 @@ func (e *AmbiguousError) Unwrap() error {
 // Attempt is one request for a description that gave nothing usable.
 type Attempt struct {
 	URL string
-	// Status is 0 if no answer came.
+	// Status is 0 if no response came.
 	Status      int
 	ContentType string
 	// Fetched is set if the download worked, and it was the parse that failed.
@@ -172,14 +172,14 @@ func (a *Attempt) advice() string {
 }
 
 func (a *Attempt) outcome() string {
-	answer := ""
+	response := ""
 	if a.Status != 0 {
-		answer = fmt.Sprintf(" (%d, %s)", a.Status, cmp.Or(text.Clip(a.ContentType, 100), "no content type"))
+		response = fmt.Sprintf(" (%d, %s)", a.Status, cmp.Or(text.Clip(a.ContentType, 100), "no content type"))
 	}
 	if a.Fetched {
-		return fmt.Sprintf("fetched%s, but the parse failed: %v", answer, a.Err)
+		return fmt.Sprintf("fetched%s, but the parse failed: %v", response, a.Err)
 	}
-	return fmt.Sprintf("the fetch failed%s: %s", answer, cmp.Or(a.detail, fmt.Sprint(a.Err)))
+	return fmt.Sprintf("the fetch failed%s: %s", response, cmp.Or(a.detail, fmt.Sprint(a.Err)))
 }
 
 // LoadError means that no source gave anything usable.

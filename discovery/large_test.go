@@ -39,7 +39,7 @@ func serveSpec(t *testing.T, spec []byte) *fluenttest.Server {
 
 func TestALargeDownloadReadsAsTheSameFileDoes(t *testing.T) {
 	for name, spec := range map[string][]byte{
-		"sound JSON":        largeSpec(),
+		"valid JSON":        largeSpec(),
 		"a late stray byte": bytes.Replace(largeSpec(), []byte(`"OK"`), []byte("\"\xff\""), 1),
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -135,7 +135,7 @@ func TestWithNothingUsableEveryAttemptIsListed(t *testing.T) {
 	}
 }
 
-func TestAGroupThatDoesNotAnswerCostsOneWarning(t *testing.T) {
+func TestAGroupThatDoesNotRespondCostsOneWarning(t *testing.T) {
 	for _, fault := range []fluenttest.Fault{fluenttest.Hang(), fluenttest.Status(503), fluenttest.Status(404), small.Body("{}")} {
 		server := small.Serve(t)
 		server.Inject("/apis", small.Legacy)
@@ -154,9 +154,9 @@ func TestAGroupThatDoesNotAnswerCostsOneWarning(t *testing.T) {
 
 func TestOddButValidDiscovery(t *testing.T) {
 	for name, fault := range map[string]fluenttest.Fault{
-		"stale, yet it answers": small.Replace(`"Current"`, `"Stale"`),
-		"no kind":               small.Replace(`{"group":"","version":"","kind":"Wheel"}`, "null"),
-		"an empty kind":         small.Replace(`{"group":"","version":"","kind":"Wheel"}`, "{}"),
+		"stale, yet it responds": small.Replace(`"Current"`, `"Stale"`),
+		"no kind":                small.Replace(`{"group":"","version":"","kind":"Wheel"}`, "null"),
+		"an empty kind":          small.Replace(`{"group":"","version":"","kind":"Wheel"}`, "{}"),
 		"v2beta1": func(http.Handler) http.Handler {
 			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				assert.Contains(t, r.Header.Get("Accept"), "v=v2beta1")

@@ -26,7 +26,7 @@ func MapperProvider(options ...Option) func(*rest.Config, *http.Client) (meta.RE
 }
 
 // RESTMapper returns the cluster as a mapper that rediscovers on a miss. On a
-// healthy cluster it answers as client-go's does, except that a name that
+// healthy cluster it behaves as client-go's does, except that a name that
 // several add-ons have is ambiguous. Its errors are this package's four, so an
 // outage never reads as "no match".
 //

@@ -54,7 +54,7 @@ func (c *Catalog) Operations() []*openapi.Operation {
 }
 
 func shapeOf(path string) string {
-	template, _ := pathtemplate.Parse(path) // paths in a catalog are sound
+	template, _ := pathtemplate.Parse(path) // paths in a catalog are valid
 	template.TrailingSlash = false
 	return template.Shape()
 }

@@ -55,7 +55,7 @@ func WithLimits(limits diag.Limits) Option {
 }
 
 // WithGroupTimeout sets how long the server may be silent when asked about one
-// group-version. The default is 5s. An answer that keeps coming may take four times as long.
+// group-version. The default is 5s. A response that keeps coming may take four times as long.
 func WithGroupTimeout(silence time.Duration) Option {
 	return func(o *options) { o.groupTimeouts = transport.ForDescription(silence, transport.GroupSilence) }
 }

@@ -21,7 +21,7 @@ const (
 //
 // A lookup is never turned away: it waits for the next turn, and shares that
 // with all who wait. Only a question that is repeated again and again, as by a
-// reconciler that checks for an optional API, gets the answer of its last turn.
+// reconciler that checks for an optional API, gets the result of its last turn.
 type pacer struct {
 	mutex     sync.Mutex
 	turns     *rate.Limiter
@@ -34,7 +34,7 @@ type question struct {
 	since, turn time.Time
 }
 
-// await waits for a turn, and returns the time that an answer must cover. An empty question is never a repeat.
+// await waits for a turn, and returns the time that a result must cover. An empty question is never a repeat.
 func (p *pacer) await(ctx context.Context, now time.Time, asked string) (since time.Time, _ error) {
 	q := p.admit(now, asked)
 	return q.since, transport.Sleep(ctx, time.Until(q.turn))

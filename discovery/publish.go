@@ -47,7 +47,7 @@ func (c *Cluster) publish(ctx context.Context) *Catalog {
 	return next
 }
 
-// served puts the results of discovery together, and keeps from the last catalog whatever did not answer.
+// served puts the results of discovery together, and keeps from the last catalog whatever did not respond.
 func (c *Cluster) served(last *Catalog) (s served) {
 	for root, path := range rootPaths {
 		latest := c.roots[root].latest()
@@ -57,7 +57,7 @@ func (c *Cluster) served(last *Catalog) (s served) {
 			s.warnings = append(s.warnings, latest.failed.rootWarning(path))
 		}
 		switch {
-		case listing == nil: // it has never answered, so the documents stand in
+		case listing == nil: // it has never responded, so the documents stand in
 			s.apis = append(s.apis, slices.DeleteFunc(slices.Clone(c.description.inferred), func(a *api) bool { return rootOf(a.gv.Group) != root })...)
 		case latest.failed != nil:
 			for _, entry := range listing.apis {
@@ -96,7 +96,7 @@ func (c *Cluster) current(entry *api, last *Catalog) *api {
 	return a
 }
 
-// staleCopy returns what remains of a group-version that did not answer.
+// staleCopy returns what remains of a group-version that did not respond.
 func staleCopy(entry *api, last *Catalog, failure error) *api {
 	stale := &api{gv: entry.gv, resources: slices.Clone(entry.resources), failure: failure}
 	if known := last.byGV[entry.gv]; known != nil && len(stale.resources) == 0 {
@@ -108,12 +108,12 @@ func staleCopy(entry *api, last *Catalog, failure error) *api {
 	return stale
 }
 
-// isBlind reports whether neither root answered.
+// isBlind reports whether neither root responded.
 func (s *served) isBlind() bool {
 	return s.failed[coreRoot] != nil && s.failed[groupsRoot] != nil
 }
 
-// blindError returns an error if neither root answered.
+// blindError returns an error if neither root responded.
 func (s *served) blindError() error {
 	if !s.isBlind() {
 		return nil
@@ -145,7 +145,7 @@ func (c *Cluster) logDifferences(ctx context.Context, last, next *Catalog) {
 		}
 	}
 	if last.failed != [2]*Attempt{} && next.failed == [2]*Attempt{} {
-		c.options.logger.InfoContext(ctx, "discovery answers again")
+		c.options.logger.InfoContext(ctx, "discovery is available again")
 	}
 }
 

@@ -53,7 +53,7 @@ func (c *Cluster) readRoot(ctx context.Context, since time.Time, root int) {
 	})
 }
 
-// listed returns the entries of the roots that answered when they were last asked.
+// listed returns the entries of the roots that responded when they were last asked.
 func (c *Cluster) listed() (entries []*api) {
 	for root := range c.roots {
 		if latest := c.roots[root].latest(); latest.failed == nil && latest.value.content != nil {

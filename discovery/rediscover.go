@@ -25,7 +25,7 @@ const (
 
 // Resolve is [Catalog.Resolve], with a [Cluster.Rediscover] and a second try if that misses.
 //
-// A name that keeps missing is asked for once a second, and has the last answer in between.
+// A name that keeps missing is asked for once a second, and has the last result in between.
 func (c *Cluster) Resolve(ctx context.Context, names ...string) (Resource, error) {
 	if found, err := c.Catalog().Resolve(names...); !isMiss(err) {
 		return found, err

@@ -25,7 +25,7 @@ type Resource struct {
 	ShortNames   []string      `json:"shortNames,omitempty"`
 	Categories   []string      `json:"categories,omitempty"`
 	Subresources []Subresource `json:"subresources,omitempty"`
-	// Stale is set if its group did not answer, so that this is what was last known.
+	// Stale is set if its group did not respond, so that this is what was last known.
 	Stale bool `json:"stale,omitempty"`
 
 	_ struct{}

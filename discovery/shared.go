@@ -41,7 +41,7 @@ type result[T any] struct {
 	began, ended time.Time
 }
 
-// covers reports whether the result answers a question from that time. A failure
+// covers reports whether the result covers a question from that time. A failure
 // concludes nothing, so it is enough that it ended later: nobody waits twice for a server that hangs.
 func (r result[T]) covers(since time.Time) bool {
 	return r.began.After(since) || r.failed != nil && r.ended.After(since)

@@ -91,7 +91,7 @@ func withoutAddresses(response snapshot.Response) snapshot.Response {
 	return response
 }
 
-// OpenSnapshot returns a configuration that answers from a snapshot, with no
+// OpenSnapshot returns a configuration that reads from a snapshot, with no
 // network. Pass it to [Load] or fluent.New like any other. Calls for objects
 // fail, for a snapshot holds none.
 func OpenSnapshot(files fs.FS) (*rest.Config, error) {

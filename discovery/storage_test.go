@@ -93,7 +93,7 @@ func TestABadSnapshotIsRefusedByName(t *testing.T) {
 	}
 }
 
-// countDownloads counts the answers with a body that a server gives under /openapi/, the v3 index aside.
+// countDownloads counts the responses with a body that a server gives under /openapi/, the v3 index aside.
 func countDownloads(server *fluenttest.Server) *atomic.Int64 {
 	var downloads atomic.Int64
 	server.Inject("/openapi/*", func(next http.Handler) http.Handler {
@@ -138,7 +138,7 @@ func TestTheCacheIsRevalidatedAndKeptApart(t *testing.T) {
 	assert.Len(t, openSnapshot(t, folders[0]).Catalog().Resources(), 9, "a cache is a snapshot")
 }
 
-func TestADamagedCacheIsIgnoredAndMended(t *testing.T) {
+func TestADamagedCacheIsIgnoredAndRepaired(t *testing.T) {
 	for _, pattern := range []string{"index.json", "openapi_v2.*"} {
 		server, dir := small.Serve(t), t.TempDir()
 		useCache(t, server, dir, 0)

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// defaultTimeout is a little over the API server's own, so that its answer comes first.
+	// defaultTimeout is a little over the API server's own, so that its response comes first.
 	defaultTimeout = 70 * time.Second
 	mediaJSON      = "application/json"
 )

@@ -15,7 +15,7 @@ import (
 	"github.com/kubefluent/kubefluent/internal/jsontree"
 )
 
-var errNotJSON = errors.New("the answer is not JSON; something other than the API server may have sent it")
+var errNotJSON = errors.New("the response is not JSON; something other than the API server may have sent it")
 
 // decodeInto reads JSON as client-go does: case-sensitively, with integers kept whole.
 func decodeInto(data []byte, out any) error {
@@ -30,7 +30,7 @@ func decodeInto(data []byte, out any) error {
 	case !json.Valid(data):
 		return errNotJSON
 	}
-	return fmt.Errorf("the answer does not fit %T: %w", out, err)
+	return fmt.Errorf("the response does not fit %T: %w", out, err)
 }
 
 func decode[T any](data []byte, err error) (*T, error) {

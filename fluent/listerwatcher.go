@@ -87,7 +87,7 @@ func (lw *ListerWatcher) ListWithContext(ctx context.Context, options metav1.Lis
 	if err != nil {
 		return nil, err
 	}
-	if options.Limit > 0 || options.ResourceVersion != "" { // with no limit, a server may answer from its cache
+	if options.Limit > 0 || options.ResourceVersion != "" { // with no limit, a server may respond from its cache
 		s.query.Set("limit", strconv.FormatInt(options.Limit, 10))
 	}
 	list, listed := &metav1.List{}, map[objectKey]bool{}

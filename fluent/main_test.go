@@ -39,7 +39,7 @@ func smallCluster(t *testing.T) (*fluent.Client, *fluenttest.Server) {
 	return c, server
 }
 
-// script answers each request with the next handler, and hangs when they run out.
+// script serves each request with the next handler, and hangs when they run out.
 func script(steps ...http.HandlerFunc) fluenttest.Fault {
 	var mutex sync.Mutex
 	return fluenttest.Handler(func(w http.ResponseWriter, r *http.Request) {

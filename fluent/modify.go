@@ -45,9 +45,9 @@ func (r Resource[T]) Modify(ctx context.Context, name string, change func(*T) er
 		if err != nil || !changed {
 			return decode[T](stored, err)
 		}
-		answer, err := r.send(ctx, http.MethodPut, body, s)
+		response, err := r.send(ctx, http.MethodPut, body, s)
 		if !apierrors.IsConflict(err) || backoff.Steps == 0 {
-			return decode[T](answer, err)
+			return decode[T](response, err)
 		}
 		if err := transport.Sleep(ctx, backoff.Step()); err != nil {
 			return nil, err

@@ -50,13 +50,13 @@ func (n Node) DeleteCollection(ctx context.Context, out any, options ...Option) 
 // Do calls any method that the node has.
 //
 // The body may be nil, a []byte to send as it is, or anything to send as JSON.
-// Likewise out may be nil, a *[]byte or *string to take the answer as it is, or
+// Likewise out may be nil, a *[]byte or *string to take the response as it is, or
 // a pointer to decode JSON into.
 func (n Node) Do(ctx context.Context, method string, body, out any, options ...Option) error {
 	return n.exchange(ctx, strings.ToUpper(method), false, body, out, options)
 }
 
-// Stream is a GET whose answer is read as it comes, with no deadline but the context's. The caller closes it.
+// Stream is a GET whose response is read as it comes, with no deadline but the context's. The caller closes it.
 func (n Node) Stream(ctx context.Context, options ...Option) (io.ReadCloser, error) {
 	r, err := n.prepare(ctx, http.MethodGet, false, options)
 	if err != nil {
@@ -85,19 +85,19 @@ func (n Node) exchange(ctx context.Context, method string, wholeCollection bool,
 	if err != nil {
 		return err
 	}
-	answer, err := n.client.do(ctx, r)
+	response, err := n.client.do(ctx, r)
 	if err != nil {
 		return err
 	}
 	switch out := out.(type) {
 	case nil:
 	case *[]byte:
-		*out = answer
+		*out = response
 	case *string:
-		*out = string(answer)
+		*out = string(response)
 	default:
-		if len(answer) > 0 {
-			return decodeInto(answer, out)
+		if len(response) > 0 {
+			return decodeInto(response, out)
 		}
 	}
 	return nil

@@ -82,7 +82,7 @@ func Fields(selector string) Option {
 	return Option{"Fields", selects, func(s *settings) { s.addSelector("fieldSelector", selector) }}
 }
 
-// DryRun has the server check a write, and answer as it would, without storing anything.
+// DryRun has the server check a write, and respond as it would, without storing anything.
 func DryRun() Option {
 	return Option{"DryRun", writes, func(s *settings) { s.query.Set("dryRun", metav1.DryRunAll) }}
 }

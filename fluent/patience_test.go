@@ -18,8 +18,8 @@ import (
 	"github.com/kubefluent/kubefluent/internal/testkit/small"
 )
 
-// podsAnswer returns a configuration for the small cluster on synctest's clock, with a script for the pods.
-func podsAnswer(t *testing.T, steps ...http.HandlerFunc) *rest.Config {
+// scriptedPods returns a configuration for the small cluster on synctest's clock, with a script for the pods.
+func scriptedPods(t *testing.T, steps ...http.HandlerFunc) *rest.Config {
 	t.Helper()
 	cluster := small.NewInProcess(t)
 	cluster.Set(podsPath, script(steps...))
@@ -41,7 +41,7 @@ func TestAWatchWaitsAsLongAsTheServerAsks(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			start := time.Now()
-			_, err := follow(t.Context(), connect(t, podsAnswer(t, steps...)))
+			_, err := follow(t.Context(), connect(t, scriptedPods(t, steps...)))
 			require.NoError(t, err)
 			assert.Equal(t, time.Duration(waits)*asked, time.Since(start))
 		})
@@ -61,7 +61,7 @@ func TestAWatchOutlastsTheRotationOfATokenFile(t *testing.T) {
 				}
 				fmt.Fprint(w, frame("ADDED", pod("last", 2)))
 			}
-			config := podsAnswer(t, append([]http.HandlerFunc{page("", 1), rotate}, slices.Repeat([]http.HandlerFunc{onlyNew}, 100)...)...)
+			config := scriptedPods(t, append([]http.HandlerFunc{page("", 1), rotate}, slices.Repeat([]http.HandlerFunc{onlyNew}, 100)...)...)
 			if config.BearerToken = "old"; fromFile {
 				config.BearerTokenFile = file
 			}

@@ -105,7 +105,7 @@ func (h handle) list(ctx context.Context, s settings, restart func(), each func(
 		page, items, err := h.page(ctx, s)
 		if isExpired(err) && s.query.Has("continue") && restarts < maxListRestarts {
 			restarts, s.query, tokens, resourceVersion = restarts+1, maps.Clone(first), map[string]bool{}, ""
-			if first.Get("resourceVersion") == "0" { // a cache could answer with what is older than the last try
+			if first.Get("resourceVersion") == "0" { // a cache could return what is older than the last try
 				s.query.Del("resourceVersion")
 			}
 			restart()
@@ -143,7 +143,7 @@ func (h handle) page(ctx context.Context, s settings) (page document, items []do
 		return page, nil, errors.New("a subresource cannot be listed or watched")
 	}
 	var listed target
-	answer, err := h.exchange(ctx, nil, func(t target) (call, error) {
+	response, err := h.exchange(ctx, nil, func(t target) (call, error) {
 		path, err := h.collectionPath(t, "", true)
 		listed = t
 		return call{settings: s, method: http.MethodGet, path: path, isList: true}, err
@@ -151,12 +151,12 @@ func (h handle) page(ctx context.Context, s settings) (page document, items []do
 	if err != nil {
 		return page, nil, err
 	}
-	if page, err = openDocument(answer); err != nil {
+	if page, err = openDocument(response); err != nil {
 		return page, nil, err
 	}
 	raw := page.Get("items")
 	if !raw.Is(jsontree.Array) && !raw.Is(jsontree.Null) && (raw != nil || !strings.HasSuffix(page.Get("kind").Text(), "List")) {
-		return page, nil, fmt.Errorf("the answer is not a list of %s", listed.Name)
+		return page, nil, fmt.Errorf("the response is not a list of %s", listed.Name)
 	}
 	if !raw.Is(jsontree.Array) {
 		return page, nil, nil

@@ -92,11 +92,11 @@ func (r Resource[T]) Resolve(ctx context.Context) (discovery.Resource, error) {
 	return t.Resource, err
 }
 
-// servedMaxAge is how old the answer of [Resource.Served] may be.
+// servedMaxAge is how old the result of [Resource.Served] may be.
 const servedMaxAge = 2 * time.Second
 
 // Served reports whether the cluster has the resource, so that a program can
-// do without an optional API. The answer is at most two seconds old. If the
+// do without an optional API. The result is at most two seconds old. If the
 // cluster could not be asked, that is an error, never false.
 func (r Resource[T]) Served(ctx context.Context) (bool, error) {
 	_, err := r.confirm(ctx, servedMaxAge)

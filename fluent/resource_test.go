@@ -183,7 +183,7 @@ func TestAnObjectThatDoesNotFitEndsNoLoop(t *testing.T) {
 	assert.Equal(t, []string{"odd", "2"}, seen)
 }
 
-func TestAGroupThatAnswers404ToEverythingIsNotAbsence(t *testing.T) {
+func TestAGroupThatReturns404ToEverythingIsNotAbsence(t *testing.T) {
 	c, server := smallCluster(t)
 	server.TakeDown(schema.GroupVersion{Group: "car.example.com", Version: "v1"})
 	server.Inject("/apis/car.example.com/*", fluenttest.Status(http.StatusNotFound))

@@ -175,9 +175,9 @@ func (h handle) exchange(ctx context.Context, body *document, build func(target)
 		if err != nil {
 			return nil, err
 		}
-		answer, err := h.client.do(ctx, r)
+		response, err := h.client.do(ctx, r)
 		if !isMissingPath(err) || attempt > 0 {
-			return answer, err
+			return response, err
 		}
 		moved, resolveErr := h.resolve(ctx, body) // the 404 has corrected the catalog
 		if resolveErr == nil && moved.Stale {     // a 404 from a failing API does not prove that the object is absent

@@ -111,7 +111,7 @@ func (h handle) explainProbe(ctx context.Context, s settings, resource discovery
 		return failure
 	}
 	if errors.Is(failure, context.DeadlineExceeded) || apierrors.IsTimeout(failure) {
-		// A webhook that hangs says nothing. But if another version answers, it is the conversion that does not.
+		// A webhook that hangs says nothing. But if another version responds, it is the conversion that does not.
 		for _, other := range track.OtherVersions(h.client.Catalog(), resource) {
 			if h.probe(ctx, s, other) == nil {
 				return &ConversionError{Cause: diag.BackendTimeout, StoredVersion: other.Version, Err: failure}

@@ -29,19 +29,19 @@ const (
 	conversionFailed = `{"kind":"Status","code":500,"message":"conversion webhook for house.example.com/v1, Kind=Door failed: x509: certificate has expired or is not yet valid"}`
 )
 
-// oneObject answers a list, a get and a watch, except for the verb that has another handler.
+// oneObject serves a list, a get and a watch, except for the verb that has another handler.
 func oneObject(verb string, other http.HandlerFunc) fluenttest.Fault {
 	return fluenttest.Handler(func(w http.ResponseWriter, r *http.Request) {
-		asked, answer := "list", page("", 1, pod("a", 1))
+		asked, handler := "list", page("", 1, pod("a", 1))
 		if r.URL.Query().Has("watch") {
-			asked, answer = "watch", say("")
+			asked, handler = "watch", say("")
 		} else if strings.HasSuffix(r.URL.Path, "/a") {
-			asked, answer = "get", say("%s", pod("a", 1))
+			asked, handler = "get", say("%s", pod("a", 1))
 		}
 		if asked == verb {
-			answer = other
+			handler = other
 		}
-		answer(w, r)
+		handler(w, r)
 	})
 }
 

@@ -23,7 +23,7 @@ import (
 
 const (
 	defaultIdle = 90 * time.Second
-	// A restarting server briefly answers 403 and 404, so a watch that has worked outlasts refusals for this long.
+	// A restarting server briefly returns 403 and 404, so a watch that has worked outlasts refusals for this long.
 	refusalPatience = 10 * time.Second
 	// credentialPatience is that for a 401, if the credentials can change. client-go rereads a token file once a minute.
 	credentialPatience = 90 * time.Second

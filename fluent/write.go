@@ -103,7 +103,7 @@ func (h handle) delete(ctx context.Context, verb string, traits trait, options [
 	if err != nil {
 		return err
 	}
-	answer, err := h.exchange(ctx, nil, func(t target) (r call, err error) {
+	response, err := h.exchange(ctx, nil, func(t target) (r call, err error) {
 		r = call{settings: s, method: http.MethodDelete, contentType: mediaJSON}
 		if s.deletion != nil {
 			if r.body, err = json.Marshal(s.deletion); err != nil {
@@ -113,12 +113,12 @@ func (h handle) delete(ctx context.Context, verb string, traits trait, options [
 		r.path, err = pathOf(t)
 		return r, err
 	})
-	return checkAcknowledged(answer, err)
+	return checkAcknowledged(response, err)
 }
 
 // checkAcknowledged keeps a proxy's page from passing for success.
-func checkAcknowledged(answer []byte, err error) error {
-	if err == nil && len(answer) > 0 && !json.Valid(answer) {
+func checkAcknowledged(response []byte, err error) error {
+	if err == nil && len(response) > 0 && !json.Valid(response) {
 		return errNotJSON
 	}
 	return err
