@@ -18,7 +18,6 @@ type pathHolder struct {
 
 func (e *exporter) exportPath(item *jsontree.Node) {
 	path := string(item.Name)
-	item.Replace(new(jsontree.Parser).Parse(item.Raw))
 	if !e.Path(path, item) {
 		item.Drop()
 		return

@@ -1,25 +1,35 @@
 package repair
 
 import (
+	"bytes"
+	"hash/maphash"
+
 	"github.com/kubefluent/kubefluent/internal/jsontree"
 )
 
-// maxRepeatBytes bounds the text that a survey remembers. Kubernetes needs a tenth of it for 600 CRDs.
+// maxRepeatBytes bounds the text whose nodes a survey keeps. That is enough for about a thousand CRDs.
 const maxRepeatBytes = 16 << 20
 
 // repeats remembers the repaired form of text that had no fault. A rule may
 // change the children of a node that comes from here, but nothing below them.
 type repeats struct {
-	children map[*Shape]map[string][]jsontree.Node
-	parser   jsontree.Parser // is never recycled
-	bytes    int
+	seed   maphash.Seed
+	byHash map[uint64]repeat // the text as the key would be copied, and hashed again as the map grows
+	parser jsontree.Parser   // is never recycled
+	bytes  int
+}
+
+type repeat struct {
+	shape    *Shape
+	raw      []byte
+	children []jsontree.Node
 }
 
 // conformOnce is conform for a folded node whose text may have been met before.
 func (w *Walker) conformOnce(n *jsontree.Node, s *Shape) bool {
-	memo := w.repeats
-	if children, known := memo.children[s][string(n.Raw)]; known {
-		n.Children, n.Folded = w.parser.Copy(children), false
+	memo, hash := w.repeats, maphash.Bytes(w.repeats.seed, n.Raw)
+	if known := memo.byHash[hash]; known.shape == s && bytes.Equal(known.raw, n.Raw) {
+		n.Children, n.Folded = w.parser.Copy(known.children), false
 		return true
 	}
 	if memo.bytes += len(n.Raw); memo.bytes > maxRepeatBytes {
@@ -31,10 +41,7 @@ func (w *Walker) conformOnce(n *jsontree.Node, s *Shape) bool {
 	}
 	keep := w.conform(n, s)
 	if w.parser = parser; keep && w.Count == faults && w.placed == placed {
-		if memo.children[s] == nil {
-			memo.children[s] = map[string][]jsontree.Node{}
-		}
-		memo.children[s][string(raw)], n.Children = n.Children, w.parser.Copy(n.Children)
+		memo.byHash[hash], n.Children = repeat{s, raw, n.Children}, w.parser.Copy(n.Children)
 	}
 	return keep
 }

@@ -1,6 +1,7 @@
 package repair
 
 import (
+	"hash/maphash"
 	"iter"
 
 	"github.com/kubefluent/kubefluent/diag"
@@ -21,19 +22,19 @@ const maxExpected = 1 << 14
 // Survey repairs the frame of a document in place, checks its paths, and returns the endpoints in the order written.
 func Survey(doc *index.Document, root *jsontree.Node) ([]Endpoint, diag.Warnings) {
 	w := NewWalker(doc)
-	w.repeats = &repeats{children: map[*Shape]map[string][]jsontree.Node{}}
+	w.repeats = &repeats{seed: maphash.MakeSeed(), byHash: map[uint64]repeat{}}
 	w.Frame(root)
 	w.parser = new(jsontree.Parser) // the frame's nodes stay in use
 
 	endpoints := make([]Endpoint, 0, min(3*root.Get("paths").Len(), maxExpected))
 	kinds, actions := map[string]index.Kind{}, map[string]string{}
-	for written := range Paths(root) {
+	for item := range Paths(root) {
 		w.parser.Recycle()
-		path, item := string(written.Name), w.parser.Levels(written.Raw, 2)
-		if !w.Path(path, &item) {
+		path := string(item.Name)
+		if !w.Path(path, item) {
 			continue
 		}
-		for method, operation := range Operations(&item) {
+		for method, operation := range Operations(item) {
 			endpoints = append(endpoints, Endpoint{
 				Method: method, Path: path, ID: operation.Get("operationId").Text(),
 				Action: readOnce(actions, operation.Get("x-kubernetes-action"), (*jsontree.Node).Text),

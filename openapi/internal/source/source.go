@@ -44,7 +44,7 @@ func Read(data []byte, name string, limits diag.Limits) (*Text, jsontree.Node, e
 	return t, t.Scan(), nil
 }
 
-// Scan returns the document's upper levels: each path stays folded, and each member of a named schema.
+// Scan returns the document's upper levels: each member of an operation or of a named schema stays folded.
 func (t *Text) Scan() jsontree.Node {
 	root, _, _ := jsontree.Scan(t.JSON, levels) // it is valid
 	return root
@@ -52,11 +52,11 @@ func (t *Text) Scan() jsontree.Node {
 
 func levels(member []byte) int {
 	switch string(member) {
-	case "components":
+	case "paths", "components":
 		return 3
 	case "definitions":
 		return 2
-	case "paths", "parameters", "responses", "securityDefinitions":
+	case "parameters", "responses", "securityDefinitions":
 		return 1
 	}
 	return 0
