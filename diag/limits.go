@@ -9,7 +9,6 @@ import (
 // Limits bound what one input may cost. A field that is zero takes its default.
 type Limits struct {
 	// Bytes is the size of a file, or of a response after decompression. Default 256 MiB.
-	// An OpenAPI document can never be over 2 GiB.
 	Bytes int
 	// Depth is how far objects and arrays may nest. Default 256.
 	Depth int

@@ -15,7 +15,7 @@ type Action string
 
 // The actions.
 const (
-	Repaired   Action = "repaired"    // the meaning was certain, so the piece was mended
+	Repaired   Action = "repaired"    // the meaning was certain, so the piece was repaired
 	Skipped    Action = "skipped"     // the piece was left out
 	Kept       Action = "kept"        // the piece stays as it is
 	FellBack   Action = "fell-back"   // another source or method was used

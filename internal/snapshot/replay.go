@@ -12,7 +12,7 @@ import (
 	"github.com/kubefluent/kubefluent/internal/transport"
 )
 
-// RoundTrip answers a request as the recorded server did, with no network.
+// RoundTrip responds to a request as the recorded server did, with no network.
 func (s *Snapshot) RoundTrip(r *http.Request) (*http.Response, error) {
 	if r.Body != nil {
 		_ = r.Body.Close()
@@ -20,21 +20,21 @@ func (s *Snapshot) RoundTrip(r *http.Request) (*http.Response, error) {
 	if err := r.Context().Err(); err != nil {
 		return nil, err
 	}
-	response := s.answer(r)
+	response := s.respond(r)
 	response.Request, response.ContentLength = r, -1
 	return response, nil
 }
 
-// ServeHTTP answers a request as the recorded server did.
+// ServeHTTP responds to a request as the recorded server did.
 func (s *Snapshot) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	response := s.answer(r)
+	response := s.respond(r)
 	defer response.Body.Close()
 	maps.Copy(w.Header(), response.Header)
 	w.WriteHeader(response.StatusCode)
 	_, _ = io.Copy(w, response.Body) // only the client's leaving fails it
 }
 
-func (s *Snapshot) answer(r *http.Request) *http.Response {
+func (s *Snapshot) respond(r *http.Request) *http.Response {
 	path, accept := strings.TrimSuffix(r.URL.EscapedPath(), "/"), r.Header.Get("Accept")
 	entry, found := s.find(path, accept)
 	_, _, resource := pathtemplate.GroupVersion(path)
@@ -44,7 +44,7 @@ func (s *Snapshot) answer(r *http.Request) *http.Response {
 	case !found:
 		return failure(http.StatusNotFound, "the server could not find the requested resource")
 	case entry.Status == 0:
-		return failure(http.StatusGatewayTimeout, "no answer came when this was recorded")
+		return failure(http.StatusGatewayTimeout, "no response came when this was recorded")
 	case accept != "" && !strings.Contains(accept, "json") && !strings.Contains(accept, "*/*"):
 		return failure(http.StatusNotAcceptable, "a recording holds only JSON")
 	}

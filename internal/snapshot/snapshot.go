@@ -31,7 +31,7 @@ type index struct {
 // Entry describes one response.
 type Entry struct {
 	Path string `json:"path"`
-	// Status is 0 if no answer came.
+	// Status is 0 if no response came.
 	Status      int    `json:"status"`
 	ContentType string `json:"contentType,omitempty"`
 	ETag        string `json:"etag,omitempty"`

@@ -28,9 +28,9 @@ const (
 	Cut     = "cut"
 )
 
-// Mutants returns every document that one fault, at any one place, makes of sound JSON.
-func Mutants(sound []byte) []Mutant {
-	root := new(jsontree.Parser).Parse(sound)
+// Mutants returns every document that one fault, at any one place, makes of valid JSON.
+func Mutants(valid []byte) []Mutant {
+	root := new(jsontree.Parser).Parse(valid)
 	var mutants []Mutant
 	var visit func(parent *jsontree.Node, place []string)
 	visit = func(parent *jsontree.Node, place []string) {

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-// NetworkFaults returns the ways in which a network or a proxy spoils an answer, each under its name.
+// NetworkFaults returns the ways in which a network or a proxy spoils a response, each under its name.
 // The redirect leads to another server on loopback, and the test fails if anything reaches that.
 func NetworkFaults(tb testing.TB) map[string]http.HandlerFunc {
 	tb.Helper()

@@ -9,6 +9,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/getkin/kin-openapi/openapi2"
@@ -67,7 +68,7 @@ func ToV2(doc *openapi.Document) (*openapi.Document, diag.Warnings, error) {
 }
 
 // ownOutput lifts the limit on size: what came in was admitted, and it may grow in conversion.
-var ownOutput = diag.Limits{Bytes: 1<<31 - 1}
+var ownOutput = diag.Limits{Bytes: math.MaxInt}
 
 func convert(doc *openapi.Document, converter func([]byte) (json.Marshaler, error)) (*openapi.Document, diag.Warnings, error) {
 	repaired, warnings, _ := export.WriteForConversion(context.Background(), index.Of(doc)) // which never ends

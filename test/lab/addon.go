@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// addOn is how an aggregated API differs from a sound one that serves Widgets at NAME.example.com/v1alpha1.
+// addOn is how an aggregated API differs from a healthy one that serves Widgets at NAME.example.com/v1alpha1.
 // The fields are fragments of JSON, in which @ROOT stands for its path.
 type addOn struct {
 	paths, properties, definitions, listParameters, resources string

@@ -35,7 +35,7 @@ func Body(content string) fluenttest.Fault {
 	return fluenttest.Handler(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte(content)) })
 }
 
-// Replace changes some text in an answer.
+// Replace changes some text in a response.
 func Replace(old, replacement string) fluenttest.Fault {
 	return fluenttest.Rewrite(func(body []byte) []byte { return bytes.ReplaceAll(body, []byte(old), []byte(replacement)) })
 }
