@@ -64,7 +64,12 @@ func unchanged(value, old any, s *openapi.Schema) bool {
 		return true
 	case []any:
 		if oldItems := itemsByKey(old, s); len(oldItems) == len(value) && len(value) > 0 {
-			return !slices.ContainsFunc(value, func(item any) bool { return !unchanged(item, oldItems[keyOf(item, s)], s.Items) })
+			for _, item := range value {
+				if key := keyOf(item, s); unchanged(item, oldItems[key], s.Items) {
+					delete(oldItems, key)
+				}
+			}
+			return len(oldItems) == 0
 		}
 	}
 	return reflect.DeepEqual(value, old)

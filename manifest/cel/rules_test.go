@@ -193,6 +193,7 @@ func TestAStoredObjectMakesItAnUpdate(t *testing.T) {
 		"a rule, broken before":   {tooLong, edit(t, tooLong, "low: 50", "low: 60"), "valid []"},
 		"a rule, broken anew":     {tooLong, edit(t, oven, "30m", "4h"), "invalid [spec.timer: failed rule: self <= duration('2h')]"},
 		"a bound, broken before":  {longSerial, edit(t, longSerial, "low: 50", "low: 60"), "valid []"},
+		"an item twice":           {oven, edit(t, oven, "bottom\n      level: 1", "top\n      level: 2"), "invalid [spec.racks[1]: duplicate: item 0 is the same in name]"},
 		"a field that was pruned": {edit(t, oven, "vent: 50%", "gone: 1"), oven, "valid []"},
 		"our field goes":          {managedBy(applier), noSerial, "invalid [spec: the serial must stay]"},
 		"another's field stays":   {managedBy(applier, controller), noSerial, "unchecked [spec: the serial must stay (unless the stored fields that the manifest leaves out are kept; a dry run tells)]"},
