@@ -131,8 +131,15 @@ var prefixedFinalizerGroups = []string{
 }
 
 func (k *kindInfo) needsPrefixedFinalizers() bool {
-	isOldEvent := k.kind.Kind == "Event" && (k.kind.Group == "" || k.kind.Version != "v1")
-	return !k.custom && !isOldEvent && slices.Contains(prefixedFinalizerGroups, k.kind.Group)
+	switch k.kind.GroupKind().String() {
+	case "Event":
+		return false
+	case "Event.events.k8s.io", "CSIDriver.storage.k8s.io":
+		return k.kind.Version == "v1" && k.release.mayHave(22) // older servers are lenient
+	case "PodSecurityPolicy.policy":
+		return true
+	}
+	return !k.custom && slices.Contains(prefixedFinalizerGroups, k.kind.Group)
 }
 
 func (c *checker) checkFinalizers(value any, at *field) {
