@@ -2,6 +2,7 @@ package manifest_test
 
 import (
 	"fmt"
+	"net/http"
 	"strconv"
 	"strings"
 	"testing"
@@ -40,10 +41,10 @@ func validate(t *testing.T, cluster *discovery.Cluster, content string) []manife
 }
 
 func TestEachProblemHasItsFieldAndLine(t *testing.T) {
-	sound := string(testkit.Read(t, testkit.Path("manifests/builtin.yaml"))) + "---\n" + string(testkit.Read(t, testkit.Path("manifests/custom.yaml")))
+	valid := string(testkit.Read(t, testkit.Path("manifests/builtin.yaml"))) + "---\n" + string(testkit.Read(t, testkit.Path("manifests/custom.yaml")))
 	const container = "spec.template.spec.containers[0]"
 	for _, cluster := range []*discovery.Cluster{sample(t), fromV2(t)} {
-		for _, result := range validate(t, cluster, sound) {
+		for _, result := range validate(t, cluster, valid) {
 			assert.Equal(t, manifest.Valid, result.Status, result)
 		}
 		for _, tc := range []struct{ old, new, want string }{
@@ -66,16 +67,21 @@ func TestEachProblemHasItsFieldAndLine(t *testing.T) {
 			{"color: amber", "color: green", "spec.color: should be one of [amber clear]"},
 			{"keeps: 90m", "keeps: long", "spec.keeps: must have the format duration"},
 			{"{name: cork}", "{name: tin}", "spec.lids[1]: duplicate: item 0 is the same in name"},
+			{"kind: ConfigMap, metadata: {name: label}", "kind: Config Map, metadata: {name: label}", "spec.template.kind: must be 1 to 63 letters"},
+			{"{name: label}", "{name: a/b}", "spec.template.metadata.name: must not be"},
+			{"{name: label}", "{labels: {a: b c}}", "spec.template.metadata.labels.a: a valid label must"},
+			{"[example.com/keep]", "[keep]", "metadata.finalizers[0]: must have a domain as its prefix"},
+			{"uid: 1c2d", "uid: ''", "metadata.ownerReferences[0].uid: must not be empty"},
 			{"blank: {}", "blank: {a: 1}", "spec.blank.a: unknown field"},
 			{"{farm: hill}", "{farm: hill, shop: corner}", "spec.source: must validate one and only one schema"},
 		} {
 			var problems []manifest.Problem
-			for _, result := range validate(t, cluster, strings.Replace(sound, tc.old, tc.new, 1)) {
+			for _, result := range validate(t, cluster, strings.Replace(valid, tc.old, tc.new, 1)) {
 				problems = append(problems, result.Problems...)
 			}
 			require.Len(t, problems, 1, tc.new)
 			assert.Contains(t, problems[0].String(), tc.want)
-			assert.Equal(t, 1+strings.Count(sound[:strings.Index(sound, tc.old)], "\n"), problems[0].Line, tc.new) //nolint:gocritic // it is there
+			assert.Equal(t, 1+strings.Count(valid[:strings.Index(valid, tc.old)], "\n"), problems[0].Line, tc.new) //nolint:gocritic // it is there
 		}
 	}
 }
@@ -157,5 +163,26 @@ func BenchmarkWideObject(b *testing.B) {
 				require.NoError(b, err)
 			}
 		})
+	}
+}
+
+func TestFormatsCountFromTheReleaseThatChecksThem(t *testing.T) {
+	const input = `{apiVersion: a.io/v1, kind: A, metadata: {name: a}, name: A_B, either: A_B, count: 2147483648, ratio: 3.5e+38}
+---
+{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, spec: {group: a.io, names: {kind: A}, versions: [{name: v1, served: true,
+  schema: {openAPIV3Schema: {type: object, properties: {name: {type: string, format: k8s-short-name}, either: {type: string, anyOf: [{format: k8s-long-name}]},
+    count: {type: integer, format: int32}, ratio: {type: number, format: float}}}}}]}}`
+	server, err := fluenttest.NewServer(fluenttest.Sample())
+	require.NoError(t, err)
+	defer server.Close()
+	for release, want := range map[string][]string{"v1.34.3": nil, "v1.35.0": {"either", "name"}, "v1.36.0-gke.1": {"count", "either", "name", "ratio"}} {
+		server.Inject("/version", fluenttest.Handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintf(w, `{"gitVersion":%q}`, release) })))
+		cluster, err := discovery.Load(t.Context(), server.Config(), discovery.OnDemand())
+		require.NoError(t, err)
+		var fields []string
+		for _, problem := range validate(t, cluster, input)[0].Problems {
+			fields = append(fields, problem.Field)
+		}
+		assert.Equal(t, want, fields, release)
 	}
 }
