@@ -113,12 +113,14 @@ func (o *rulesOracle) explore(t *testing.T, definition manifest.Document, start 
 	for i := range min(stored, len(accepted)) {
 		old := accepted[len(accepted)-1-i*len(accepted)/stored].DeepCopy()
 		old.SetName(fmt.Sprintf("%s-%d", old.GetName(), i))
-		if _, err := objects.Apply(t.Context(), old, asRulesManager); err != nil {
+		applied, err := objects.Apply(t.Context(), old, asRulesManager)
+		if err != nil {
 			continue // a rule may ask for one name
 		}
+		old.SetResourceVersion(applied.GetResourceVersion())
 		for range steps / stored {
-			next := g.mutant(old)
-			_, err := objects.Apply(t.Context(), next, asRulesManager, fluent.DryRun(), strict)
+			next := g.mutant(old) // not applied, for then the server makes null of a mapping or list that is emptied
+			_, err := objects.Update(t.Context(), next, fluent.DryRun(), strict)
 			updates = append(updates, ruleAttempt{next, err})
 		}
 	}
@@ -153,6 +155,8 @@ func (o *rulesOracle) compare(t *testing.T, verb string, definition manifest.Doc
 			outcome = "unchecked"
 		case a.refusal == nil && ours.Status == manifest.Valid:
 			outcome = "accepted by both"
+		case a.refusal != nil && strings.Contains(a.refusal.Error(), "should be a non-negative integer"):
+			outcome = "refused by the server for its scale subresource"
 		case a.refusal == nil || ours.Status != manifest.Invalid:
 			assert.Fail(t, "the verdicts differ", what)
 		case withoutRules[i].Status == manifest.Invalid:
@@ -259,6 +263,7 @@ func TestRulesAgreeWithTheServerAfterACRDIsTightened(t *testing.T) {
 func TestRulesAgreeWithTheServerOnTheCorpus(t *testing.T) {
 	var crds []manifest.Document
 	generated := 0
+	t.Setenv("GODEBUG", "urlstrictcolons=0") // isURL as in the Go that the server was built with
 	for _, d := range read(t, testkit.Corpus(t, "crds")) {
 		if crd.From(d.Object) == nil || !strings.Contains(asJSONText(d.Object), "x-kubernetes-validations") {
 			continue
