@@ -51,7 +51,7 @@ const (
 	FieldLeftBehind   Code = "field-left-behind"
 )
 
-// The doctor's findings. A backend is a conversion webhook or an aggregated API server.
+// The doctor's findings. A backend is a conversion webhook, an admission webhook or an aggregated API server.
 const (
 	CABundleMissing        Code = "ca-bundle-missing"
 	CABundlePlaceholder    Code = "ca-bundle-placeholder"
@@ -68,7 +68,20 @@ const (
 	BackendUnreachable     Code = "backend-unreachable"
 	BackendTimeout         Code = "backend-timeout"
 	BackendBadReply        Code = "backend-bad-reply"
+	BackendFailing         Code = "backend-failing"
 	CRDNotEstablished      Code = "crd-not-established"
 	StoredVersionNotServed Code = "stored-version-not-served"
+	NamespaceStuck         Code = "namespace-stuck"
+	CRDStuck               Code = "crd-stuck"
+	ManagedFieldsStale     Code = "managed-fields-stale"
 	CheckIncomplete        Code = "check-incomplete"
+)
+
+// The doctor's findings before an upgrade of Kubernetes, or of a CRD.
+const (
+	VersionRemoved       Code = "version-removed"
+	VersionRequested     Code = "version-requested"
+	VersionDeprecated    Code = "version-deprecated"
+	StoredVersionDropped Code = "stored-version-dropped"
+	ObjectRefused        Code = "object-refused"
 )

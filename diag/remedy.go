@@ -1,6 +1,9 @@
 package diag
 
-const reportIt = "Report it to whoever publishes this API. Nothing else is affected."
+const (
+	reportIt  = "Report it to whoever publishes this API. Nothing else is affected."
+	releaseIt = "Run the controller that owns each finalizer. If it is gone for good, remove the finalizer, which skips its cleanup."
+)
 
 // Remedy returns the general advice for a code, or "" for a code that it does
 // not know. The remedy of a warning may be more specific.
@@ -26,11 +29,11 @@ var remedies = map[Code]string{
 	InvalidEncoding:         "Save the document as UTF-8.",
 	InvalidSyntax:           "Correct the document at that place. What came before it is kept.",
 	TruncatedDocument:       "Fetch or save the document again. What was complete is kept.",
-	LimitExceeded:           "If the input is sound, raise that limit.",
+	LimitExceeded:           "If the input is valid, raise that limit.",
 	NotConvertible:          "Use the original document where this matters.",
 
-	FetchFailed:       "Check what answers at that path: `kubectl get --raw` shows it.",
-	ParseFailed:       "The download worked. Check what answers at that path, such as a proxy's sign-in page: `kubectl get --raw` shows it.",
+	FetchFailed:       "Check what responds at that path: `kubectl get --raw` shows it.",
+	ParseFailed:       "The download worked. Check what responds at that path, such as a proxy's sign-in page: `kubectl get --raw` shows it.",
 	SpecMissing:       "If the API is new, wait a moment; otherwise ask its maintainers to publish /openapi/v2 and /openapi/v3.",
 	DiscoveryFailed:   "Check that this user has the system:discovery role, and that no proxy blocks /api and /apis.",
 	GroupUnavailable:  "Run `kubefluent doctor` to find out why.",
@@ -63,7 +66,17 @@ var remedies = map[Code]string{
 	BackendUnreachable:     "Check that the backend listens with TLS on that port, and that no firewall or network policy stands between it and the API server.",
 	BackendTimeout:         "Read the backend's logs, and check that no firewall drops the API server's traffic to it.",
 	BackendBadReply:        "Check that the path and port lead to the right program, and read its logs.",
+	BackendFailing:         "Search the API server's log for the webhook's name, and check that the backend runs and that caBundle signed its certificate.",
 	CRDNotEstablished:      "Correct what the CRD's conditions name.",
 	StoredVersionNotServed: "Migrate the stored objects to the storage version, then remove the old one from status.storedVersions.",
+	NamespaceStuck:         releaseIt,
+	CRDStuck:               releaseIt,
+	ManagedFieldsStale:     "Change apiVersion in those entries of managedFields to a version that the CRD keeps.",
 	CheckIncomplete:        "Run the doctor as a user who may read it.",
+
+	VersionRemoved:       "Move to a version that the new release serves, before the upgrade.",
+	VersionRequested:     "Find the clients in the audit log, by the annotation k8s.io/deprecated, and update them before the upgrade.",
+	VersionDeprecated:    "Move to another version before the CRD drops this one.",
+	StoredVersionDropped: "Keep the version in the CRD until its objects are migrated to the storage version and it is out of status.storedVersions.",
+	ObjectRefused:        "Correct the object first, or loosen the schema. From Kubernetes 1.30 an update passes while it leaves the refused value unchanged.",
 }
