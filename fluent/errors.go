@@ -45,6 +45,27 @@ func (e *ConversionError) Unwrap() error {
 	return e.Err
 }
 
+// AdmissionError means that a write needed an admission webhook that fails closed,
+// and that the server could not call it. A webhook's denial is not one.
+type AdmissionError struct {
+	// Webhook is its name within its configuration.
+	Webhook string
+	// Cause is the likeliest, going by the server's message.
+	Cause diag.Code
+	// Err is the server's status.
+	Err error
+
+	_ struct{}
+}
+
+func (e *AdmissionError) Error() string {
+	return text.Line(fmt.Sprintf("the admission webhook %q is broken (%s), and blocks this write: %v. %s `kubefluent doctor` tells more.", e.Webhook, e.Cause, e.Err, e.Cause.Remedy()))
+}
+
+func (e *AdmissionError) Unwrap() error {
+	return e.Err
+}
+
 // DecodeError means that one object of a list or a watch does not fit the Go type. The loop goes on after it.
 type DecodeError struct {
 	Namespace, Name string
@@ -67,7 +88,7 @@ type PathError struct {
 	Path string
 	// Valid are the segments, or the methods, that could have stood there.
 	Valid []string
-	// Err is package discovery's answer, if that knows why.
+	// Err is package discovery's error, if that knows why.
 	Err error
 
 	problem string
@@ -88,6 +109,9 @@ func (e *PathError) Unwrap() error {
 // failure shows that the catalog is out of date, it corrects that too.
 func (c *Client) explainStatus(ctx context.Context, r call, status *apierrors.StatusError) error {
 	group, version, _ := pathtemplate.GroupVersion(r.path)
+	if webhook := cause.Admission(status.Error()); webhook != "" && apierrors.IsInternalError(status) {
+		return &AdmissionError{Webhook: webhook, Cause: cause.Of(status.Error()), Err: status}
+	}
 	if _, from, ok := cause.Conversion(status.Error()); ok {
 		failure := &ConversionError{Cause: cause.Of(status.Error()), Err: status}
 		if from != version { // on a write it is the request that is converted
@@ -115,7 +139,7 @@ func unavailable(r call, err error) error {
 	return &discovery.UnavailableError{Name: r.method + " " + r.path, GroupVersion: schema.GroupVersion{Group: group, Version: version}, Err: err}
 }
 
-// explainBreak names a call that got no whole answer.
+// explainBreak names a call that got no whole response.
 func (c *Client) explainBreak(r call, err error) error {
 	group, version, _ := pathtemplate.GroupVersion(r.path)
 	if r.method != http.MethodGet && !r.query.Has("dryRun") && !isUnsent(err) {

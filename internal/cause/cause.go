@@ -1,4 +1,4 @@
-// Package cause reads why the API server could not use a backend, a conversion
+// Package cause reads why the API server could not use a backend, a
 // webhook or an aggregated API, out of its messages. They carry no code of their own.
 package cause
 
@@ -25,7 +25,7 @@ var signs = []struct {
 }
 
 // Of returns the cause in a message that is known to be about a backend. One
-// with no sign of failing to connect means that the backend answered wrongly.
+// with no sign of failing to connect means that the backend's response was wrong.
 func Of(message string) diag.Code {
 	for _, sign := range signs {
 		if sign.pattern.MatchString(message) {
@@ -44,4 +44,23 @@ func Conversion(message string) (group, version string, ok bool) {
 		return "", "", false
 	}
 	return match[1], match[2], true
+}
+
+// A denial is matched too, since the webhook's own words may quote a failure.
+var admission = regexp.MustCompile(`failed calling (?:admission )?webhook "([^"]+)"|admission webhook "([^"]+)" denied the request`)
+
+// Admission returns the name of the admission webhook that the server failed to call, or "".
+func Admission(message string) (webhook string) {
+	if match := admission.FindStringSubmatch(message); match != nil {
+		return match[1]
+	}
+	return ""
+}
+
+// Denial returns the name of the admission webhook that was called and refused the request, or "".
+func Denial(message string) (webhook string) {
+	if match := admission.FindStringSubmatch(message); match != nil {
+		return match[2]
+	}
+	return ""
 }
