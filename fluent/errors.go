@@ -2,8 +2,10 @@ package fluent
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -151,8 +153,12 @@ func (c *Client) explainBreak(r call, err error) error {
 	return fmt.Errorf("%s %s: %w", r.method, c.conn.Address(r.path), err)
 }
 
+// isUnsent reports whether a call failed before it had a connection.
 func isUnsent(err error) bool {
-	return strings.HasPrefix(err.Error(), "dial ") || strings.HasPrefix(err.Error(), "tls: ")
+	if failure, ok := errors.AsType[*net.OpError](err); ok {
+		return failure.Op == "dial" || failure.Op == "proxyconnect"
+	}
+	return errors.As(err, new(*tls.CertificateVerificationError)) || errors.As(err, new(tls.RecordHeaderError)) || errors.Is(err, http.ErrSchemeMismatch)
 }
 
 // isMissingPath tells a 404 for the whole resource, which names no object, from one for an object.
