@@ -10,11 +10,15 @@ const (
 var unmarked = []row{
 	{"apiextensions.k8s.io/v1", "CustomResourceDefinition", 16, 0},
 	{"apiextensions.k8s.io/v1beta1", "CustomResourceDefinition", 0, 22},
+	{"apiregistration.k8s.io/v1", "APIService", 10, 0},
 	{"apiregistration.k8s.io/v1beta1", "APIService", 0, 22},
+	{"auditregistration.k8s.io/v1alpha1", "AuditSink", 13, 19},
 	{"autoscaling/v2beta1", "HorizontalPodAutoscaler", 8, 25},
 	{"autoscaling/v2beta2", "HorizontalPodAutoscaler", 12, 26},
+	{"batch/v2alpha1", "CronJob", 5, 21},
 	{"certificates.k8s.io/v1alpha1", "PodCertificateRequest", 34, 35},
 	{"coordination.k8s.io/v1alpha1", "LeaseCandidate", 31, 32},
+	{"discovery.k8s.io/v1alpha1", "EndpointSlice", 16, 21},
 	{"extensions/v1beta1", "PodSecurityPolicy", 2, 16},
 	{"flowcontrol.apiserver.k8s.io/v1alpha1", flowControl, 18, 21},
 	{"internal.apiserver.k8s.io/v1alpha1", "StorageVersion", 0, 0},
@@ -28,6 +32,7 @@ var unmarked = []row{
 	{"scheduling.k8s.io/v1alpha1", "Workload", 35, 36},
 	{"scheduling.k8s.io/v1alpha2", "Workload PodGroup", 36, 37},
 	{"scheduling.k8s.io/v1alpha3", "Workload PodGroup CompositePodGroup", 37, 0},
+	{"settings.k8s.io/v1alpha1", "PodPreset", 6, 20},
 	{"storagemigration.k8s.io/v1alpha1", "StorageVersionMigration", 30, 35},
 }
 

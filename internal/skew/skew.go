@@ -1,8 +1,10 @@
 // Package skew knows Kubernetes' built-in kinds: their groups, and the releases that added and removed each version.
 //
-// Discovery alone decides what is served. The releases word advice and tell what
-// an upgrade removes. The groups break ties between names, and tell pruning that
-// a built-in kind that moves to another built-in group keeps its objects.
+// Discovery alone decides what is served, but much else rests on this package.
+// The releases word advice, tell the doctor what an upgrade removes, and tell
+// which Go types are built-in kinds. The groups break ties between names, decide
+// which rules validation applies and which APIs may be down on their own, and tell
+// pruning that a kind that moves to another built-in group keeps its objects.
 package skew
 
 import (
@@ -14,12 +16,14 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/version"
+	apiversion "k8s.io/apimachinery/pkg/version"
 )
 
 // Fact is the life of one kind at one version. A release of 0 is unknown, or is not planned.
 type Fact struct {
 	schema.GroupVersionKind
-	// Added and Removed are minor releases of Kubernetes 1. A removal after [Newest] is only planned.
+	// Added and Removed are minor releases of Kubernetes 1. A removal after [Newest] is only planned,
+	// and for an alpha version there is no plan.
 	Added, Removed uint
 	// Change is what a manifest needs, besides its apiVersion, to move on from this version.
 	Change string
@@ -59,6 +63,18 @@ func Lookup(kind schema.GroupVersionKind) Fact {
 	return Fact{}
 }
 
+// Successor returns the most stable version of a kind that a release has, in the same group if it can. It is false if there is none.
+func Successor(kind schema.GroupVersionKind, release uint) (schema.GroupVersionKind, bool) {
+	facts := slices.DeleteFunc(Facts(kind.Kind), func(f Fact) bool { return f.Kind != kind.Kind || !f.IsIn(release) })
+	if sameGroup := slices.DeleteFunc(slices.Clone(facts), func(f Fact) bool { return f.Group != kind.Group }); len(sameGroup) > 0 {
+		facts = sameGroup
+	}
+	if len(facts) == 0 {
+		return schema.GroupVersionKind{}, false
+	}
+	return slices.MaxFunc(facts, func(a, b Fact) int { return apiversion.CompareKubeAwareVersionStrings(a.Version, b.Version) }).GroupVersionKind, true
+}
+
 // Minor returns the minor release in a server's version, or 0.
 func Minor(serverVersion string) uint {
 	parsed, err := version.ParseGeneric(serverVersion)
@@ -90,4 +106,9 @@ var versionName = regexp.MustCompile(`^v\d+((alpha|beta)\d+)?$`)
 // IsVersion reports whether a word is spelled as Kubernetes spells API versions.
 func IsVersion(word string) bool {
 	return versionName.MatchString(word)
+}
+
+// IsAlpha reports whether a version is an alpha, which any release may remove without notice.
+func IsAlpha(version string) bool {
+	return IsVersion(version) && strings.Contains(version, "alpha")
 }

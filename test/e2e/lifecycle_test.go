@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/kubefluent/kubefluent/internal/skew"
@@ -20,7 +21,7 @@ func TestTheTableOfVersionsIsCurrent(t *testing.T) {
 		groupVersion   string
 		added, removed int
 	}
-	kinds, newest := map[life][]string{}, 0
+	lives, newest := map[schema.GroupVersionKind]life{}, 0
 	for kind, goType := range scheme.Scheme.AllKnownTypes() {
 		isResource := scheme.Scheme.Recognizes(kind.GroupVersion().WithKind(kind.Kind+"List")) || strings.HasSuffix(kind.Kind, "Review")
 		object := reflect.New(goType).Interface()
@@ -34,7 +35,19 @@ func TestTheTableOfVersionsIsCurrent(t *testing.T) {
 		if removed, ok := object.(interface{ APILifecycleRemoved() (int, int) }); ok {
 			_, l.removed = removed.APILifecycleRemoved()
 		}
-		kinds[l], newest = append(kinds[l], kind.Kind), max(newest, l.added)
+		lives[kind], newest = l, max(newest, l.added)
+	}
+	kinds := map[life][]string{}
+	for kind, l := range lives {
+		// A removal that has happened stays, even if its marker goes.
+		if known := int(skew.Lookup(kind).Removed); l.removed == 0 && known <= skew.Newest {
+			l.removed = known
+		}
+		// Up to v0.37 an alpha's removal is only a generator's default, which v0.38 withdrew.
+		if skew.IsAlpha(kind.Version) && l.removed > newest {
+			l.removed = 0
+		}
+		kinds[l] = append(kinds[l], kind.Kind)
 	}
 	var rows []string
 	for l, names := range kinds {
