@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -14,6 +15,12 @@ import (
 	"github.com/kubefluent/kubefluent/internal/text"
 )
 
+// parameterPlace matches the pointer to a parameter of a path or of an operation.
+var parameterPlace = regexp.MustCompile(`^/paths/[^/]+(/[a-z]+)?/parameters/\d+(/\$ref)?$`)
+
+const healIt = "Report it to whoever publishes this API. Until then, `kubefluent heal -- COMMAND` runs kubectl, Helm or any client " +
+	"with the repaired document, and package heal does the same within a Go program."
+
 // descriptionFaults returns what is wrong with the documents that the cluster and its add-ons publish.
 func (e *examination) descriptionFaults(ctx context.Context, addOns []schema.GroupVersion) diag.Warnings {
 	catalog := e.client.Catalog()
@@ -21,7 +28,7 @@ func (e *examination) descriptionFaults(ctx context.Context, addOns []schema.Gro
 	faults := slices.Clone(known)
 	for _, w := range e.client.Cluster().CheckV3(ctx, addOns...) {
 		// The API server leaves these dangling itself, when it converts an add-on's v2 document.
-		serversOwn := w.Code == diag.DanglingReference && strings.Contains(w.Message, "#/components/parameters/")
+		serversOwn := w.Code == diag.DanglingReference && parameterPlace.MatchString(w.Pointer)
 		// Damage that is known from v2 shows again in v3, in other words.
 		echo := w.Action != diag.FellBack && slices.ContainsFunc(known, func(k diag.Warning) bool { return k.APIService == w.APIService })
 		if !serversOwn && !echo {
@@ -43,6 +50,12 @@ func (e *examination) descriptionFaults(ctx context.Context, addOns []schema.Gro
 	}
 	return faults
 }
+
+var (
+	// beyondRepair are the faults that are in no OpenAPI document.
+	beyondRepair = []diag.Code{diag.SpecMissing, diag.DiscoveryFailed, diag.InvalidDiscovery}
+	unreadable   = []diag.Code{diag.FetchFailed, diag.ParseFailed, diag.LimitExceeded}
+)
 
 // summarize makes one finding of each owner's faults of one kind.
 func summarize(faults diag.Warnings) (findings diag.Warnings) {
@@ -66,15 +79,15 @@ func summarize(faults diag.Warnings) (findings diag.Warnings) {
 		if version, group, ok := strings.Cut(finding.APIService, "."); ok {
 			finding.Versions = []string{schema.GroupVersion{Group: group, Version: version}.String()}
 		}
-		switch advice := "Report it to whoever publishes this API; until then, package heal shields client-go programs."; {
+		switch {
 		case key.code == diag.GroupUnavailable:
 			finding.Remedy = withCommand("Ask someone who may read APIServices to find the cause.", "kubectl get apiservice "+word(key.subject)+" -o yaml")
 		case key.code == diag.GroupForbidden:
 			finding.Action, finding.Remedy = diag.NotChecked, withCommand(finding.Remedy, command)
-		case finding.APIService == "" || key.code == diag.SpecMissing:
+		case slices.Contains(beyondRepair, key.code) || finding.APIService == "" && slices.Contains(unreadable, key.code):
 			finding.Remedy = withCommand(finding.Remedy, command)
 		default:
-			finding.Remedy = withCommand(advice, command)
+			finding.Remedy = withCommand(healIt, command)
 		}
 		findings = append(findings, finding)
 	}
@@ -94,7 +107,7 @@ func impactOf(w diag.Warning) string {
 	case diag.SpecMissing:
 		return "it publishes no usable OpenAPI document, so clients cannot explain or validate its kinds"
 	case diag.FetchFailed, diag.ParseFailed, diag.LimitExceeded:
-		return "an OpenAPI document cannot be had: a client that reads them all, as client-go's type converter does, fails or hangs"
+		return "an OpenAPI document is unavailable: a client that reads them all, as client-go's type converter does, fails or hangs"
 	case diag.GroupUnavailable, diag.DiscoveryFailed, diag.InvalidDiscovery:
 		return `its discovery fails: clients say "unable to retrieve the complete list of server APIs", and namespaces cannot finish deleting`
 	case diag.GroupForbidden:
