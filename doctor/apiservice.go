@@ -21,7 +21,7 @@ import (
 var apiServiceKind = schema.GroupKind{Group: "apiregistration.k8s.io", Kind: "APIService"}
 
 type apiService struct {
-	Metadata crd.Metadata `json:"metadata"`
+	Metadata metadata `json:"metadata"`
 	Spec     struct {
 		crd.ClientConfig
 		Group                 string `json:"group"`
@@ -45,7 +45,8 @@ func (s *apiService) backend() *backend {
 	}
 }
 
-func (e *examination) examineAggregatedAPIs(ctx context.Context) {
+// examineAggregatedAPIs returns the names of the APIServices that are dead.
+func (e *examination) examineAggregatedAPIs(ctx context.Context) (dead []string) {
 	var services []*apiService
 	var addOns []schema.GroupVersion
 	listed := listAll(ctx, e, "apiservices.apiregistration.k8s.io", func(s *apiService) {
@@ -53,7 +54,9 @@ func (e *examination) examineAggregatedAPIs(ctx context.Context) {
 			services, addOns = append(services, s), append(addOns, s.groupVersion())
 		}
 	})
-	if !listed { // any group that is not built in may be one
+	if listed {
+		e.count(aggregatedAPIs, len(services))
+	} else { // any group that is not built in may be one
 		addOns = slices.DeleteFunc(e.client.Catalog().GroupVersions(), func(gv schema.GroupVersion) bool { return skew.IsBuiltIn(gv.Group) })
 	}
 
@@ -69,11 +72,16 @@ func (e *examination) examineAggregatedAPIs(ctx context.Context) {
 	// The faults in what a dead API publishes are only symptoms.
 	for i, findings := range found {
 		e.add(findings...)
-		if slices.ContainsFunc(findings, func(w diag.Warning) bool { return w.Action == diag.Broken }) {
+		if slices.ContainsFunc(findings, isFault) {
+			dead = append(dead, services[i].Metadata.Name)
 			described = slices.DeleteFunc(described, func(w diag.Warning) bool { return w.APIService == services[i].Metadata.Name })
 		}
 	}
 	e.add(summarize(described)...)
+	for _, w := range described.Only(diag.GroupUnavailable) {
+		dead = append(dead, w.APIService)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(dead)))
 }
 
 func (e *examination) examineAPIService(ctx context.Context, s *apiService) diag.Warnings {

@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -22,7 +23,7 @@ import (
 // expiryNotice is under the 30 days at which cert-manager renews by default, so that a working renewal stays quiet.
 const expiryNotice = 28 * 24 * time.Hour
 
-// backend is a conversion webhook or an aggregated API server, as the object that points to it describes it.
+// backend is a webhook or an aggregated API server, as the object that points to it describes it.
 type backend struct {
 	crd.ClientConfig
 	role     string // for messages
@@ -65,8 +66,9 @@ var symptoms = map[diag.Code]string{
 	diag.ServiceWrongPort:     "points to a port that its Service does not have",
 	diag.ServiceNoEndpoints:   "has no ready endpoints",
 	diag.BackendUnreachable:   "cannot be reached from the API server",
-	diag.BackendTimeout:       "does not answer in time",
-	diag.BackendBadReply:      "answers, but not as it should",
+	diag.BackendTimeout:       "does not respond in time",
+	diag.BackendBadReply:      "responds, but not as it should",
+	diag.BackendFailing:       "fails when the API server calls it",
 	diag.CheckIncomplete:      "could not be checked",
 }
 
@@ -88,7 +90,7 @@ func (b *backend) finding(code diag.Code, seen string) diag.Warning {
 func (b *backend) command(code diag.Code) string {
 	show := fmt.Sprintf("kubectl get %s %s -o yaml", b.resource, word(b.name))
 	if slices.Contains(bundleCodes, code) && code != diag.CABundleMissing && code != diag.CABundlePlaceholder {
-		field := strings.ReplaceAll(b.pointer, "/", ".")
+		field := strings.ReplaceAll(listIndex.ReplaceAllString(b.pointer, "[$1]"), "/", ".")
 		return fmt.Sprintf("kubectl get %s %s -o jsonpath='{%s.caBundle}' | base64 -d | openssl x509 -noout -subject -dates", b.resource, word(b.name), field)
 	}
 	if b.Service == nil || slices.Contains(bundleCodes, code) || code == diag.CheckIncomplete || code == diag.ServiceNotNamed {
@@ -98,13 +100,15 @@ func (b *backend) command(code diag.Code) string {
 	switch code { //nolint:exhaustive // the rest start from the Service
 	case diag.ServiceMissing:
 		return kubectl + " get services"
-	case diag.BackendTimeout, diag.BackendBadReply:
+	case diag.BackendTimeout, diag.BackendBadReply, diag.BackendFailing:
 		return kubectl + " logs service/" + word(b.Service.Name)
 	}
 	return kubectl + " describe service " + word(b.Service.Name)
 }
 
 var (
+	listIndex = regexp.MustCompile(`/(\d+)`)
+
 	bundleCodes  = []diag.Code{diag.CABundleMissing, diag.CABundlePlaceholder, diag.CABundleInvalid, diag.CABundleExpired, diag.CABundleExpiring, diag.CABundleWrongCA}
 	serviceCodes = []diag.Code{diag.ServiceMissing, diag.ServiceWrongPort, diag.ServiceNoEndpoints}
 )
@@ -146,6 +150,9 @@ func (b *backend) inspectBundle(now time.Time) diag.Warnings {
 
 // conclude joins what inspection found with a probe's failure, so that each cause is reported once.
 func (b *backend) conclude(inspected diag.Warnings, observed diag.Code, seen string) diag.Warnings {
+	if b.URL != "" && observed != diag.CABundleWrongCA { // it got past the missing bundle, or never to it
+		inspected = inspected.Without(diag.CABundleMissing)
+	}
 	explains := []diag.Code{observed}
 	switch observed { //nolint:exhaustive // the rest explain only themselves
 	case diag.CABundleWrongCA, diag.CABundleInvalid:
@@ -154,6 +161,8 @@ func (b *backend) conclude(inspected diag.Warnings, observed diag.Code, seen str
 		explains = []diag.Code{diag.CABundleExpired}
 	case diag.BackendUnreachable, diag.BackendTimeout, diag.ServiceNoEndpoints:
 		explains = serviceCodes
+	case diag.BackendFailing:
+		explains = append(slices.Clone(serviceCodes), diag.CABundleMissing, diag.CABundlePlaceholder, diag.CABundleInvalid, diag.CABundleExpired)
 	}
 	explained := false
 	for i, found := range inspected {
@@ -166,6 +175,11 @@ func (b *backend) conclude(inspected diag.Warnings, observed diag.Code, seen str
 		return inspected
 	}
 	return append(inspected, b.finding(observed, seen))
+}
+
+// isFault reports whether a finding is of something that does not work now.
+func isFault(w diag.Warning) bool {
+	return w.Action == diag.Broken
 }
 
 // evidence returns the server's own words, without the advice that the client wraps them in.

@@ -3,12 +3,14 @@ package doctor
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/fluent"
@@ -16,44 +18,78 @@ import (
 	"github.com/kubefluent/kubefluent/internal/text"
 )
 
-// Options adjust [Cluster]. The zero value is ready.
+// Options adjust an examination. The zero value is ready.
 type Options struct {
-	// Timeout is how long a backend has to answer a probe. The default is 5 seconds.
+	// Timeout is how long a backend has to respond to a probe. The default is 5 seconds.
+	// An admission webhook also has its own timeoutSeconds.
 	Timeout time.Duration
-	// DryRunCreate probes a webhook that has no object to convert by creating
-	// one in a dry run. That needs the right to create, and admission webhooks see it.
+	// DryRunCreate probes a conversion webhook that has no object to convert by
+	// creating one in a dry run. That needs the right to create.
 	DryRunCreate bool
-	// Namespace is where that dry run is made. The default is "default".
+	// ReadOnly sends no dry run, so that admission webhooks are only inspected.
+	ReadOnly bool
+	// Namespace is where dry runs are made, unless a webhook selects another. The default is "default".
 	Namespace string
 
 	_ struct{}
 }
 
-// Cluster examines every aggregated API and every CRD, side by side. It
-// inspects each, and then probes it through the API server; a backend that
-// works is not reported. The findings are in order of subject.
+// Examine looks at a cluster's aggregated APIs, CRDs, webhooks, Namespaces and
+// custom resources. It inspects each backend, and then probes it through the
+// API server; one that works is not reported.
 //
-// The only error is the context's.
-func Cluster(ctx context.Context, c *fluent.Client, options Options) (diag.Warnings, error) {
-	options.Timeout, options.Namespace = cmp.Or(options.Timeout, 5*time.Second), cmp.Or(options.Namespace, "default")
-	e := &examination{client: c, Options: options}
-	parts := []func(context.Context){e.examineAggregatedAPIs, e.examineCRDs}
-	parallel.Each(len(parts), func(i int) { parts[i](ctx) })
-	if err := context.Cause(ctx); err != nil {
+// It fails only if the options are wrong, or the context ends.
+func Examine(ctx context.Context, c *fluent.Client, options Options) (*Report, error) {
+	if c == nil {
+		return nil, errors.New("there is no cluster to examine: the client is nil")
+	}
+	e, err := newExamination(c, options)
+	if err != nil {
 		return nil, err
 	}
-	slices.SortFunc(e.findings, func(a, b diag.Warning) int {
-		return cmp.Or(strings.Compare(a.Subject, b.Subject), strings.Compare(string(a.Code), string(b.Code)), strings.Compare(a.Message, b.Message))
-	})
-	return e.findings, nil
+	var (
+		deadAPIs    []string
+		definitions []*definition
+		namespaces  []*namespace
+	)
+	concurrently(
+		func() { deadAPIs = e.examineAggregatedAPIs(ctx) },
+		func() {
+			concurrently(func() { definitions = e.listCRDs(ctx) }, func() { namespaces = e.listNamespaces(ctx) })
+			e.examineCRDs(ctx, definitions)
+		},
+	)
+	e.examineNamespaces(ctx, namespaces, deadAPIs)
+	return e.report(ctx)
+}
+
+// Cluster returns only the findings of [Examine].
+func Cluster(ctx context.Context, c *fluent.Client, options Options) (diag.Warnings, error) {
+	report, err := Examine(ctx, c, options)
+	if err != nil {
+		return nil, err
+	}
+	return report.Findings, nil
 }
 
 type examination struct {
 	Options
-	client *fluent.Client
+	client *fluent.Client // nil if there are only manifests
 
 	mutex    sync.Mutex
 	findings diag.Warnings
+	counts   map[string]int
+	// listed holds how many objects each resource had, since one may be listed twice.
+	listed map[schema.GroupResource]int
+}
+
+func newExamination(c *fluent.Client, options Options) (_ *examination, err error) {
+	if options.ReadOnly && options.DryRunCreate {
+		return nil, errors.New("a read-only examination cannot create in a dry run: choose one of the two")
+	}
+	options.Timeout, options.Namespace = cmp.Or(options.Timeout, 5*time.Second), cmp.Or(options.Namespace, "default")
+	e := &examination{Options: options, client: c, counts: map[string]int{}, listed: map[schema.GroupResource]int{}}
+	return e, nil
 }
 
 func (e *examination) add(findings ...diag.Warning) {
@@ -62,24 +98,13 @@ func (e *examination) add(findings ...diag.Warning) {
 	e.findings = append(e.findings, findings...)
 }
 
+func concurrently(parts ...func()) {
+	parallel.Each(len(parts), func(i int) { parts[i]() })
+}
+
 // quiet keeps the deprecation warnings of the doctor's own reads out of the user's log.
 func quiet() fluent.Option {
 	return fluent.OnWarning(func(diag.Warning) {})
-}
-
-// listAll reads every object of a cluster-scoped kind, or reports that it could not.
-func listAll[T any](ctx context.Context, e *examination, resource string, keep func(*T)) bool {
-	for object, err := range fluent.As[T](e.client.Resource(resource)).List(ctx, fluent.Query("limit", "100"), quiet()) {
-		if err != nil {
-			e.add(diag.Warning{
-				Code: diag.CheckIncomplete, Action: diag.NotChecked, Subject: resource, Message: "they could not be listed, so none was checked",
-				Evidence: evidence(err), Remedy: withCommand(diag.CheckIncomplete.Remedy(), "kubectl auth can-i list "+resource),
-			})
-			return false
-		}
-		keep(object)
-	}
-	return true
 }
 
 func withCommand(remedy, command string) string {
@@ -94,4 +119,12 @@ func word(name string) string {
 		return name
 	}
 	return "'" + strings.ReplaceAll(text.Line(name), "'", `'\''`) + "'"
+}
+
+// kubectlIn starts a command in a namespace, which may be "".
+func kubectlIn(namespace string) string {
+	if namespace == "" {
+		return "kubectl"
+	}
+	return "kubectl -n " + word(namespace)
 }

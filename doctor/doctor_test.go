@@ -39,9 +39,9 @@ spec:
 	// objects.yaml:2 service-not-named
 }
 
-func ExampleCluster() {
+func ExampleExamine() {
 	ctx := context.Background()
-	config, err := discovery.OpenSnapshot(fluenttest.Sample()) // a recording, in which no object can be read
+	config, err := discovery.OpenSnapshot(fluenttest.Sample()) // a recording, which holds few objects
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -49,16 +49,15 @@ func ExampleCluster() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	findings, err := doctor.Cluster(ctx, c, doctor.Options{})
+	report, err := doctor.Examine(ctx, c, doctor.Options{})
 	if err != nil {
 		log.Fatal(err)
 	}
-	for _, finding := range findings[:4] {
+	for _, finding := range report.Findings[2:5] {
 		fmt.Println(finding.Action, finding.Subject, finding.Code)
 	}
 	// Output:
-	// not-checked apiservices.apiregistration.k8s.io check-incomplete
-	// not-checked customresourcedefinitions.apiextensions.k8s.io check-incomplete
+	// not-checked mutatingwebhookconfigurations.admissionregistration.k8s.io check-incomplete
 	// broken v1alpha1.badpath.example.com invalid-path
 	// broken v1alpha1.dangling.example.com dangling-reference
 }

@@ -16,22 +16,26 @@ const whoInjects = "The bundle is normally injected after the manifest is writte
 	"an old Crossplane release is the usual cause: upgrade it, and install the CRD through its package. " +
 	"Run: kubectl get deployments -A -o wide -l 'app.kubernetes.io/name in (crossplane, cainjector)'"
 
-// Manifests examines the CRDs and APIServices among some documents, before
-// they are installed. It needs no cluster. A document that could not be read is
-// a finding too, since it may have been one of them.
+// Manifests examines the CRDs, APIServices and webhook configurations among some
+// documents, as [ExamineManifests] does with no client and no target. A document
+// that could not be read is a finding too, since it may have been one of them.
 func Manifests(documents []manifest.Document) diag.Warnings {
 	var findings diag.Warnings
 	for _, d := range documents {
-		source := fmt.Sprintf("%s:%d", d.File, d.Line)
-		switch definition := crd.From(d.Object); {
-		case d.Object == nil:
+		source := sourceOf(d)
+		if d.Object == nil {
 			findings = append(findings, diag.Warning{
 				Code: diag.CheckIncomplete, Action: diag.NotChecked, Subject: source, Source: source, Message: "the document could not be read",
 				Evidence: strings.Trim(fmt.Sprint(d.Problems), "[]"), Remedy: withCommand("Correct it.", "kubefluent validate -f "+word(d.File)),
 			})
-		case definition != nil && definition.Webhook() != nil:
-			findings = append(findings, webhookOf(definition, source).inspectManifest(definition.Metadata)...)
-		case d.Object.GroupVersionKind().GroupKind() == apiServiceKind:
+			continue
+		}
+		switch d.Object.GroupVersionKind().GroupKind() {
+		case crd.GroupKind:
+			if definition := definitionIn(d); definition.Webhook() != nil {
+				findings = append(findings, webhookOf(definition, source).inspectManifest(definition.Metadata)...)
+			}
+		case apiServiceKind:
 			if s := crd.Decode[apiService](d.Object); s.Spec.Service != nil {
 				b := s.backend()
 				b.source = source
@@ -42,9 +46,13 @@ func Manifests(documents []manifest.Document) diag.Warnings {
 	return findings
 }
 
-func (b *backend) inspectManifest(metadata crd.Metadata) diag.Warnings {
+func sourceOf(d manifest.Document) string {
+	return fmt.Sprintf("%s:%d", d.File, d.Line)
+}
+
+func (b *backend) inspectManifest(owner metadata) diag.Warnings {
 	findings := b.inspectBundle(time.Now())
-	if metadata.IsInjected() {
+	if owner.isInjected() {
 		findings = findings.Without(diag.CABundleMissing)
 		for i := range findings { // it is overwritten once installed, but each later apply puts it back or is refused
 			findings[i].Action = diag.AtRisk

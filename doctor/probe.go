@@ -2,21 +2,15 @@ package doctor
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"math"
 	"slices"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/fluent"
-	"github.com/kubefluent/kubefluent/internal/crd"
 	"github.com/kubefluent/kubefluent/internal/skew"
 	"github.com/kubefluent/kubefluent/internal/transport"
-	"github.com/kubefluent/kubefluent/openapi"
 )
 
 // dryRunConvertsSince is the first release known to call the webhook for a dry-run create.
@@ -33,22 +27,19 @@ type outcome struct {
 }
 
 type named struct {
-	Metadata crd.Metadata `json:"metadata"`
+	Metadata metadata `json:"metadata"`
 }
 
 // probeWebhook makes the API server call the webhook. It finds an object at
 // the storage version and then gets it at each other: a list could come from
 // the server's cache, which was converted while the webhook still worked.
-func (e *examination) probeWebhook(ctx context.Context, d *crd.Definition) outcome {
+func (e *examination) probeWebhook(ctx context.Context, d *definition) outcome {
 	served := d.Served()
 	others := slices.DeleteFunc(slices.Clone(served), func(v string) bool { return v == d.Storage() })
 	if len(served) == 0 || len(others) == 0 && len(d.Status.StoredVersions) <= 1 {
 		return outcome{}
 	}
-	base := served[0]
-	if slices.Contains(served, d.Storage()) {
-		base = d.Storage()
-	}
+	base := d.readable()
 	object, err := e.anyObject(ctx, d, base)
 	switch {
 	case err != nil:
@@ -72,11 +63,11 @@ func (e *examination) probeWebhook(ctx context.Context, d *crd.Definition) outco
 	return outcome{works: true}
 }
 
-func (e *examination) at(d *crd.Definition, version string) fluent.Resource[named] {
+func (e *examination) at(d *definition, version string) fluent.Resource[named] {
 	return fluent.As[named](e.client.Kind(d.Defines().WithVersion(version)))
 }
 
-func (e *examination) anyObject(ctx context.Context, d *crd.Definition, version string) (object *named, err error) {
+func (e *examination) anyObject(ctx context.Context, d *definition, version string) (object *named, err error) {
 	ctx, cancel := transport.WithDeadline(ctx, e.Timeout)
 	defer cancel()
 	for object, err = range e.at(d, version).AllNamespaces().List(ctx, fluent.Query("limit", "1"), quiet()) {
@@ -97,16 +88,9 @@ func outcomeOf(err error, converts bool) outcome {
 	return outcome{seen: "the probe did not get as far as the webhook: " + evidence(err)}
 }
 
-func (e *examination) createInDryRun(ctx context.Context, d *crd.Definition, version string) outcome {
+func (e *examination) createInDryRun(ctx context.Context, d *definition, version string) outcome {
 	kind := d.Defines().WithVersion(version)
-	object := &unstructured.Unstructured{}
-	if doc, err := e.client.Cluster().Document(ctx, kind.GroupVersion()); err == nil {
-		object.Object, _ = leastValue(doc.SchemaFor(openapi.GroupVersionKind(kind)), 0).(map[string]any)
-	}
-	unstructured.RemoveNestedField(object.Object, "metadata")
-	object.SetGroupVersionKind(kind)
-	object.SetGenerateName("kubefluent-doctor-")
-
+	object := e.sample(ctx, kind)
 	ctx, cancel := transport.WithDeadline(ctx, e.Timeout)
 	defer cancel()
 	if _, err := e.client.Kind(kind).Namespace(e.Namespace).Create(ctx, object, fluent.DryRun(), quiet()); err != nil {
@@ -116,42 +100,4 @@ func (e *examination) createInDryRun(ctx context.Context, d *crd.Definition, ver
 		return outcome{seen: "there is no object for it to convert, and on this release a dry run does not call it"}
 	}
 	return outcome{works: true}
-}
-
-// maxFill bounds the depth and the length of a made-up value.
-const maxFill = 20
-
-// leastValue makes up the smallest value that a schema is likely to accept, since validation comes before conversion.
-func leastValue(s *openapi.Schema, depth int) (value any) {
-	if s = s.Target(); s == nil || depth > maxFill {
-		return map[string]any{}
-	}
-	if len(s.Enum) > 0 && json.Unmarshal(s.Enum[0], &value) == nil {
-		return value
-	}
-	atLeast := func(bound *int64, fallback int) int {
-		if bound == nil {
-			return fallback
-		}
-		return int(min(*bound, maxFill))
-	}
-	switch {
-	case s.Type == "string":
-		return strings.Repeat("a", atLeast(s.MinLength, 1))
-	case s.Type == "boolean":
-		return false
-	case s.Type == "array":
-		return slices.Repeat([]any{leastValue(s.Items, depth+1)}, atLeast(s.MinItems, 0))
-	case s.Minimum != nil:
-		return int64(math.Ceil(*s.Minimum))
-	case s.Type == "integer" || s.Type == "number" || s.IntOrString:
-		return int64(1)
-	}
-	fields := map[string]any{}
-	for _, name := range s.Required {
-		if property := s.Properties[name]; property == nil || property.Default == nil {
-			fields[name] = leastValue(property, depth+1)
-		}
-	}
-	return fields
 }

@@ -1,0 +1,182 @@
+package doctor
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/internal/cause"
+	"github.com/kubefluent/kubefluent/internal/crd"
+	"github.com/kubefluent/kubefluent/internal/text"
+)
+
+// overdue is how long a deletion may go on after the last grace period within it has ended.
+const overdue = 30 * time.Second
+
+// routineFinalizers are the control plane's, which it takes off once the pods have gone.
+var routineFinalizers = []string{"kubernetes.io/pvc-protection", "batch.kubernetes.io/job-tracking", metav1.FinalizerDeleteDependents, metav1.FinalizerOrphanDependents}
+
+// hold is one reason why objects remain: a finalizer or, if that is "", a grace period that nobody has ended.
+type hold struct {
+	resource  schema.GroupResource
+	finalizer string
+}
+
+// holds gathers the objects that keep their Namespace or their CRD from going.
+type holds struct {
+	objects map[hold]objectSet
+	// due is the latest time at which one of them was to be gone.
+	due time.Time
+}
+
+func (h *holds) note(resource schema.GroupResource, object *metav1.PartialObjectMetadata) {
+	finalizers := object.Finalizers
+	if deleted := object.DeletionTimestamp; deleted != nil {
+		if deleted.After(h.due) {
+			h.due = deleted.Time
+		}
+		if len(finalizers) == 0 {
+			finalizers = []string{""}
+		}
+	}
+	for _, finalizer := range finalizers {
+		if h.objects == nil {
+			h.objects = map[hold]objectSet{}
+		}
+		key := hold{resource, finalizer}
+		h.objects[key] = h.objects[key].with(object)
+	}
+}
+
+// deletion is a Namespace or a CRD that is being deleted, and all that is known to hold it.
+type deletion struct {
+	code   diag.Code
+	kind   string
+	name   string
+	source string
+	since  time.Time
+
+	contents *holds
+	// finalizers are its own, less the one that stands for its contents.
+	finalizers []string
+	deadAPIs   []string
+	// conditions are its controller's complaints.
+	conditions crd.Conditions
+	// unexplained is what to say if nothing is seen to hold it.
+	unexplained string
+}
+
+// obstacle is one thing that holds a deletion.
+type obstacle struct {
+	description, remedy string
+	// lasting is set if waiting cannot help, and routine if a healthy deletion meets it too.
+	lasting, routine bool
+}
+
+func (d *deletion) obstacles() (found []obstacle) {
+	if len(d.deadAPIs) > 0 {
+		found = append(found, obstacle{
+			description: "the dead API " + text.List(d.deadAPIs, namedObjects) + ", whose objects cannot be listed", lasting: true,
+			remedy: withCommand("Repair that API or, if its add-on is gone, delete its APIService.", "kubectl get apiservice "+word(d.deadAPIs[0])+" -o yaml"),
+		})
+	}
+	for _, condition := range d.conditions {
+		const repairIt = "Repair that webhook, and the deletion goes on by itself."
+		if webhook := cause.Admission(condition.Message); webhook != "" {
+			found = append(found, obstacle{
+				description: fmt.Sprintf("the admission webhook %q, which cannot be called (%s)", webhook, cause.Of(condition.Message)), lasting: true,
+				remedy: withCommand(repairIt, "kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations"),
+			})
+		} else if group, _, ok := cause.Conversion(condition.Message); ok {
+			found = append(found, obstacle{
+				description: fmt.Sprintf("the conversion webhook of %s, which cannot be called (%s)", group, cause.Of(condition.Message)), lasting: true,
+				remedy: withCommand(repairIt, d.show("{.status.conditions}")),
+			})
+		}
+	}
+	for _, key := range sortedKeys(d.contents.objects) {
+		objects := d.contents.objects[key]
+		get := fmt.Sprintf("%s get %s %s", kubectlIn(objects.first[0].namespace), word(key.resource.String()), word(objects.first[0].name))
+		if key.finalizer == "" {
+			found = append(found, obstacle{
+				description: fmt.Sprintf("%s %s, whose end is not confirmed", key.resource, objects), routine: true,
+				remedy: withCommand("A pod goes when its node confirms that it has stopped: check that node.", get+" -o wide"),
+			})
+			continue
+		}
+		found = append(found, obstacle{
+			description: fmt.Sprintf("the finalizer %s on %s %s", key.finalizer, key.resource, objects),
+			remedy:      withCommand(d.code.Remedy(), get+" -o jsonpath='{.metadata.finalizers}'"),
+			routine:     slices.Contains(routineFinalizers, key.finalizer),
+		})
+	}
+	for _, finalizer := range d.finalizers {
+		found = append(found, obstacle{description: "its own finalizer " + finalizer, remedy: withCommand(d.code.Remedy(), d.show("{.metadata.finalizers}{.spec.finalizers}"))})
+	}
+	return found
+}
+
+func (d *deletion) show(fields string) string {
+	return fmt.Sprintf("kubectl get %s %s -o jsonpath='%s'", strings.ToLower(d.kind), word(d.name), fields)
+}
+
+// findings has none for a deletion that is young, and that nothing unusual holds.
+func (d *deletion) findings(now time.Time) diag.Warnings {
+	obstacles, action := d.obstacles(), diag.Broken
+	isOverdue := now.Sub(d.since) > overdue && now.Sub(d.contents.due) > overdue
+	switch {
+	case isOverdue || slices.ContainsFunc(obstacles, func(o obstacle) bool { return o.lasting }):
+	case slices.ContainsFunc(obstacles, func(o obstacle) bool { return !o.routine }),
+		len(obstacles) == 0 && d.conditions.Get(finalizersRemaining).Status == "True": // on a Secret, or on what may not be listed
+		action = diag.AtRisk
+	default:
+		return nil
+	}
+	why, remedy := d.unexplained, withCommand(d.code.Remedy(), d.show("{.status.conditions}"))
+	if len(obstacles) > 0 {
+		var descriptions []string
+		for _, o := range obstacles[:min(len(obstacles), namedObjects)] {
+			descriptions = append(descriptions, o.description)
+		}
+		why, remedy = "it is held by "+strings.Join(descriptions, "; by "), obstacles[0].remedy
+		if hidden := len(obstacles) - len(descriptions); hidden > 0 {
+			why += fmt.Sprintf("; and by %d more", hidden)
+		}
+	}
+	seen := []string{"deletionTimestamp is " + d.since.UTC().Format(time.RFC3339)}
+	for _, condition := range d.conditions {
+		seen = append(seen, text.Clip(condition.String(), 600))
+	}
+	return diag.Warnings{{
+		Code: d.code, Action: action, Subject: d.name, Source: d.source, Pointer: "/metadata/deletionTimestamp",
+		Message:  fmt.Sprintf("the %s has not finished deleting after %s: %s", d.kind, duration.HumanDuration(max(now.Sub(d.since), 0)), why),
+		Evidence: strings.Join(seen, "; "), Remedy: remedy,
+	}}
+}
+
+func without(items []string, unwanted string) []string {
+	return slices.DeleteFunc(slices.Clone(items), func(item string) bool { return item == unwanted })
+}
+
+// cleanupFinalizer is the API server's own, which stays on a CRD while it has objects.
+const cleanupFinalizer = "customresourcecleanup.apiextensions.k8s.io"
+
+func judgeCRDDeletion(d *definition, contents *holds, listErr error, now time.Time) diag.Warnings {
+	stuck := deletion{
+		code: diag.CRDStuck, kind: "CRD", name: d.Metadata.Name, source: d.path(), since: d.Metadata.DeletionTimestamp.Time,
+		contents: contents, finalizers: without(d.Metadata.Finalizers, cleanupFinalizer), unexplained: "no object is seen to hold it",
+	}
+	if listErr != nil {
+		stuck.unexplained = "its objects could not be listed: " + evidence(listErr)
+	}
+	if terminating := d.Status.Conditions.Get("Terminating"); terminating.Status == "True" {
+		stuck.conditions = crd.Conditions{terminating}
+	}
+	return stuck.findings(now)
+}

@@ -1,0 +1,104 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/internal/text"
+)
+
+// Report is the result of an examination.
+type Report struct {
+	// Findings are in order of subject.
+	Findings diag.Warnings `json:"findings"`
+	// Examined counts what was looked at, healthy or not. What was not looked at has no entry.
+	Examined []Count `json:"examined"`
+	// Target is the release that all was held against, such as "1.38", or "".
+	Target string `json:"target,omitempty"`
+
+	_ struct{}
+}
+
+// Count is how many things of one sort were examined.
+type Count struct {
+	// What is "manifest", "aggregated API", "CRD", "conversion webhook", "admission webhook", "Namespace" or "live object".
+	What  string `json:"what"`
+	Count int    `json:"count"`
+
+	_ struct{}
+}
+
+const (
+	manifests          = "manifest"
+	aggregatedAPIs     = "aggregated API"
+	crds               = "CRD"
+	conversionWebhooks = "conversion webhook"
+	admissionWebhooks  = "admission webhook"
+	allNamespaces      = "Namespace"
+	liveObjects        = "live object"
+)
+
+// String returns the report for people, safe for a terminal. Its layout may change.
+func (r *Report) String() string {
+	var counts []string
+	for _, c := range r.Examined {
+		counts = append(counts, text.Count(c.Count, c.What))
+	}
+	examined := "Examined " + cmp.Or(joined(counts), "nothing")
+	if r.Target != "" {
+		examined += ", for Kubernetes " + r.Target
+	}
+	if len(r.Findings) == 0 {
+		return fmt.Sprintf("Nothing is wrong.\n%s.\n", text.Line(examined))
+	}
+	actions := map[diag.Action]int{}
+	for _, finding := range r.Findings {
+		actions[finding.Action]++
+	}
+	return fmt.Sprintf("%s\n%s.\n%d broken, %d at risk, %d not checked.\n",
+		r.Findings, text.Line(examined), actions[diag.Broken], actions[diag.AtRisk], actions[diag.NotChecked])
+}
+
+// joined returns "a, b and c".
+func joined(items []string) string {
+	if len(items) < 2 {
+		return strings.Join(items, "")
+	}
+	return strings.Join(items[:len(items)-1], ", ") + " and " + items[len(items)-1]
+}
+
+func (e *examination) count(what string, n int) {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	e.counts[what] += n
+}
+
+func (e *examination) hasCounted(what string) bool {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	_, counted := e.counts[what]
+	return counted
+}
+
+func (e *examination) report(ctx context.Context) (*Report, error) {
+	if err := context.Cause(ctx); err != nil {
+		return nil, err
+	}
+	r := &Report{Findings: append(diag.Warnings{}, e.findings...), Examined: []Count{}}
+	slices.SortStableFunc(r.Findings, func(a, b diag.Warning) int {
+		return cmp.Or(strings.Compare(a.Subject, b.Subject), strings.Compare(string(a.Code), string(b.Code)), strings.Compare(a.Message, b.Message))
+	})
+	for _, n := range e.listed {
+		e.count(liveObjects, n)
+	}
+	for _, what := range []string{manifests, aggregatedAPIs, crds, conversionWebhooks, admissionWebhooks, allNamespaces, liveObjects} {
+		if n, examined := e.counts[what]; examined {
+			r.Examined = append(r.Examined, Count{What: what, Count: n})
+		}
+	}
+	return r, nil
+}
