@@ -56,7 +56,7 @@ func Examine(ctx context.Context, c *fluent.Client, options Options) (*Report, e
 		func() { deadAPIs = e.examineAggregatedAPIs(ctx) },
 		func() {
 			concurrently(func() { definitions = e.listCRDs(ctx) }, func() { namespaces = e.listNamespaces(ctx) })
-			e.examineCRDs(ctx, definitions)
+			concurrently(func() { e.examineCRDs(ctx, definitions) }, func() { e.examineAdmission(ctx, definitions, namespaces) })
 		},
 	)
 	e.examineNamespaces(ctx, namespaces, deadAPIs)

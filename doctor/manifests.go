@@ -5,6 +5,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/crd"
 	"github.com/kubefluent/kubefluent/manifest"
@@ -41,6 +43,8 @@ func Manifests(documents []manifest.Document) diag.Warnings {
 				b.source = source
 				findings = append(findings, b.inspectManifest(s.Metadata)...)
 			}
+		case schema.GroupKind{Group: admissionGroup, Kind: mutatingKind}, schema.GroupKind{Group: admissionGroup, Kind: validatingKind}:
+			findings = append(findings, crd.Decode[configuration](d.Object).inspectManifest(source, documents)...)
 		}
 	}
 	return findings
@@ -48,6 +52,22 @@ func Manifests(documents []manifest.Document) diag.Warnings {
 
 func sourceOf(d manifest.Document) string {
 	return fmt.Sprintf("%s:%d", d.File, d.Line)
+}
+
+func (c *configuration) inspectManifest(source string, documents []manifest.Document) (findings diag.Warnings) {
+	for _, w := range c.webhooks(source) {
+		found := w.backend.inspectManifest(c.Metadata)
+		if len(found) > 0 && mayInject(documents, w.backend.resource+"s") {
+			found = found.Without(diag.CABundleMissing, diag.CABundlePlaceholder)
+		}
+		for i := range found {
+			if found[i].Code == diag.CABundleMissing { // many add-ons fill it in when they start
+				found[i].Action, found[i].Remedy = diag.AtRisk, withCommand(diag.CABundleMissing.Remedy(), w.backend.command(diag.CABundleMissing))
+			}
+		}
+		findings = append(findings, w.withEffect(found)...)
+	}
+	return findings
 }
 
 func (b *backend) inspectManifest(owner metadata) diag.Warnings {

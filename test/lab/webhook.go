@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// Webhooks are the conversion webhooks that [Cluster.InstallWebhook] knows. The first two are sound.
+// Webhooks are the conversion webhooks that [Cluster.InstallWebhook] knows. The first two are healthy.
 var Webhooks = []string{
 	"working", "url", "noca", "blankca", "badca", "wrongca", "expiredca", "expiringca", "expiredcert", "wrongsan",
 	"noservice", "noendpoints", "wrongport", "garbage", "silent",
@@ -39,21 +39,7 @@ func convert(w http.ResponseWriter, r *http.Request) {
 
 // InstallWebhook installs the CRD gadgets.GROUP, stored at v1 and also served at v2, whose webhook has a fault.
 func (c *Cluster) InstallWebhook(ctx context.Context, fault, group string, withObject bool) error {
-	service := "webhook-" + strings.ReplaceAll(group, ".", "-")
-	port, bundle := c.serveWebhook(fault, service+".default.svc")
-	config := map[string]any{"caBundle": bundle, "service": map[string]any{"namespace": "default", "name": service, "port": port}}
-	var err error
-	switch fault {
-	case "url":
-		config = map[string]any{"caBundle": bundle, "url": fmt.Sprintf("https://127.0.0.1:%d", port)}
-	case "noservice":
-	case "noendpoints":
-		err = c.createEmptyService(ctx, service, port)
-	case "wrongport":
-		err = c.createEmptyService(ctx, service, 443)
-	default:
-		err = c.createLocalService(ctx, service)
-	}
+	config, err := c.serveBackend(ctx, fault, "webhook-"+strings.ReplaceAll(group, ".", "-"), convert)
 	const schema = `{openAPIV3Schema: {type: object, required: [size], properties: {size: {type: integer, minimum: 3}}}}`
 	err = errors.Join(err, c.Create(ctx, `
 apiVersion: apiextensions.k8s.io/v1
@@ -66,7 +52,7 @@ spec:
   versions:
     - {name: v1, served: true, storage: true, schema: %[2]s}
     - {name: v2, served: true, storage: false, schema: %[2]s}
-  conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: %[3]s}}`, group, schema, must(json.Marshal(config))))
+  conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: %[3]s}}`, group, schema, config))
 	if err != nil {
 		return err
 	}
@@ -80,9 +66,47 @@ spec:
 	})
 }
 
-func (c *Cluster) serveWebhook(fault, name string) (port int, bundle []byte) {
+// ServeAdmission starts an admission webhook with one of the faults in [Webhooks], and returns its clientConfig as JSON.
+// It admits everything, unless its fault is "denying".
+func (c *Cluster) ServeAdmission(ctx context.Context, fault, service string) (string, error) {
+	return c.serveBackend(ctx, fault, service, func(w http.ResponseWriter, r *http.Request) {
+		var review struct {
+			Request struct {
+				UID string `json:"uid"`
+			} `json:"request"`
+		}
+		if err := json.NewDecoder(r.Body).Decode(&review); err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":%q,"allowed":%t}}`, review.Request.UID, fault != "denying")
+	})
+}
+
+// serveBackend starts a webhook on loopback, makes the Service that leads to it, and returns its clientConfig as JSON.
+func (c *Cluster) serveBackend(ctx context.Context, fault, service string, working http.HandlerFunc) (_ string, err error) {
+	port, bundle := c.serveWebhook(fault, service+".default.svc", working)
+	config := map[string]any{"caBundle": bundle, "service": map[string]any{"namespace": "default", "name": service, "port": port}}
+	switch fault {
+	case "url":
+		config = map[string]any{"caBundle": bundle, "url": fmt.Sprintf("https://127.0.0.1:%d", port)}
+	case "closedport":
+		config = map[string]any{"url": fmt.Sprintf("https://127.0.0.1:%d/validate", FreePort())}
+	case "noservice":
+	case "noendpoints":
+		err = c.createEmptyService(ctx, service, port)
+	case "wrongport":
+		err = c.createEmptyService(ctx, service, 443)
+	default:
+		err = c.createLocalService(ctx, service)
+	}
+	return string(must(json.Marshal(config))), err
+}
+
+func (c *Cluster) serveWebhook(fault, name string, working http.HandlerFunc) (port int, bundle []byte) {
 	nextYear, past := time.Now().AddDate(1, 0, 0), longAgo.AddDate(1, 0, 0)
-	ca, expiry, handler := c.ca, nextYear, convert
+	ca, expiry, handler := c.ca, nextYear, working
 	switch fault {
 	case "expiredca":
 		ca = NewAuthority(past)
@@ -102,12 +126,12 @@ func (c *Cluster) serveWebhook(fault, name string) (port int, bundle []byte) {
 				http.Error(w, "out of order", http.StatusServiceUnavailable)
 				return
 			}
-			convert(w, r)
+			working(w, r)
 		}
 	}
 	bundle, spoiled := map[string][]byte{"noca": nil, "blankca": []byte("\n"), "badca": []byte("junk"), "wrongca": NewAuthority(nextYear).Bundle}[fault]
 	if !spoiled {
 		bundle = ca.Bundle
 	}
-	return c.serve(ca.issue(expiry, name), http.HandlerFunc(handler)), bundle
+	return c.serve(ca.issue(expiry, name), handler), bundle
 }

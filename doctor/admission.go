@@ -1,0 +1,76 @@
+package doctor
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/internal/parallel"
+)
+
+// examineAdmission judges each admission webhook by inspection, by dry runs that make
+// the API server call it, and by what the server counts of those calls.
+func (e *examination) examineAdmission(ctx context.Context, definitions []*definition, namespaces []*namespace) {
+	var webhooks []*webhook
+	for _, kind := range []string{mutatingKind, validatingKind} {
+		plural := strings.ToLower(kind) + "s"
+		if listAll(ctx, e, plural+"."+admissionGroup, func(c *configuration) {
+			webhooks = append(webhooks, c.webhooks("/apis/"+admissionGroup+"/v1/"+plural+"/"+c.Metadata.Name)...)
+		}) {
+			e.count(admissionWebhooks, 0)
+		}
+	}
+	if len(webhooks) == 0 {
+		return
+	}
+	e.count(admissionWebhooks, len(webhooks))
+	outcomes := e.probeAdmission(ctx, webhooks, definitions, namespaces)
+	parallel.Each(len(webhooks), func(i int) {
+		w := webhooks[i]
+		e.add(w.withEffect(e.judgeAdmission(ctx, w, shared(w, webhooks, outcomes)))...)
+	})
+}
+
+func (e *examination) judgeAdmission(ctx context.Context, w *webhook, probed outcome) diag.Warnings {
+	b := w.backend
+	inspected := b.inspectBundle(time.Now())
+	if probed.works {
+		return inspected.Only(diag.CABundleExpiring)
+	}
+	switch inspected = append(inspected, e.inspectService(ctx, b)...); {
+	case probed.cause != "":
+		return b.conclude(inspected.Without(diag.CheckIncomplete), probed.cause, probed.seen)
+	case slices.ContainsFunc(inspected, isFault):
+		return inspected
+	}
+	unproven := b.finding(diag.CheckIncomplete, probed.seen)
+	unproven.Remedy = withCommand("To settle it, send a request that it covers with --dry-run=server, or run the doctor as a user who may do that and get /metrics.",
+		b.command(diag.CheckIncomplete))
+	return append(inspected.Only(diag.CABundleExpiring), unproven)
+}
+
+// shared returns a webhook's outcome or, if that leaves something open, what the probe of another at the same address showed.
+func shared(w *webhook, webhooks []*webhook, outcomes map[*webhook]outcome) outcome {
+	own := outcomes[w]
+	if own.works || own.cause != "" && own.cause != diag.BackendFailing {
+		return own
+	}
+	host, path := w.address()
+	for _, other := range webhooks {
+		theirs := outcomes[other]
+		otherHost, otherPath := other.address()
+		if otherHost != host || other.ClientConfig.CABundle != w.ClientConfig.CABundle {
+			continue
+		}
+		dependsOnPath := theirs.cause == diag.BackendBadReply || theirs.cause == diag.BackendTimeout
+		switch {
+		case theirs.works && own.cause == "" && otherPath == path:
+			return theirs
+		case theirs.cause != "" && theirs.cause != diag.BackendFailing && (otherPath == path || !dependsOnPath):
+			return outcome{cause: theirs.cause, seen: "at the same address: " + theirs.seen}
+		}
+	}
+	return own
+}

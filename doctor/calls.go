@@ -1,0 +1,95 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/internal/skew"
+)
+
+const (
+	callsMetric      = "apiserver_admission_webhook_admission_duration_seconds_count"
+	secondsMetric    = "apiserver_admission_webhook_admission_duration_seconds_sum"
+	rejectionsMetric = "apiserver_admission_webhook_rejection_count"
+	failedOpenMetric = "apiserver_admission_webhook_fail_open_count"
+	startMetric      = "process_start_time_seconds"
+
+	// countsFailedOpenSince is the first release that has failedOpenMetric.
+	countsFailedOpenSince = 24
+)
+
+// counted is how the API server's metrics tell webhooks apart.
+type counted struct {
+	name       string
+	isMutating bool
+}
+
+func (w *webhook) counted() counted {
+	return counted{w.Name, w.isMutating}
+}
+
+// callCounts is what one API server has counted of its calls to admission webhooks. It is
+// the only sign of one that fails open, and of one whose failure another's hides.
+type callCounts struct {
+	calls, failures, seconds map[counted]float64
+	// started tells one replica of the server, and one run of it, from another.
+	started          float64
+	countsFailedOpen bool
+	err              error
+}
+
+func (e *examination) countCalls(ctx context.Context) callCounts {
+	metrics, err := e.readMetrics(ctx, callsMetric, secondsMetric, rejectionsMetric, failedOpenMetric, startMetric)
+	sum := func(names ...string) map[counted]float64 {
+		sums := map[counted]float64{}
+		for _, name := range names {
+			for _, s := range metrics[name] {
+				if name != rejectionsMetric || s.labels["error_type"] == "calling_webhook_error" {
+					sums[counted{s.labels["name"], s.labels["type"] == "admit"}] += s.value
+				}
+			}
+		}
+		return sums
+	}
+	return callCounts{
+		calls: sum(callsMetric), failures: sum(rejectionsMetric, failedOpenMetric), seconds: sum(secondsMetric), started: sum(startMetric)[counted{}],
+		countsFailedOpen: skew.Minor(e.client.Catalog().ServerVersion()) >= countsFailedOpenSince, err: err,
+	}
+}
+
+// settle adds what the server counted during the dry runs to what they showed.
+func (a attempt) settle(w *webhook, before, after callCounts) outcome {
+	if a.works || a.cause != "" {
+		return a.outcome
+	}
+	key := w.counted()
+	calls, failures := after.calls[key]-before.calls[key], after.failures[key]-before.failures[key]
+	seen := fmt.Sprintf("the API server counted %.0f failed of %.0f calls during the dry runs", failures, calls)
+	var doubt string
+	switch err := errors.Join(before.err, after.err); {
+	case err != nil:
+		doubt = "the API server's count of calls is unavailable: " + evidence(err)
+	case before.started != after.started:
+		doubt = "the count of calls came from two different API servers"
+	case w.failsOpen && !after.countsFailedOpen:
+		doubt = "this release does not count the calls that fail open"
+	case calls == 0:
+		doubt = "the API server did not call the webhook for it"
+	case failures == 0:
+		return outcome{works: true}
+	case 2*failures <= calls: // perhaps those of another webhook of that name
+		return outcome{seen: seen}
+	case a.namesake != nil && !w.failsOpen:
+		return outcome{cause: a.namesake.Cause, seen: evidence(a.namesake)}
+	case (after.seconds[key]-before.seconds[key])/calls > 0.9*float64(w.TimeoutSeconds):
+		return outcome{cause: diag.BackendTimeout, seen: seen + ", and they took all of timeoutSeconds"}
+	default:
+		return outcome{cause: diag.BackendFailing, seen: seen}
+	}
+	if a.passed {
+		return outcome{seen: "a dry run was admitted, but " + doubt}
+	}
+	return a.outcome
+}

@@ -1,0 +1,298 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/discovery"
+	"github.com/kubefluent/kubefluent/fluent"
+	"github.com/kubefluent/kubefluent/internal/cause"
+	"github.com/kubefluent/kubefluent/internal/parallel"
+	"github.com/kubefluent/kubefluent/internal/skew"
+	"github.com/kubefluent/kubefluent/internal/transport"
+)
+
+const (
+	create = "CREATE"
+	update = "UPDATE"
+	// maxDryRuns and maxSearches bound the writes, and the lists, that one webhook costs.
+	maxDryRuns  = 6
+	maxSearches = 20
+	// nameLabel is what the API server sets on each Namespace.
+	nameLabel = "kubernetes.io/metadata.name"
+)
+
+// dryRun is a write that is meant to reach an admission webhook.
+type dryRun struct {
+	resource    discovery.Resource
+	subresource string
+	object      metadata
+	// body is what to create. Without one, the write is an empty patch of the object.
+	body *unstructured.Unstructured
+}
+
+// prober makes the API server call admission webhooks.
+type prober struct {
+	*examination
+	webhooks []*webhook
+	// resources are those that the API server itself stores. An aggregated API might ignore dryRun.
+	resources  []discovery.Resource
+	namespaces map[string]labels.Set
+	// usable are the namespaces to create in, the user's choice first.
+	usable   []string
+	patience time.Duration
+}
+
+func (e *examination) probeAdmission(ctx context.Context, webhooks []*webhook, definitions []*definition, namespaces []*namespace) map[*webhook]outcome {
+	outcomes := map[*webhook]outcome{}
+	if e.ReadOnly {
+		for _, w := range webhooks {
+			outcomes[w] = outcome{seen: "only a dry run can show that it works, and this examination is read-only"}
+		}
+		return outcomes
+	}
+	p := e.newProber(webhooks, definitions, namespaces)
+	calls := e.countCalls(ctx)
+	for _, round := range rounds(webhooks) {
+		attempts := make([]attempt, len(round))
+		parallel.Each(len(round), func(i int) { attempts[i] = p.probe(ctx, round[i]) })
+		before := calls
+		calls = e.countCalls(ctx)
+		for i, w := range round {
+			outcomes[w] = attempts[i].settle(w, before, calls)
+		}
+	}
+	return outcomes
+}
+
+// rounds parts the webhooks so that no two in a round are counted under one name.
+func rounds(webhooks []*webhook) (parts [][]*webhook) {
+	seen := map[counted]int{}
+	for _, w := range webhooks {
+		round := seen[w.counted()]
+		if seen[w.counted()]++; round == len(parts) {
+			parts = append(parts, nil)
+		}
+		parts[round] = append(parts[round], w)
+	}
+	return parts
+}
+
+func (e *examination) newProber(webhooks []*webhook, definitions []*definition, namespaces []*namespace) *prober {
+	p := &prober{examination: e, webhooks: webhooks, namespaces: map[string]labels.Set{}}
+	for _, w := range webhooks { // any of them may be called, and a slow one is not dead before its own time is up
+		p.patience = max(p.patience, e.Timeout+time.Duration(w.TimeoutSeconds)*time.Second)
+	}
+	for _, n := range namespaces {
+		p.namespaces[n.Metadata.Name] = n.Metadata.Labels
+		if n.Metadata.DeletionTimestamp == nil {
+			p.usable = append(p.usable, n.Metadata.Name)
+		}
+	}
+	if len(namespaces) == 0 || slices.Contains(p.usable, e.Namespace) {
+		p.usable = append([]string{e.Namespace}, p.usable...)
+	}
+	custom := map[string]bool{}
+	for _, d := range definitions {
+		custom[d.Spec.Group] = true
+	}
+	p.resources = slices.DeleteFunc(e.client.Catalog().Resources(), func(r discovery.Resource) bool {
+		// No webhook is called for its own group, and a kind without get, such as a TokenReview, acts at once.
+		return !skew.IsBuiltIn(r.Group) && !custom[r.Group] || r.Group == admissionGroup || r.Stale || !can(r, "get")
+	})
+	rank := func(r discovery.Resource) int {
+		switch {
+		case r.GroupVersionResource().GroupResource() == secrets:
+			return 2
+		case hasSample(r.GroupVersionKind()):
+			return 0
+		}
+		return 1
+	}
+	slices.SortStableFunc(p.resources, func(a, b discovery.Resource) int { return rank(a) - rank(b) })
+	return p
+}
+
+// attempt is what the dry runs for one webhook showed.
+type attempt struct {
+	outcome
+	// passed is set if one was admitted, which proves nothing of a webhook that fails open or may not have been called.
+	passed bool
+	// namesake is a failure under the webhook's name that may have been another's.
+	namesake *fluent.AdmissionError
+}
+
+func (p *prober) probe(ctx context.Context, w *webhook) (a attempt) {
+	a.seen = "there is nothing that it covers to create or update in a dry run, and the doctor sends no DELETE or CONNECT"
+	sent := 0
+	for run, err := range p.dryRuns(ctx, w) {
+		if err == nil {
+			err = p.send(ctx, run)
+		}
+		isAlone := !slices.ContainsFunc(p.webhooks, func(other *webhook) bool { return other != w && other.Name == w.Name && p.reaches(run, other) })
+		isCertain := len(w.MatchConditions) == 0
+		failure, _ := errors.AsType[*fluent.AdmissionError](err)
+		switch host, path := w.address(); {
+		case failure != nil && failure.Webhook == w.Name && !w.failsOpen && (isAlone || strings.Contains(failure.Err.Error(), "//"+host+path+"?")):
+			return attempt{outcome: outcome{cause: failure.Cause, seen: evidence(err)}}
+		case err != nil && cause.Denial(evidence(err)) == w.Name && isAlone:
+			return attempt{outcome: outcome{works: true}}
+		case isAdmitted(w, err) && isCertain:
+			return attempt{outcome: outcome{works: !w.failsOpen}, passed: true}
+		case isAdmitted(w, err):
+			a.passed = true
+		default:
+			a.seen = "no dry run got as far as this webhook: " + evidence(err)
+			if failure != nil && failure.Webhook == w.Name {
+				a.namesake = failure
+			}
+		}
+		if sent++; sent == maxDryRuns || isSlow(err) {
+			break
+		}
+	}
+	return a
+}
+
+// isAdmitted reports whether a write got past a webhook. The server validates between the mutating ones and the validating ones, and stores after all.
+func isAdmitted(w *webhook, err error) bool {
+	if err != nil && cause.Denial(evidence(err)) != "" {
+		return false
+	}
+	return err == nil || apierrors.IsAlreadyExists(err) || w.isMutating && apierrors.IsInvalid(err)
+}
+
+// isSlow reports whether a dry run took all its time, as the next is likely to.
+func isSlow(err error) bool {
+	failure, isAdmission := errors.AsType[*fluent.AdmissionError](err)
+	return errors.Is(err, context.DeadlineExceeded) || isAdmission && failure.Cause == diag.BackendTimeout
+}
+
+func (p *prober) reaches(run dryRun, w *webhook) bool {
+	operation := update
+	if run.body != nil {
+		operation = create
+	}
+	return w.hasRuleFor(operation, run.resource, run.subresource) && w.selects(run.resource, &run.object, p.namespaces)
+}
+
+func (p *prober) send(ctx context.Context, run dryRun) (err error) {
+	ctx, cancel := transport.WithDeadline(ctx, p.patience)
+	defer cancel()
+	objects := p.handle(run.resource.GroupVersionResource()).Namespace(run.object.Namespace)
+	if run.subresource != "" {
+		objects = objects.Subresource(run.subresource)
+	}
+	if run.body != nil {
+		_, err = objects.Create(ctx, run.body, fluent.DryRun(), quiet())
+	} else {
+		_, err = objects.Patch(ctx, run.object.Name, types.MergePatchType, []byte("{}"), fluent.DryRun(), quiet())
+	}
+	return err
+}
+
+// dryRuns yields writes that a webhook's rules and selectors take in: first of made-up objects, and then of live ones.
+func (p *prober) dryRuns(ctx context.Context, w *webhook) iter.Seq2[dryRun, error] {
+	covered := func(subresources []string, operations ...string) []discovery.Resource {
+		return preferred(slices.DeleteFunc(slices.Clone(p.resources), func(r discovery.Resource) bool {
+			return !slices.ContainsFunc(operations, func(operation string) bool {
+				return slices.ContainsFunc(subresources, func(sub string) bool { return w.hasRuleFor(operation, r, sub) })
+			})
+		}))
+	}
+	return func(yield func(dryRun, error) bool) {
+		made := 0
+		for _, r := range covered([]string{""}, create) {
+			if run, ok := p.madeUp(ctx, w, r); ok {
+				if made++; !yield(run, nil) {
+					return
+				}
+			}
+			if made == maxDryRuns/2 {
+				break
+			}
+		}
+		live := covered([]string{"", "status", "scale"}, create, update)
+		for _, r := range live[:min(len(live), maxSearches)] {
+			if run, ok, err := p.ofLiveObject(ctx, w, r); (ok || err != nil) && !yield(run, err) {
+				return
+			}
+		}
+	}
+}
+
+// madeUp returns the creation of a sample. It is false if the selectors take in none.
+func (p *prober) madeUp(ctx context.Context, w *webhook, r discovery.Resource) (dryRun, bool) {
+	run := dryRun{resource: r, object: metadata{Labels: labelsFor(w.ObjectSelector)}}
+	if r.GroupVersionResource().GroupResource() == namespacesResource {
+		run.object.Labels = labelsFor(w.ObjectSelector, w.NamespaceSelector)
+		run.object.Name = cmp.Or(run.object.Labels[nameLabel], sampleName)
+	}
+	for _, namespace := range p.usable {
+		if r.Namespaced {
+			run.object.Namespace = namespace
+		}
+		if can(r, "create") && w.selects(r, &run.object, p.namespaces) {
+			run.body = p.sample(ctx, r.GroupVersionKind())
+			run.body.SetName(cmp.Or(run.object.Name, run.body.GetName()))
+			run.body.SetLabels(run.object.Labels)
+			return run, true
+		}
+	}
+	return run, false
+}
+
+// ofLiveObject returns an empty patch of an object, or else the creation of a copy, which is valid where a sample is not.
+func (p *prober) ofLiveObject(ctx context.Context, w *webhook, r discovery.Resource) (_ dryRun, ok bool, _ error) {
+	if r.GroupVersionResource().GroupResource() == secrets || !can(r, "list", "patch") {
+		return dryRun{}, false, nil
+	}
+	ctx, cancel := transport.WithDeadline(ctx, p.patience)
+	defer cancel()
+	objects := p.handle(r.GroupVersionResource())
+	for found, err := range fluent.As[metav1.PartialObjectMetadata](objects).AllNamespaces().List(ctx, fluent.Labels(selectorOf(w.ObjectSelector).String()), paged(), quiet()) {
+		if err != nil {
+			return dryRun{}, false, err
+		}
+		run := dryRun{resource: r, object: metadata{Name: found.Name, Namespace: found.Namespace, Labels: found.Labels}}
+		if found.DeletionTimestamp != nil || !w.selects(r, &run.object, p.namespaces) {
+			continue
+		}
+		for _, sub := range append([]discovery.Subresource{{}}, r.Subresources...) {
+			if slices.Contains([]string{"", "status", "scale"}, sub.Name) && w.hasRuleFor(update, r, sub.Name) {
+				run.subresource = sub.Name
+				return run, true, nil
+			}
+		}
+		if !w.hasRuleFor(create, r, "") {
+			break
+		}
+		if run.body, err = objects.Namespace(found.Namespace).Get(ctx, found.Name, quiet()); err != nil {
+			return dryRun{}, false, err
+		}
+		keepOnlyIdentity(run.body)
+		run.body.SetName(sampleName)
+		return run, true, nil
+	}
+	return dryRun{}, false, nil
+}
+
+// keepOnlyIdentity drops the metadata that the server set, and the annotations, which may hold a copy of the object.
+func keepOnlyIdentity(object *unstructured.Unstructured) {
+	if fields, ok := object.Object["metadata"].(map[string]any); ok {
+		maps.DeleteFunc(fields, func(key string, _ any) bool { return key != "name" && key != "namespace" && key != "labels" })
+	}
+}
