@@ -30,6 +30,9 @@ type Options struct {
 	ReadOnly bool
 	// Namespace is where dry runs are made, unless a webhook selects another. The default is "default".
 	Namespace string
+	// Target is a later release of Kubernetes, such as "1.38". If it is set, the
+	// doctor also finds what uses a version that this release does not serve.
+	Target string
 
 	_ struct{}
 }
@@ -60,6 +63,9 @@ func Examine(ctx context.Context, c *fluent.Client, options Options) (*Report, e
 		},
 	)
 	e.examineNamespaces(ctx, namespaces, deadAPIs)
+	if e.target > 0 {
+		e.examineUpgrade(ctx, definitions)
+	}
 	return e.report(ctx)
 }
 
@@ -75,6 +81,7 @@ func Cluster(ctx context.Context, c *fluent.Client, options Options) (diag.Warni
 type examination struct {
 	Options
 	client *fluent.Client // nil if there are only manifests
+	target release
 
 	mutex    sync.Mutex
 	findings diag.Warnings
@@ -89,6 +96,17 @@ func newExamination(c *fluent.Client, options Options) (_ *examination, err erro
 	}
 	options.Timeout, options.Namespace = cmp.Or(options.Timeout, 5*time.Second), cmp.Or(options.Namespace, "default")
 	e := &examination{Options: options, client: c, counts: map[string]int{}, listed: map[schema.GroupResource]int{}}
+	if options.Target == "" {
+		return e, nil
+	}
+	serverVersion := ""
+	if c != nil {
+		serverVersion = c.Catalog().ServerVersion()
+	}
+	if e.target, err = parseTarget(options.Target, serverVersion); err != nil {
+		return nil, err
+	}
+	e.add(e.target.doubts()...)
 	return e, nil
 }
 

@@ -1,13 +1,16 @@
 package doctor
 
 import (
+	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/fluent"
 	"github.com/kubefluent/kubefluent/internal/crd"
 	"github.com/kubefluent/kubefluent/manifest"
 )
@@ -17,6 +20,39 @@ const whoInjects = "The bundle is normally injected after the manifest is writte
 	"If Crossplane says that it \"cannot deploy a CRD with webhook conversion strategy without having a TLS bundle\", " +
 	"an old Crossplane release is the usual cause: upgrade it, and install the CRD through its package. " +
 	"Run: kubectl get deployments -A -o wide -l 'app.kubernetes.io/name in (crossplane, cainjector)'"
+
+// ExamineManifests looks at documents before they are installed: at the backends
+// that they name and, with [Options.Target], at their versions.
+//
+// The client may be nil, and then no request is made. With a client, each CRD is
+// also held against the installed one and its objects, and with a target the
+// cluster is searched for users of old versions. Its health is left to [Examine].
+//
+// It fails only if the options are wrong, or the context ends.
+func ExamineManifests(ctx context.Context, c *fluent.Client, documents []manifest.Document, options Options) (*Report, error) {
+	e, err := newExamination(c, options)
+	if err != nil {
+		return nil, err
+	}
+	e.count(manifests, len(documents))
+	e.add(Manifests(documents)...)
+
+	var proposed []*definition
+	for _, document := range documents {
+		if d := definitionIn(document); d != nil {
+			proposed = append(proposed, d)
+		}
+	}
+	var installed []*definition
+	if c != nil && e.target > 0 {
+		installed = e.listCRDs(ctx)
+		e.examineUpgrade(ctx, installed)
+	}
+	if e.target > 0 {
+		e.add(e.target.judgeVersions(documents, slices.Concat(installed, proposed))...)
+	}
+	return e.report(ctx)
+}
 
 // Manifests examines the CRDs, APIServices and webhook configurations among some
 // documents, as [ExamineManifests] does with no client and no target. A document
@@ -52,6 +88,37 @@ func Manifests(documents []manifest.Document) diag.Warnings {
 
 func sourceOf(d manifest.Document) string {
 	return fmt.Sprintf("%s:%d", d.File, d.Line)
+}
+
+// judgeVersions finds the documents whose version the release does not serve, or their CRD has deprecated. Of two CRDs for a kind, the later counts.
+func (r release) judgeVersions(documents []manifest.Document, definitions []*definition) (findings diag.Warnings) {
+	byKind := map[schema.GroupKind]*definition{}
+	for _, d := range definitions {
+		byKind[d.Defines()] = d
+	}
+	for _, document := range documents {
+		if document.Object == nil {
+			continue
+		}
+		kind := document.Object.GroupVersionKind()
+		report := func(finding diag.Warning) {
+			finding.Subject, finding.Source, finding.Pointer = kind.Kind+" "+nameOf(document.Object).String(), sourceOf(document), "/apiVersion"
+			findings = append(findings, finding)
+		}
+		if removal, ok := r.removalOf(kind); ok {
+			finding := removal.finding("the manifest", "kubefluent doctor --target "+r.String()+" -f "+word(document.File))
+			finding.Evidence = "apiVersion is " + kind.GroupVersion().String()
+			report(finding)
+		}
+		if d := byKind[kind.GroupKind()]; d != nil {
+			for _, v := range deprecated(d) {
+				if v.Name == kind.Version {
+					report(deprecation(d, v))
+				}
+			}
+		}
+	}
+	return findings
 }
 
 func (c *configuration) inspectManifest(source string, documents []manifest.Document) (findings diag.Warnings) {

@@ -100,5 +100,8 @@ func (e *examination) report(ctx context.Context) (*Report, error) {
 			r.Examined = append(r.Examined, Count{What: what, Count: n})
 		}
 	}
+	if e.target > 0 {
+		r.Target = e.target.String()
+	}
 	return r, nil
 }

@@ -1,0 +1,101 @@
+package doctor
+
+import (
+	"fmt"
+	"regexp"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/internal/skew"
+)
+
+// notice is how many releases ahead Kubernetes announces the removal of a beta version.
+const notice = 3
+
+// release is a minor release of Kubernetes 1.
+type release uint
+
+func (r release) String() string {
+	return fmt.Sprintf("1.%d", uint(r))
+}
+
+var releaseName = regexp.MustCompile(`^v?1\.[1-9]\d*(\.\d+([-+].+)?)?$`)
+
+// parseTarget reads a release, which must be later than the server's if that is known.
+func parseTarget(target, serverVersion string) (release, error) {
+	parsed, err := version.ParseGeneric(target)
+	if err != nil || !releaseName.MatchString(target) {
+		return 0, fmt.Errorf("the target %q is not a release of Kubernetes, such as %s", target, release(skew.Newest+1))
+	}
+	if current := skew.Minor(serverVersion); parsed.Minor() <= current {
+		return 0, fmt.Errorf("the target %s is not a later release: the cluster runs %s, so name %s or later", release(parsed.Minor()), release(current), release(current+1))
+	}
+	return release(parsed.Minor()), nil
+}
+
+// doubts has a finding if the release is too far ahead for its removals to be announced.
+func (r release) doubts() diag.Warnings {
+	if r <= skew.Newest+notice {
+		return nil
+	}
+	return diag.Warnings{{
+		Code: diag.CheckIncomplete, Action: diag.NotChecked, Subject: "Kubernetes " + r.String(), Message: "it may remove more than has been announced",
+		Evidence: fmt.Sprintf("this build knows the releases up to %s, and their plans", release(skew.Newest)),
+		Remedy:   withCommand("Use a newer build.", "kubefluent --version"),
+	}}
+}
+
+// removal is what a release does to a built-in version of a kind that it does not, or may not, serve.
+type removal struct {
+	kind   schema.GroupVersionKind
+	target release
+	// in is the release that removes it. It is 0 for an alpha version whose end is not known.
+	in release
+}
+
+// removalOf is false if the release serves the kind at that version, or if that is not up to Kubernetes.
+func (r release) removalOf(kind schema.GroupVersionKind) (removal, bool) {
+	fact := skew.Lookup(kind)
+	if fact.Removed > 0 {
+		return removal{kind, r, release(fact.Removed)}, release(fact.Removed) <= r
+	}
+	return removal{kind, r, 0}, skew.IsBuiltIn(kind.Group) && skew.IsAlpha(kind.Version) && (fact.Kind == "" || r > skew.Newest)
+}
+
+func (r removal) String() string {
+	name := fmt.Sprintf("%s %s", r.kind.GroupVersion(), r.kind.Kind)
+	switch {
+	case r.in == 0:
+		return fmt.Sprintf("%s is an alpha version, which Kubernetes %s may have removed without notice", name, r.target)
+	case r.in > skew.Newest:
+		return fmt.Sprintf("%s is to be removed in Kubernetes %s", name, r.in)
+	}
+	return fmt.Sprintf("%s is not served from Kubernetes %s", name, r.in)
+}
+
+// successor returns the version to move to. It is false if the kind itself goes.
+func (r removal) successor() (schema.GroupVersionKind, bool) {
+	return skew.Successor(r.kind, uint(r.target))
+}
+
+// finding returns the parts of a finding that do not depend on who uses the version.
+func (r removal) finding(user, command string) diag.Warning {
+	w := diag.Warning{Code: diag.VersionRemoved, Action: diag.Broken, Versions: []string{r.kind.GroupVersion().String()}, Message: r.String()}
+	remedy := "The kind has no successor: stop using it before the upgrade"
+	switch successor, ok := r.successor(); {
+	case r.in == 0:
+		w.Code, w.Action, remedy = diag.CheckIncomplete, diag.NotChecked, "Look for it in that release's notes"
+	case ok:
+		remedy = fmt.Sprintf("Move %s to %s", user, successor.GroupVersion())
+		if added := release(skew.Lookup(successor).Added); added > 0 {
+			remedy += fmt.Sprintf(", which is served from %s", added)
+		}
+	}
+	if change := skew.Lookup(r.kind).Change; change != "" {
+		remedy += "; " + change
+	}
+	w.Remedy = withCommand(remedy+".", command)
+	return w
+}

@@ -1,0 +1,88 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/discovery"
+	"github.com/kubefluent/kubefluent/internal/skew"
+)
+
+const (
+	requestsMetric   = "apiserver_request_total"
+	deprecatedMetric = "apiserver_requested_deprecated_apis"
+)
+
+// verbCounts is how many requests had each verb.
+type verbCounts map[string]int
+
+func (c verbCounts) String() string {
+	var counts []string
+	for _, verb := range sortedKeys(c) {
+		counts = append(counts, fmt.Sprintf("%d %s", c[verb], verb))
+	}
+	return "requests since this API server started: " + joined(counts)
+}
+
+// requestCounts is what one API server has counted of the requests at deprecated versions.
+type requestCounts struct {
+	byVerb map[schema.GroupVersionResource]verbCounts
+	// removedIn is the server's own word on when each goes, or 0.
+	removedIn map[schema.GroupVersionResource]release
+	err       error
+}
+
+func (e *examination) countRequests(ctx context.Context) requestCounts {
+	metrics, err := e.readMetrics(ctx, requestsMetric, deprecatedMetric)
+	counts := requestCounts{byVerb: map[schema.GroupVersionResource]verbCounts{}, removedIn: map[schema.GroupVersionResource]release{}, err: err}
+	resourceOf := func(s series) schema.GroupVersionResource {
+		return schema.GroupVersionResource{Group: s.labels["group"], Version: s.labels["version"], Resource: s.labels["resource"]}
+	}
+	for _, s := range metrics[deprecatedMetric] {
+		counts.byVerb[resourceOf(s)], counts.removedIn[resourceOf(s)] = verbCounts{}, release(skew.Minor(s.labels["removed_release"]))
+	}
+	for _, s := range metrics[requestsMetric] {
+		if byVerb := counts.byVerb[resourceOf(s)]; byVerb != nil && s.labels["dry_run"] == "" { // the doctor's own probes are dry runs
+			byVerb[s.labels["verb"]] += int(s.value)
+		}
+	}
+	return counts
+}
+
+// judgeRequests finds the clients that leave no trace in an object: those that only read, and those that delete.
+func (e *examination) judgeRequests(requests requestCounts) (findings diag.Warnings) {
+	if requests.err != nil {
+		return diag.Warnings{{
+			Code: diag.CheckIncomplete, Action: diag.NotChecked, Subject: "/metrics", Source: "/metrics",
+			Message:  "the API server's count of deprecated requests could not be read, so clients that only read are not found",
+			Evidence: evidence(requests.err), Remedy: withCommand(diag.CheckIncomplete.Remedy(), "kubectl auth can-i get /metrics"),
+		}}
+	}
+	preferredResources := preferred(e.client.Catalog().Resources())
+	for resource, removedIn := range requests.removedIn {
+		byVerb := requests.byVerb[resource]
+		if slices.ContainsFunc(preferredResources, func(r discovery.Resource) bool { return r.GroupVersionResource() == resource }) {
+			maps.DeleteFunc(byVerb, func(verb string, _ int) bool { return isControlPlanes(verb, resource) })
+		}
+		if removedIn == 0 || removedIn > e.target || len(byVerb) == 0 {
+			continue
+		}
+		findings = append(findings, diag.Warning{
+			Code: diag.VersionRequested, Action: diag.AtRisk, Subject: resource.GroupResource().String(), Source: "/metrics", Versions: []string{resource.GroupVersion().String()},
+			Message:  fmt.Sprintf("clients have requested %s %s, which is not served from Kubernetes %s", resource.GroupVersion(), resource.Resource, removedIn),
+			Evidence: byVerb.String(), Remedy: withCommand(diag.VersionRequested.Remedy(), "kubectl get --raw /metrics | grep "+deprecatedMetric),
+		})
+	}
+	return findings
+}
+
+// isControlPlanes reports whether the control plane sends such requests itself, at a resource's preferred version.
+// Its controllers list, watch and clear every resource, and the API server keeps up its own flow control.
+func isControlPlanes(verb string, resource schema.GroupVersionResource) bool {
+	return slices.Contains([]string{"LIST", "WATCH", "DELETE", "DELETECOLLECTION"}, verb) || resource.Group == "flowcontrol.apiserver.k8s.io"
+}
