@@ -16,6 +16,7 @@ import (
 	"github.com/kubefluent/kubefluent/fluent"
 	"github.com/kubefluent/kubefluent/internal/parallel"
 	"github.com/kubefluent/kubefluent/internal/text"
+	"github.com/kubefluent/kubefluent/manifest"
 )
 
 // Options adjust an examination. The zero value is ready.
@@ -33,6 +34,8 @@ type Options struct {
 	// Target is a later release of Kubernetes, such as "1.38". If it is set, the
 	// doctor also finds what uses a version that this release does not serve.
 	Target string
+	// Rules runs a new CRD's CEL rules on the live objects, in [ExamineManifests]. Package manifest/cel makes them.
+	Rules manifest.Rules
 
 	_ struct{}
 }

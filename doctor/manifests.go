@@ -38,12 +38,17 @@ func ExamineManifests(ctx context.Context, c *fluent.Client, documents []manifes
 	e.add(Manifests(documents)...)
 
 	var proposed []*definition
+	var origins []manifest.Document
 	for _, document := range documents {
 		if d := definitionIn(document); d != nil {
-			proposed = append(proposed, d)
+			proposed, origins = append(proposed, d), append(origins, document)
 		}
 	}
 	var installed []*definition
+	if c != nil {
+		e.count(liveObjects, 0)
+		eachList(len(proposed), func(i int) { e.examineReplacement(ctx, proposed[i], origins[i]) })
+	}
 	if c != nil && e.target > 0 {
 		installed = e.listCRDs(ctx)
 		e.examineUpgrade(ctx, installed)

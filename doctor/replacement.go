@@ -1,0 +1,222 @@
+package doctor
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/fluent"
+	"github.com/kubefluent/kubefluent/internal/crd"
+	"github.com/kubefluent/kubefluent/internal/text"
+	"github.com/kubefluent/kubefluent/manifest"
+)
+
+// maxRefusals is how many objects of one CRD get a finding of their own.
+const maxRefusals = 1000
+
+// replacement is a CRD in a manifest, and the installed one that it would replace.
+type replacement struct {
+	*examination
+	proposed, installed *definition
+	document            manifest.Document
+
+	// refused holds the objects that some version refuses, and unnamed those of them that have no finding.
+	refused   map[objectName]bool
+	unnamed   objectSet
+	unchecked objectSet
+	doubt     string
+}
+
+// examineReplacement holds a CRD in a manifest against the installed one, and against its objects.
+func (e *examination) examineReplacement(ctx context.Context, proposed *definition, document manifest.Document) {
+	if proposed.Metadata.Name == "" {
+		return
+	}
+	r := &replacement{examination: e, proposed: proposed, document: document, refused: map[objectName]bool{}}
+	var err error
+	switch r.installed, err = fluent.As[definition](e.client.Resource(crdResource)).Get(ctx, proposed.Metadata.Name, quiet()); {
+	case apierrors.IsNotFound(err) && isAbout(err, proposed.Metadata.Name):
+		return
+	case err != nil:
+		r.notChecked("the installed CRD could not be read", evidence(err))
+		return
+	}
+	r.compareVersions()
+	if _, isRefused := r.installed.Refusal(); isRefused {
+		return
+	}
+	r.findStaleEntries(ctx)
+	for _, version := range r.changedVersions() {
+		r.validateAt(ctx, version)
+	}
+	if r.unnamed.count > 0 {
+		r.add(r.finding(diag.ObjectRefused, diag.Broken, "the new CRD also refuses "+text.Count(r.unnamed.count, "other object"), r.unnamed.String()))
+	}
+	if r.unchecked.count > 0 {
+		r.notChecked(fmt.Sprintf("%s could not be checked in full", r.unchecked), r.doubt)
+	}
+}
+
+// isAbout tells the absence of an object from that of the API that would hold it.
+func isAbout(err error, name string) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && status.ErrStatus.Details != nil && status.ErrStatus.Details.Name == name
+}
+
+func (r *replacement) finding(code diag.Code, action diag.Action, message, seen string) diag.Warning {
+	name := r.proposed.Metadata.Name
+	return diag.Warning{
+		Code: code, Action: action, Subject: name, Source: sourceOf(r.document), Message: message, Evidence: seen,
+		Remedy: withCommand(code.Remedy(), "kubectl get "+word(name)+" -A"),
+	}
+}
+
+func (r *replacement) notChecked(message, seen string) {
+	r.add(r.finding(diag.CheckIncomplete, diag.NotChecked, message, seen))
+}
+
+func (r *replacement) compareVersions() {
+	stored := r.installed.Status.StoredVersions
+	for _, version := range stored {
+		var finding diag.Warning
+		switch seen := "status.storedVersions is " + strings.Join(stored, ", "); {
+		case !slices.Contains(r.proposed.declared(), version):
+			finding = r.finding(diag.StoredVersionDropped, diag.Broken, "the new CRD drops "+version+", at which objects may be stored, so the API server will refuse it", seen)
+		case !slices.Contains(r.proposed.Served(), version) && version != r.proposed.Storage():
+			finding = r.finding(diag.StoredVersionNotServed, diag.AtRisk, "the new CRD does not serve "+version+", at which objects may be stored", seen)
+		default:
+			continue
+		}
+		finding.Pointer, finding.Versions = "/spec/versions", qualified(r.proposed, []string{version})
+		finding.Remedy = withCommand(finding.Code.Remedy(), fmt.Sprintf("kubectl get crd %s -o jsonpath='{.status.storedVersions}'", word(finding.Subject)))
+		r.add(finding)
+	}
+}
+
+func (r *replacement) findStaleEntries(ctx context.Context) {
+	kept := r.proposed.declared()
+	if r.installed.readable() == "" || !slices.ContainsFunc(r.installed.declared(), func(v string) bool { return !slices.Contains(kept, v) }) {
+		return
+	}
+	stale := staleEntries{kept: qualified(r.proposed, kept)}
+	if err := scan(ctx, r.examination, listing{resource: r.installed.at(r.installed.readable())}, stale.note); err != nil {
+		r.notChecked("its objects could not be listed, so their managedFields were not checked", evidence(err))
+	}
+	r.add(stale.findings(r.proposed, diag.AtRisk, sourceOf(r.document), "the new CRD drops")...)
+}
+
+// changedVersions returns the main version of the new CRD, and each other that it serves with a new schema.
+func (r *replacement) changedVersions() (names []string) {
+	if main := r.proposed.readable(); main != "" {
+		names = []string{main}
+	}
+	for _, v := range r.proposed.Versions() {
+		isSame := func(old crd.Version) bool { return old.Name == v.Name && reflect.DeepEqual(schemaOf(old), schemaOf(v)) }
+		if v.Served && !slices.Contains(names, v.Name) && !slices.ContainsFunc(r.installed.Versions(), isSame) {
+			names = append(names, v.Name)
+		}
+	}
+	return names
+}
+
+func schemaOf(v crd.Version) (schema any) {
+	if v.Schema == nil || json.Unmarshal(v.Schema.OpenAPIV3Schema, &schema) != nil {
+		return nil
+	}
+	return schema
+}
+
+// validateAt checks every live object against one version of the new CRD.
+func (r *replacement) validateAt(ctx context.Context, version string) {
+	readAt, needsWebhook := version, false
+	if !slices.Contains(r.installed.Served(), version) { // without a webhook, the server changes only the apiVersion
+		readAt, needsWebhook = r.installed.readable(), r.proposed.Webhook() != nil
+	}
+	if readAt == "" {
+		r.notChecked("its objects could not be read", "the installed CRD serves no version")
+		return
+	}
+	page, unconverted := []manifest.Document{withoutSubresources(r.document)}, objectSet{}
+	err := scan(ctx, r.examination, listing{resource: r.installed.at(readAt)}, func(object *unstructured.Unstructured) {
+		if needsWebhook {
+			unconverted = unconverted.with(object)
+			return
+		}
+		keepOnlyIdentity(object)
+		object.SetGroupVersionKind(r.proposed.Defines().WithVersion(version))
+		if page = append(page, manifest.Document{Object: object}); len(page) > pageSize {
+			r.validatePage(ctx, page)
+			page = page[:1]
+		}
+	})
+	if len(page) > 1 {
+		r.validatePage(ctx, page)
+	}
+	switch {
+	case err != nil:
+		r.notChecked("its objects could not be listed, so they were not checked at "+version, evidence(err))
+	case unconverted.count > 0:
+		finding := r.finding(diag.CheckIncomplete, diag.NotChecked, "only the new conversion webhook can say what its objects are at "+version, unconverted.String())
+		finding.Remedy = withCommand("Run this again once the cluster serves that version.", "kubefluent doctor --live -f "+word(r.document.File))
+		r.add(finding)
+	}
+}
+
+// withoutSubresources returns a CRD under which an object's status is checked too.
+func withoutSubresources(document manifest.Document) manifest.Document {
+	object := document.Object.DeepCopy()
+	unstructured.RemoveNestedField(object.Object, "spec", "subresources")
+	versions, _, _ := unstructured.NestedFieldNoCopy(object.Object, "spec", "versions")
+	if versions, ok := versions.([]any); ok {
+		for _, version := range versions {
+			if fields, ok := version.(map[string]any); ok {
+				delete(fields, "subresources")
+			}
+		}
+	}
+	return manifest.Document{Object: object}
+}
+
+// validatePage checks the objects that follow the CRD in a page.
+func (r *replacement) validatePage(ctx context.Context, page []manifest.Document) {
+	results, err := manifest.Validator{Rules: r.Rules}.Validate(ctx, r.client.Cluster(), page)
+	if err != nil { // the context's, which ends the examination
+		return
+	}
+	for i, result := range results[1:] {
+		object := page[i+1].Object
+		switch name := nameOf(object); {
+		case result.Status == manifest.Valid || r.refused[name]:
+		case result.Status == manifest.Unchecked:
+			r.unchecked, r.doubt = r.unchecked.with(object), problemsOf(result)
+		case len(r.refused) >= maxRefusals:
+			r.refused[name], r.unnamed = true, r.unnamed.with(object)
+		default:
+			r.refused[name] = true
+			r.add(r.refusal(name, result))
+		}
+	}
+}
+
+func (r *replacement) refusal(name objectName, result manifest.Result) diag.Warning {
+	resource := r.proposed.Metadata.Name
+	finding := r.finding(diag.ObjectRefused, diag.Broken, "the new CRD refuses the live object, or would drop a field of it: "+result.Problems[0].String(), problemsOf(result))
+	finding.Subject, finding.Versions = resource+" "+name.String(), []string{result.APIVersion}
+	return finding
+}
+
+func problemsOf(result manifest.Result) string {
+	var problems []string
+	for _, problem := range result.Problems {
+		problems = append(problems, text.Clip(problem.String(), 300))
+	}
+	return text.List(problems, namedObjects)
+}
