@@ -3,72 +3,111 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/doctor"
+	"github.com/kubefluent/kubefluent/fluent"
 	"github.com/kubefluent/kubefluent/internal/text"
+	"github.com/kubefluent/kubefluent/manifest"
+	"github.com/kubefluent/kubefluent/manifest/cel"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
 	var input files
 	var options doctor.Options
+	var live bool
 	cmd := &cobra.Command{
-		Use:   "doctor [-f PATH...]",
-		Short: "Say why an API is broken, and how to fix it",
-		Long: `Examine the cluster's aggregated APIs and conversion webhooks or, with -f, the CRDs and
-APIServices in some manifests, which needs no cluster. It stores nothing and reads no Secret.`,
+		Use:   "doctor [--target RELEASE] [-f PATH... [--live]]",
+		Short: "Say what blocks a cluster, or what an upgrade would break",
+		Long: `Examine the cluster's aggregated APIs, webhooks, deletions and custom resources or, with -f, some
+manifests, which needs no cluster. It stores nothing and reads no Secret: its only writes are dry runs.
+
+--target also finds what a later release of Kubernetes no longer serves, and who uses it. With -f it
+searches the manifests and, if one is configured, the cluster; --live=false leaves the cluster out.`,
 		Example: `  kubefluent doctor
-  kubefluent doctor --dry-run-create
-  kubefluent doctor -f package/crds/`,
+  kubefluent doctor --target 1.38
+  kubefluent doctor -f package/crds/
+  kubefluent doctor -f package/crds/ --live`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(input.paths)+len(args) > 0 {
-				documents, err := a.readManifests(input, args)
-				if err != nil {
-					return err
-				}
-				return a.printFindings(doctor.Manifests(documents))
+			switch hasInput := len(input.paths)+len(args) > 0; {
+			case cmd.Flags().Changed("target") && options.Target == "":
+				return errors.New("--target needs a release of Kubernetes, such as 1.38")
+			case !hasInput && cmd.Flags().Changed("live"):
+				return errors.New("--live goes with -f PATH; without -f the doctor always examines the cluster")
+			case !hasInput:
+				return a.printReport(a.examineCluster(cmd.Context(), options))
 			}
-			findings, err := a.examineCluster(cmd.Context(), options)
+			documents, err := a.readManifests(input, args)
 			if err != nil {
 				return err
 			}
-			return a.printFindings(findings)
+			if options.Target != "" && !cmd.Flags().Changed("live") {
+				return a.printReport(a.examineWithAnyCluster(cmd.Context(), documents, options))
+			}
+			var c *fluent.Client
+			if live {
+				if c, err = a.connect(cmd.Context(), needsDiscovery); err != nil {
+					return err
+				}
+			}
+			return a.printReport(a.examineManifests(cmd.Context(), c, documents, options))
 		},
 	}
 	input.addFlags(cmd)
-	cmd.Flags().BoolVar(&options.DryRunCreate, "dry-run-create", false, "probe a webhook that has no objects by creating one in a dry run")
-	cmd.Flags().DurationVar(&options.Timeout, "probe-timeout", 0, "how long a backend has to answer (default 5s)")
+	cmd.Flags().StringVar(&options.Target, "target", "", "also find what a later `release` of Kubernetes, such as 1.38, no longer serves")
+	cmd.Flags().BoolVar(&live, "live", false, "with -f, also hold the CRDs against the installed ones and their objects")
+	cmd.Flags().BoolVar(&options.DryRunCreate, "dry-run-create", false, "probe a conversion webhook that has no objects by creating one in a dry run")
+	cmd.Flags().BoolVar(&options.ReadOnly, "read-only", false, "send no dry run, so that admission webhooks are only inspected")
+	cmd.Flags().DurationVar(&options.Timeout, "probe-timeout", 0, "how long a backend has to respond (default 5s)")
 	return cmd
 }
 
-func (a *app) examineCluster(ctx context.Context, options doctor.Options) (diag.Warnings, error) {
+func (a *app) examineCluster(ctx context.Context, options doctor.Options) (*doctor.Report, error) {
 	c, err := a.connect(ctx, needsSpec)
 	if err != nil {
 		return nil, err
 	}
 	defer a.showProgress("examining the cluster")()
 	options.Namespace = a.namespace
-	return doctor.Cluster(ctx, c, options)
+	return doctor.Examine(ctx, c, options)
 }
 
-func (a *app) printFindings(findings diag.Warnings) error {
-	counts := map[diag.Action]int{}
-	for _, finding := range findings {
-		counts[finding.Action]++
-	}
-	err := a.print(map[string]diag.Warnings{"findings": orNone(findings)}, func(w io.Writer) {
-		if len(findings) == 0 {
-			fmt.Fprintln(w, "Nothing is wrong.")
-			return
+func (a *app) examineManifests(ctx context.Context, c *fluent.Client, documents []manifest.Document, options doctor.Options) (*doctor.Report, error) {
+	defer a.showProgress("examining")()
+	options.Rules = cel.NewRules()
+	return doctor.ExamineManifests(ctx, c, documents, options)
+}
+
+// examineWithAnyCluster goes on without a cluster, and says so, unless one was named.
+func (a *app) examineWithAnyCluster(ctx context.Context, documents []manifest.Document, options doctor.Options) (*doctor.Report, error) {
+	c, err := a.connect(ctx, needsDiscovery)
+	if err != nil {
+		if ctx.Err() != nil || a.kubeconfig+a.context+a.snapshot+a.spec != "" {
+			return nil, err
 		}
-		fmt.Fprintf(w, "%s\n%d broken, %d at risk, %d not checked.\n", findings, counts[diag.Broken], counts[diag.AtRisk], counts[diag.NotChecked])
-	})
-	if err == nil && counts[diag.Broken] > 0 {
-		err = failed(fmt.Errorf("found %s", text.Count(counts[diag.Broken], "fault")))
+		fmt.Fprintf(a.stderr, "warning: the cluster is not checked, only the manifests: %s\n", text.Lines(err.Error()))
 	}
-	return cmp.Or(err, a.tolerate(findings))
+	report, err := a.examineManifests(ctx, c, documents, options)
+	if err != nil && c != nil && ctx.Err() == nil {
+		return nil, fmt.Errorf("%w (--live=false leaves the cluster out)", err)
+	}
+	return report, err
+}
+
+func (a *app) printReport(report *doctor.Report, err error) error {
+	if err != nil {
+		return err
+	}
+	err = a.print(report, func(w io.Writer) { fmt.Fprint(w, report) })
+	faults := slices.DeleteFunc(slices.Clone(report.Findings), func(w diag.Warning) bool { return w.Action != diag.Broken })
+	if err == nil && len(faults) > 0 {
+		err = failed(fmt.Errorf("found %s", text.Count(len(faults), "fault")))
+	}
+	return cmp.Or(err, a.tolerate(report.Findings))
 }
