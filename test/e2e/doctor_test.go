@@ -18,7 +18,7 @@ import (
 	"github.com/kubefluent/kubefluent/test/lab"
 )
 
-type examined struct{ Findings diag.Warnings }
+type examined = doctor.Report
 
 // causes returns the codes found for each add-on or webhook, by the second word of its name.
 func causes(t *testing.T, findings diag.Warnings) map[string]string {
@@ -58,7 +58,12 @@ func TestTheDoctorFindsEachTrueCause(t *testing.T) {
 				assert.NotRegexp(t, "/secrets(/|$)", r.URL.Path)
 				return false
 			})
-			assert.Equal(t, want, causes(t, command[examined](t, config, 1, "doctor").Findings))
+			findings := command[examined](t, config, 1, "doctor").Findings
+			// Other tests delete things in this cluster, in which no controller runs.
+			assert.Equal(t, want, causes(t, findings.Without(diag.NamespaceStuck, diag.CRDStuck)))
+			for _, w := range findings.Only(diag.DanglingReference, diag.InvalidSchema, diag.ParseFailed) {
+				assert.Contains(t, w.Remedy, "kubefluent heal -- COMMAND")
+			}
 		})
 	}
 }
@@ -69,7 +74,8 @@ func TestTheDoctorFollowsMiswiredThings(t *testing.T) {
 		t.Run(release, func(t *testing.T) {
 			cluster := private(t, release)
 			config := cluster.Config(lab.Admin)
-			assert.Empty(t, command[examined](t, config, 0, "doctor", "--strict").Findings)
+			clean := command[examined](t, config, 0, "doctor", "--strict")
+			assert.Regexp(t, `^Nothing is wrong.\nExamined 0 aggregated APIs, 0 CRDs, 0 conversion webhooks, 0 admission webhooks and \d Namespaces?.\n$`, clean.String())
 
 			_, err := cluster.Install(t.Context(), lab.MiswiredAddOns...)
 			require.NoError(t, err)
@@ -105,7 +111,7 @@ func TestWhatTheDoctorMayNotReadIsNotChecked(t *testing.T) {
 	t.Parallel()
 	findings, err := doctor.Cluster(t.Context(), connect(t, faulty(t, "1.34").Config(lab.Nobody), discovery.OnDemand()), doctor.Options{})
 	require.NoError(t, err)
-	assert.Len(t, findings.Only(diag.CheckIncomplete), 2)
+	assert.Len(t, findings.Only(diag.CheckIncomplete), 5, "APIServices, CRDs, Namespaces and both kinds of webhook configuration")
 	assert.Subset(t, blamed(findings), []string{"down", "nospec", "dangling", "hang"})
 }
 
