@@ -89,7 +89,9 @@ func (p *fileParser) failAt(err error, linesBefore, firstLine int) {
 
 // parseNodes reads JSON if the text looks like it, and otherwise YAML, of which flow style also starts with a brace.
 func (p *fileParser) parseNodes(section []byte) ([]*yaml.Node, error) {
-	if start := bytes.TrimSpace(section); !bytes.HasPrefix(start, []byte("{")) && !bytes.HasPrefix(start, []byte("/")) {
+	start := bytes.TrimSpace(section)
+	commented := bytes.HasPrefix(start, []byte("//")) || bytes.HasPrefix(start, []byte("/*"))
+	if !commented && !bytes.HasPrefix(start, []byte("{")) {
 		return p.parseYAML(section)
 	}
 	roots, jsonErr := yamljson.FromJSON(section, p.limits)
@@ -98,6 +100,9 @@ func (p *fileParser) parseNodes(section []byte) ([]*yaml.Node, error) {
 	}
 	if standard := input.WithoutComments(section, p.limits); standard != nil {
 		return yamljson.FromJSON(standard, p.limits)
+	}
+	if commented { // YAML would take the comment for a value
+		return nil, errors.New("after a // or /* comment there must be exactly one valid JSON value; in YAML, a comment starts with #")
 	}
 	if roots, err := p.parseYAML(section); err == nil || errors.As(err, new(*diag.LimitError)) {
 		return roots, err

@@ -52,6 +52,9 @@ func TestDecode(t *testing.T) {
 		"joined files":         {secretA + "\n\ufeff---\n\ufeff" + secretA, []string{"1 v1 Secret/a", "3 v1 Secret/a"}},
 		"a JSON stream":        {"{\"apiVersion\":\"v1\",\"kind\":\"A\"}\n\n\t{\"apiVersion\":\"v1\",\n\"kind\":\"B\"}", []string{"1 v1 A/", "3 v1 B/"}},
 		"JSON with comments":   {"// note\n{\"apiVersion\":\"v1\",\"kind\":\"A\",}", []string{"2 v1 A/"}},
+		"a comment before a stream": {"\n// note\n{}\n{}", []string{
+			"2 ! after a // or /* comment there must be exactly one valid JSON value; in YAML, a comment starts with #",
+		}},
 		"a typed list": {
 			"apiVersion: rbac.authorization.k8s.io/v1\nkind: RoleBindingList\nitems:\n- metadata: {name: b}\n- " + secretA,
 			[]string{"4 rbac.authorization.k8s.io/v1 RoleBinding/b", "5 v1 Secret/a"},
