@@ -52,7 +52,7 @@ func (s *Server) AddCRD(manifest []byte) (undo func(), _ error) {
 	return undoAll(undos...), nil
 }
 
-// RemoveCRD makes the server answer as if a custom resource were not installed, until undo is called.
+// RemoveCRD makes the server respond as if a custom resource were not installed, until undo is called.
 func (s *Server) RemoveCRD(resource schema.GroupResource) (undo func()) {
 	prefix := "/apis/" + resource.Group + "/"
 	isItsPath := func(path string) bool {

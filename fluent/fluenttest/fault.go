@@ -13,20 +13,20 @@ import (
 	"github.com/kubefluent/kubefluent/internal/transport"
 )
 
-// Fault changes how a path answers. It is ordinary middleware, so you can write your own.
+// Fault changes how a path responds. It is ordinary middleware, so you can write your own.
 type Fault func(next http.Handler) http.Handler
 
-// Handler answers with a handler of yours.
+// Handler responds with a handler of yours.
 func Handler(handler http.HandlerFunc) Fault {
 	return func(http.Handler) http.Handler { return handler }
 }
 
-// Status answers with a status code, in the body that an API server would give it.
+// Status responds with a status code, in the body that an API server would give it.
 func Status(code int) Fault {
 	return Handler(func(w http.ResponseWriter, _ *http.Request) { transport.WriteStatus(w, code, http.StatusText(code)) })
 }
 
-// FailConversion answers as a server does when a CRD's conversion webhook has
+// FailConversion responds as a server does when a CRD's conversion webhook has
 // lost its CA, for objects that are stored as a kind at some version. Inject it
 // below another version, as at "/apis/example.com/v2/*".
 func FailConversion(stored schema.GroupVersionKind) Fault {
@@ -41,7 +41,7 @@ func FailConversion(stored schema.GroupVersionKind) Fault {
 	})
 }
 
-// Hang accepts a request, and never answers it.
+// Hang accepts a request, and never responds.
 func Hang() Fault {
 	return Handler(func(_ http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body) // until then net/http does not notice the client's leaving
@@ -73,7 +73,7 @@ func rewriteResponse(change func(status int, body []byte) (int, []byte)) Fault {
 }
 
 // TakeDown makes a group-version fail as a dead aggregated API does, until undo
-// is called: discovery marks it stale, and its own paths answer 503.
+// is called: discovery marks it stale, and its own paths respond with 503.
 func (s *Server) TakeDown(gv schema.GroupVersion) (undo func()) {
 	root := pathtemplate.Root(gv.Group, gv.Version)
 	return undoAll(
