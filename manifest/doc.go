@@ -8,6 +8,7 @@
 //
 // [Validate] has three verdicts. It never refuses what the server would
 // accept, and where it has no schema it says [Unchecked], never [Valid]. It
-// checks shape: CEL rules, admission and the rules that relate one field to
-// another are the server's to check, in a dry run.
+// checks shape and metadata. A [Validator] can also run the CEL rules of CRDs,
+// with package manifest/cel, and judge an object as an update of the stored one.
+// Admission, and most rules of built-in types, are the server's to check, in a dry run.
 package manifest

@@ -22,7 +22,7 @@ type Status string
 const (
 	Valid   Status = "valid"
 	Invalid Status = "invalid"
-	// Unchecked means that nothing was found wrong, but that something could not be checked, such as for want of a schema.
+	// Unchecked means that nothing was found wrong, but that something could not be checked, such as a kind with no schema.
 	Unchecked Status = "unchecked"
 )
 

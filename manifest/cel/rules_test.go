@@ -18,6 +18,7 @@ import (
 	"github.com/kubefluent/kubefluent/internal/testkit"
 	"github.com/kubefluent/kubefluent/manifest"
 	"github.com/kubefluent/kubefluent/manifest/cel"
+	"github.com/kubefluent/kubefluent/openapi"
 )
 
 const ovenPath = "/apis/kitchen.example.com/v1/namespaces/default/ovens/oven-1"
@@ -121,6 +122,17 @@ func TestRulesRunOnlyWhereTheyCount(t *testing.T) {
 	assert.Equal(t, manifest.Valid, validate(t, manifest.Validator{}, cluster, tooHot, crd)[0].Status, "the library's user has not asked")
 	_, cluster = serve(t, 24)
 	assert.Equal(t, manifest.Valid, validate(t, offline, cluster, tooHot, crd)[0].Status, "the server has no CEL")
+}
+
+func TestWithoutTheDefaultsABrokenRuleIsUnchecked(t *testing.T) {
+	doc, err := openapi.Parse([]byte(`{swagger: "2.0", definitions: {io.a.v1.A: {type: object, x-kubernetes-group-version-kind: [{group: a.io, version: v1, kind: A}],
+		properties: {mode: {type: string}}, x-kubernetes-validations: [{rule: has(self.mode), message: choose a mode}]}}}`))
+	require.NoError(t, err)
+	cluster, err := discovery.Load(t.Context(), nil, discovery.FromDocument(doc))
+	require.NoError(t, err)
+	results := validate(t, live, cluster, "{apiVersion: a.io/v1, kind: A, metadata: {name: a}}", "{apiVersion: a.io/v1, kind: A, metadata: {name: a}, mode: b}")
+	assert.Equal(t, "unchecked [choose a mode (unless a default prevents that; /openapi/v2 does not say)]", summary(results[0]))
+	assert.Equal(t, "valid []", summary(results[1]))
 }
 
 func TestARuleThatDoesNotCompileIsUnchecked(t *testing.T) {
