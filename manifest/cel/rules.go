@@ -12,6 +12,7 @@ import (
 	structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 	servercel "k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel/model"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/objectmeta"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 	"k8s.io/apiserver/pkg/cel/common"
@@ -55,6 +56,12 @@ func compile(schema *openapi.Schema) *rule.Program {
 }
 
 func run(ctx context.Context, validator *servercel.Validator, root *structuralschema.Structural, request rule.Request) (violations []rule.Violation, err error) {
+	// The server passes embedded metadata through its Go type, which drops what is empty.
+	for _, object := range []map[string]any{request.Object, request.Old} {
+		if failure := objectmeta.Coerce(nil, object, root, false, true); failure != nil {
+			return nil, failure
+		}
+	}
 	var old any
 	var options []servercel.Option
 	if request.Old != nil {

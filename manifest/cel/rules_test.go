@@ -104,6 +104,7 @@ func TestABrokenRuleHasItsMessageFieldAndLine(t *testing.T) {
 		{"vent: 50%", "legacy: true", "spec.legacy: legacy cannot be turned on", 19},
 		{"fan-speed: 2", "fan-speed: 0", "spec.fan-speed: division by zero evaluating rule: the fan is too fast", 20},
 		{"kind: ConfigMap", "kind: Secret", "spec.recipe: must be named and not secret", 21},
+		{"name: bread", "name: ''", "spec.recipe: must be named and not secret", 21},
 		{"low: 50", "low: hot", "spec.low: must be an integer, not a string", 8}, // and no rule trips over it
 	} {
 		broken := edit(t, oven, tc.old, tc.new)

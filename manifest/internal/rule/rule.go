@@ -32,7 +32,7 @@ type Uncompiled struct {
 	Reason string
 }
 
-// Request is a create or an update. The objects have their defaults, and only the types of decoded JSON.
+// Request is a create or an update. The objects have their defaults, and only the types of decoded JSON. Run may change them.
 type Request struct {
 	Object map[string]any
 	// Old is nil in a create.
