@@ -17,7 +17,7 @@ import (
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/discovery"
 	"github.com/kubefluent/kubefluent/fluent"
-	"github.com/kubefluent/kubefluent/internal/demo"
+	"github.com/kubefluent/kubefluent/fluent/fluenttest"
 	"github.com/kubefluent/kubefluent/internal/input"
 	"github.com/kubefluent/kubefluent/openapi"
 )
@@ -95,7 +95,7 @@ func (a *app) configure(onDemand bool) (config *rest.Config, options []discovery
 		options = append(options, discovery.FromDocument(doc))
 	case a.demo:
 		fmt.Fprintln(a.stderr, "This is a recording of a real API server with a few faulty add-ons. No cluster is contacted.")
-		config, err = discovery.OpenSnapshot(demo.Files())
+		config, err = discovery.OpenSnapshot(fluenttest.Sample())
 	case a.snapshot != "":
 		config, err = openSnapshot(a.snapshot)
 	default:

@@ -72,3 +72,8 @@ func TestSharedInternalPackagesStandBelowThePublicOnes(t *testing.T) {
 	}
 	assert.Greater(t, listed, 10)
 }
+
+// The command takes its demo from fluenttest.
+func TestTheCommandDoesNotLinkPackageTesting(t *testing.T) {
+	assert.NotContains(t, strings.Fields(goCommand(t, "list", "-deps", "./cmd/kubefluent")), "testing")
+}

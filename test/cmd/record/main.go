@@ -21,7 +21,7 @@ import (
 	"github.com/kubefluent/kubefluent/test/lab"
 )
 
-const target = "../internal/demo/snapshot.zip"
+const target = "../fluent/fluenttest/sample.zip"
 
 var serving = []string{"healthy", "noid", "dangling", "badpath"}
 
