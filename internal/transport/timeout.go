@@ -48,9 +48,9 @@ type TimeoutError struct {
 
 func (e *TimeoutError) Error() string {
 	if e.Silent {
-		return fmt.Sprintf("no answer for %s", e.After)
+		return fmt.Sprintf("no response for %s", e.After)
 	}
-	return fmt.Sprintf("no complete answer within %s", e.After)
+	return fmt.Sprintf("no complete response within %s", e.After)
 }
 
 // Unwrap makes it a [context.DeadlineExceeded].
