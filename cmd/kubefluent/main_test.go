@@ -73,6 +73,9 @@ func TestExitCodesAndMessages(t *testing.T) {
 		{"get --demo pods", 1, "", "this is a recording"},
 		{"explain --demo deploy.spec", 0, "LabelSelector, required", ""},
 		{"validate --demo -f @manifests/builtin.yaml @manifests/custom.yaml", 0, "18 valid", ""},
+		{"doctor --target 1.25 --live=false -f @manifests", 0, "for Kubernetes 1.25", ""},
+		{"doctor --demo --target 1.34", 2, "", "not a later release"},
+		{"doctor --live", 2, "", "--live goes with -f"},
 		{"validate --demo -f @valid", 1, "v2.json:1: invalid\n  line 1: apiVersion: required", "found 2 invalid documents"},
 		{"validate --demo -f @absent", 2, "", "no such file"},
 		{"validate --spec @valid/v2.json --strict -f @manifests/builtin.yaml", 1, "16 unchecked", "--strict"},
@@ -80,7 +83,7 @@ func TestExitCodesAndMessages(t *testing.T) {
 		{"apply --demo --prune --set s -f -", 1, "", "--allow-empty"},
 		{"apply --demo --dry-run=client -f -", 2, "", "kubefluent validate"},
 		{"doctor -f @manifests", 0, "Nothing is wrong", ""},
-		{"doctor --demo", 1, "2 not checked", "found"},
+		{"doctor --demo", 1, "4 not checked", "found"},
 		{"repair --spec @documents/references.json --to v3", 0, `"openapi": "3.0.3"`, "reference-loop"},
 		{"repair --demo dangling.example.com/v1alpha1", 0, `"spec": {}`, "dangling-reference"},
 		{"--version", 0, "kubefluent version", ""},
@@ -108,7 +111,7 @@ func TestJSONHasThePromisedKeys(t *testing.T) {
 		"validate --demo -f -":                  "results.file results.line results.apiVersion results.kind results.name results.status results.problems.field results.problems.line results.problems.message",
 		"validate --demo -f @manifests":         "results.problems",
 		"apply --demo -f -":                     "warnings changes.apiVersion changes.kind changes.namespace changes.name changes.action changes.error",
-		"doctor -f -":                           "findings",
+		"doctor -f -":                           "findings examined.what examined.count",
 	} {
 		var result any
 		require.NoError(t, json.Unmarshal([]byte(invoke(t.Context(), bad, line+" -o json").stdout), &result), line)
