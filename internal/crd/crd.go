@@ -10,6 +10,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kubefluent/kubefluent/internal/partial"
 )
 
 // GroupKind is that of a CRD itself.
@@ -32,9 +34,9 @@ type Definition struct {
 		Conversion struct {
 			Strategy string `json:"strategy"`
 			Webhook  struct {
-				ClientConfig *ClientConfig `json:"clientConfig"`
+				ClientConfig *partial.ClientConfig `json:"clientConfig"`
 			} `json:"webhook"`
-			BetaClientConfig *ClientConfig `json:"webhookClientConfig"`
+			BetaClientConfig *partial.ClientConfig `json:"webhookClientConfig"`
 		} `json:"conversion"`
 
 		PreserveUnknownFields *bool         `json:"preserveUnknownFields"`
@@ -43,15 +45,14 @@ type Definition struct {
 		BetaSubresources      *Subresources `json:"subresources"`
 	} `json:"spec"`
 	Status struct {
-		Conditions     Conditions `json:"conditions"`
-		StoredVersions []string   `json:"storedVersions"`
+		Conditions     partial.Conditions `json:"conditions"`
+		StoredVersions []string           `json:"storedVersions"`
 	} `json:"status"`
 }
 
-// Metadata is the part of an object's metadata that matters here.
+// Metadata is the part of a CRD's metadata that matters here.
 type Metadata struct {
 	Name        string            `json:"name"`
-	Namespace   string            `json:"namespace"`
 	Annotations map[string]string `json:"annotations"`
 }
 
@@ -76,62 +77,12 @@ type Subresources struct {
 	Status *struct{} `json:"status"`
 }
 
-// ClientConfig says how the API server reaches a backend. An APIService's spec has the same fields.
-type ClientConfig struct {
-	URL     string   `json:"url"`
-	Service *Service `json:"service"`
-	// CABundle is left in base64, which a manifest may have got wrong.
-	CABundle string `json:"caBundle"`
-}
-
-// Service names a Service and a port.
-type Service struct {
-	Namespace string `json:"namespace"`
-	Name      string `json:"name"`
-	Port      int    `json:"port"`
-}
-
-// Condition is one entry of status.conditions.
-type Condition struct {
-	Type    string `json:"type"`
-	Status  string `json:"status"`
-	Reason  string `json:"reason"`
-	Message string `json:"message"`
-}
-
-// Conditions is status.conditions.
-type Conditions []Condition
-
-// Get returns a condition, whose status is "" if it is absent.
-func (cs Conditions) Get(conditionType string) Condition {
-	if i := slices.IndexFunc(cs, func(c Condition) bool { return c.Type == conditionType }); i >= 0 {
-		return cs[i]
-	}
-	return Condition{Type: conditionType}
-}
-
-func (c Condition) String() string {
-	if c.Status == "" {
-		return "no " + c.Type + " condition"
-	}
-	return c.Type + "=" + c.Status + ", " + c.Reason + ": " + c.Message
-}
-
 // From returns the CRD that an object is, or nil if it is something else.
 func From(object *unstructured.Unstructured) *Definition {
 	if object == nil || object.GroupVersionKind().GroupKind() != GroupKind {
 		return nil
 	}
-	return Decode[Definition](object)
-}
-
-// Decode reads as much of an object as fits T. Validation reports the rest.
-func Decode[T any](object *unstructured.Unstructured) *T {
-	decoded := new(T)
-	if data, err := json.Marshal(object.Object); err == nil {
-		_ = json.Unmarshal(data, decoded)
-	}
-	return decoded
+	return partial.Decode[Definition](object)
 }
 
 // Defines returns the group and kind of the custom resource.
@@ -192,31 +143,19 @@ func (d *Definition) KeepsUnknownFields() bool {
 }
 
 // Webhook returns how the conversion webhook is reached, or nil if there is none.
-func (d *Definition) Webhook() *ClientConfig {
+func (d *Definition) Webhook() *partial.ClientConfig {
 	if d.Spec.Conversion.Strategy != "Webhook" {
 		return nil
 	}
-	return cmp.Or(d.Spec.Conversion.Webhook.ClientConfig, d.Spec.Conversion.BetaClientConfig, &ClientConfig{})
+	return cmp.Or(d.Spec.Conversion.Webhook.ClientConfig, d.Spec.Conversion.BetaClientConfig, &partial.ClientConfig{})
 }
 
 // Refusal returns the condition that keeps the CRD from being served. It is
 // false if the CRD is established, and while the server is still at work on it.
-func (d *Definition) Refusal() (Condition, bool) {
+func (d *Definition) Refusal() (partial.Condition, bool) {
 	names, established := d.Status.Conditions.Get("NamesAccepted"), d.Status.Conditions.Get("Established")
 	if names.Status == "False" && established.Status != "True" {
 		return names, true
 	}
 	return established, established.Status == "False" && established.Reason != "Installing"
-}
-
-// injectors are the annotations that ask a controller to fill in caBundle.
-var injectors = []string{
-	"cert-manager.io/inject-ca-from", "cert-manager.io/inject-ca-from-secret", "cert-manager.io/inject-apiserver-ca",
-	"certmanager.k8s.io/inject-ca-from", "certmanager.k8s.io/inject-ca-from-secret", "certmanager.k8s.io/inject-apiserver-ca",
-	"service.beta.openshift.io/inject-cabundle", "service.alpha.openshift.io/inject-cabundle",
-}
-
-// IsInjected reports whether the object asks a controller to fill in its caBundle.
-func (m Metadata) IsInjected() bool {
-	return slices.ContainsFunc(injectors, func(key string) bool { return m.Annotations[key] != "" && m.Annotations[key] != "false" })
 }

@@ -66,7 +66,8 @@ func newRulesOracle(t *testing.T, cluster *lab.Cluster, crds ...manifest.Documen
 
 func storedKind(d manifest.Document) schema.GroupVersionKind {
 	definition := crd.From(d.Object)
-	return definition.Defines().WithVersion(definition.Storage())
+	versions := definition.Versions()
+	return definition.Defines().WithVersion(versions[slices.IndexFunc(versions, func(v crd.Version) bool { return v.Storage })].Name)
 }
 
 func (o *rulesOracle) publishedSchema(t *testing.T, kind schema.GroupVersionKind) (*openapi.Schema, error) {
