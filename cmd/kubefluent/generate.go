@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/discovery"
 	"github.com/kubefluent/kubefluent/fluent/generate"
 	"github.com/kubefluent/kubefluent/internal/text"
 	"github.com/kubefluent/kubefluent/manifest"
@@ -86,7 +87,10 @@ func (a *app) generateFrom(ctx context.Context, input files, args []string, opti
 	}
 	defer a.showProgress("generating")()
 	output, err := generate.FromCRDs(ctx, documents, options)
-	return output, failed(err)
+	if errors.As(err, new(*discovery.NotServedError)) {
+		return nil, failed(err)
+	}
+	return output, err
 }
 
 // namesManifests tells a further path after -f from a group. A generated folder has a group's name too, but holds no manifest.

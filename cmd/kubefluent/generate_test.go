@@ -29,6 +29,7 @@ func TestGenerate(t *testing.T) {
 		{"-f CRDS CRDS/shop.yaml CRDS shop.example.com/v1", 0, "up to date"},
 		{"-f CRDS shop", 1, `did you mean "shop.example.com"?`},
 		{"-f CRDS absent.yaml", 2, "no such file"},
+		{"-f -", 2, "no CustomResourceDefinition"},
 		{"-f CRDS --demo", 2, "choose one source"},
 		{"-f CRDS --package ./kube", 2, "--package: "},
 		{"-f CRDS --out=", 2, "--out DIR"},

@@ -21,7 +21,7 @@ import (
 // be a snapshot, or a document; see [discovery.OpenSnapshot] and [discovery.FromDocument].
 //
 // It fetches each group's own document, so the cluster may be loaded with [discovery.OnDemand].
-// A server without /openapi/v3 publishes little of a CRD's schema, so there it reads the CRD too.
+// For a custom resource it reads the CRD itself, if this user may.
 //
 // A group that is unavailable is a warning, and [Output.Write] leaves its files as they are.
 // A group that the options name, and that the cluster does not list, is a [*discovery.NotServedError].

@@ -46,21 +46,37 @@ func (a *api) describe(ctx context.Context, cluster *discovery.Cluster) {
 			a.warnings = append(a.warnings, concerning(doc.Check(), []schema.GroupVersion{a.gv})...)
 		}
 	}
-	damaged := len(a.warnings) > 0
 	for _, name := range wanted {
-		kind, found := types.Kind{Name: name}, false
-		if (doc == nil || doc.Info().IsV2()) && !isFile && !skew.IsBuiltIn(a.gv.Group) {
-			kind, found = a.kindFromCRD(ctx, cluster, name)
-		}
-		if !found && doc != nil {
-			kind = a.kindFromDocument(doc, name)
-			kind.Pruned = kind.Schema != nil && !damaged && !doc.Info().IsV2() && doc.Info().Title == crdDocumentTitle
-		}
-		if !found && kind.Schema == nil {
-			a.warnings = append(a.warnings, noSchema(a.gv.WithKind(name)))
-		}
-		a.kinds = append(a.kinds, kind)
+		a.kinds = append(a.kinds, a.findKind(ctx, cluster, doc, name))
 	}
+}
+
+// findKind prefers a kind's CRD to the document, which may be nil. /openapi/v2 omits much
+// of a schema; /openapi/v3 lags behind a change, and does not say if pruning is turned off.
+func (a *api) findKind(ctx context.Context, cluster *discovery.Cluster, doc *openapi.Document, name string) types.Kind {
+	kind, isV3 := types.Kind{Name: name}, doc != nil && !doc.Info().IsV2()
+	isOfCRDs := isV3 && doc.Info().Title == crdDocumentTitle
+	if (isOfCRDs || !isV3) && !skew.IsBuiltIn(a.gv.Group) && cluster.Catalog().Source() != discovery.SourceFile {
+		defined, err := a.readCRD(ctx, cluster, name)
+		if len(defined.kinds) > 0 {
+			a.warnings = append(a.warnings, defined.warnings...)
+			return defined.kinds[0]
+		}
+		if err != nil && !isV3 {
+			w := warning(diag.FetchFailed, diag.FellBack, a.gv, name, "the type comes from /openapi/v2, which omits much of a CRD's schema: "+err.Error())
+			w.Remedy = "Generate as a user who may get customresourcedefinitions, or from the CRD's file."
+			a.warnings = append(a.warnings, w)
+		}
+	}
+	if doc != nil {
+		kind = a.kindFromDocument(doc, name)
+	}
+	if kind.Schema == nil {
+		a.warnings = append(a.warnings, noSchema(a.gv.WithKind(name)))
+		return kind
+	}
+	kind.Pruned = isOfCRDs && len(kind.Schema.Properties) > 0 && len(doc.Check()) == 0
+	return kind
 }
 
 // wantedKinds returns the kinds of the resources and subresources that k8s.io/api has no type for.
@@ -130,28 +146,28 @@ func (a *api) responseOf(path string) *openapi.Schema {
 	return nil
 }
 
-// kindFromCRD reads a kind's CRD from the cluster, if it has one.
-func (a *api) kindFromCRD(ctx context.Context, cluster *discovery.Cluster, name string) (types.Kind, bool) {
-	resource, isResource := a.resourceOf(name)
-	if _, err := cluster.Catalog().ResolveKind(crd.GroupKind.WithVersion("")); err != nil || !isResource {
-		return types.Kind{Name: name}, false
+// readCRD returns what a kind's CRD says of this version, which is nothing if there is no such CRD.
+func (a *api) readCRD(ctx context.Context, cluster *discovery.Cluster, kind string) (defined api, _ error) {
+	resource, isResource := a.resourceOf(kind)
+	_, err := cluster.Catalog().ResolveKind(crd.GroupKind.WithVersion(""))
+	if servesCRDs := err == nil; !servesCRDs || !isResource {
+		return defined, nil
 	}
-	crdName := resource.Name + "." + resource.Group
-	object, err := fluent.FromCluster(cluster).Kind(crd.GroupKind.WithVersion("")).Get(ctx, crdName, fluent.OnWarning(func(diag.Warning) {}))
-	if err == nil && object.GroupVersionKind().GroupKind() == crd.GroupKind {
-		for _, version := range readDefinition(object, crdName) {
-			if version.gv == a.gv && version.kinds[0].Name == name {
-				a.warnings = append(a.warnings, version.warnings...)
-				return version.kinds[0], true
-			}
+	name := resource.Name + "." + resource.Group
+	object, err := fluent.FromCluster(cluster).Kind(crd.GroupKind.WithVersion("")).Get(ctx, name, fluent.OnWarning(func(diag.Warning) {}))
+	var status *apierrors.StatusError
+	switch {
+	case apierrors.IsNotFound(err), errors.As(err, &status) && status.Status().Code == http.StatusNotImplemented: // a snapshot has no objects
+		return defined, nil
+	case err != nil:
+		return defined, err
+	case object.GroupVersionKind().GroupKind() != crd.GroupKind:
+		return defined, errors.New("the response is not a CRD")
+	}
+	for _, version := range readDefinition(object, name) {
+		if version.gv == a.gv && version.kinds[0].Name == kind {
+			defined = *version
 		}
 	}
-	var status *apierrors.StatusError
-	isSnapshot := errors.As(err, &status) && status.Status().Code == http.StatusNotImplemented
-	if err != nil && !apierrors.IsNotFound(err) && !isSnapshot {
-		w := warning(diag.FetchFailed, diag.FellBack, a.gv, name, "the type comes from /openapi/v2, which omits much of a CRD's schema: "+err.Error())
-		w.Remedy = "Generate as a user who may get customresourcedefinitions, or from the CRD's file."
-		a.warnings = append(a.warnings, w)
-	}
-	return types.Kind{Name: name}, false
+	return defined, nil
 }
