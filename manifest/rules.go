@@ -13,8 +13,12 @@ import (
 	"github.com/kubefluent/kubefluent/manifest/internal/rule"
 )
 
-// maxRuleText is how much of a rule a message quotes.
-const maxRuleText = 80
+const (
+	// maxRuleText is how much of a rule a message quotes.
+	maxRuleText = 80
+	// maxFieldPath bounds the search for the ends of a path's keys.
+	maxFieldPath = 4096
+)
 
 // checkRules runs the CEL rules on a custom resource that has its defaults.
 func (c *checker) checkRules(ctx context.Context, content, old map[string]any) {
@@ -34,7 +38,7 @@ func (c *checker) checkRules(ctx context.Context, content, old map[string]any) {
 		c.doubt(nil, "the CEL rules could not be run: %v", err)
 	}
 	for _, v := range violations {
-		if at := parseField(v.Field, content); c.lossy {
+		if at := parseField(text.Clip(v.Field, maxFieldPath), content); c.lossy {
 			c.doubt(at, "%s (unless a default prevents that; /openapi/v2 does not say)", v.Message)
 		} else {
 			c.report(at, "%s", v.Message)
