@@ -21,16 +21,9 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/kubefluent/kubefluent/internal/demo"
 	"github.com/kubefluent/kubefluent/internal/snapshot"
 	"github.com/kubefluent/kubefluent/internal/transport"
 )
-
-// Sample returns a recording of Kubernetes 1.34 with a few faulty add-ons, the one behind `kubefluent --demo`.
-// It can also list its namespaces, and its add-ons' widgets in "default".
-func Sample() fs.FS {
-	return demo.Files()
-}
 
 // Server serves a snapshot, or passes requests on, on loopback. It is safe for concurrent use.
 type Server struct {
