@@ -52,8 +52,8 @@ func unexplained(unreadable, faults diag.Warnings) diag.Warnings {
 }
 
 func (h *healer) repair(d document, doc *openapi.Document) ([]byte, error) {
-	repaired, warnings := doc.Repair()
-	if err := d.context().Err(); err != nil {
+	repaired, warnings, err := doc.RepairContext(d.context())
+	if err != nil {
 		return nil, err
 	}
 	h.faults.log(d.context(), warnings.Without(diag.NotConvertible)...)
