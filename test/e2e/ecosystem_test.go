@@ -67,12 +67,12 @@ func TestARepairedClusterPassesKinOpenAPI(t *testing.T) {
 func TestTheTypeConverterFailsOnlyTheBrokenKinds(t *testing.T) {
 	onEachRelease(t, func(t *testing.T, s site) {
 		converter := kube.NewTypeConverter(t.Context(), s.Cluster())
-		for _, sound := range []string{configMap("a"), `{apiVersion: badschema.example.com/v1alpha1, kind: Widget, tags: [1, a]}`} {
-			value, err := converter.ObjectToTyped(object(t, sound))
+		for _, valid := range []string{configMap("a"), `{apiVersion: badschema.example.com/v1alpha1, kind: Widget, tags: [1, a]}`} {
+			value, err := converter.ObjectToTyped(object(t, valid))
 			require.NoError(t, err)
 			back, err := converter.TypedToObject(value)
 			require.NoError(t, err)
-			assert.Equal(t, object(t, sound), back)
+			assert.Equal(t, object(t, valid), back)
 		}
 		_, err := converter.ObjectToTyped(object(t, `{apiVersion: v1, kind: ConfigMap, bogus: 1}`))
 		require.ErrorContains(t, err, "not declared in schema")
