@@ -6,11 +6,14 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/discovery/heal/internal/merge"
 	"github.com/kubefluent/kubefluent/internal/jsontree"
 	"github.com/kubefluent/kubefluent/internal/parallel"
+	"github.com/kubefluent/kubefluent/internal/transport"
 )
 
 // corePath is the API server's own document. If it fails, the fault is not an add-on's.
@@ -22,38 +25,76 @@ func (h *healer) buildV2(d document) (*entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	parts, digests, failures := make([]merge.Part, len(paths)), make([]uint64, len(paths)), make([]error, len(paths))
-	parallel.Each(len(paths), func(i int) {
-		sent, verdict, err := h.load(d.sibling(paths[i]))
-		if failures[i] = err; err != nil {
-			return
-		}
-		parts[i], digests[i] = merge.Part{Root: strings.TrimPrefix(paths[i], v3Path), JSON: verdict.body}, verdict.digest
-		if verdict.valid {
-			parts[i].JSON = sent.body
-		}
-	})
-	var skipped diag.Warnings
-	var combined []byte
-	for i, err := range failures {
-		if err != nil && (paths[i] == corePath || errors.As(err, new(unreachableError))) {
-			return nil, err
-		} else if err != nil {
-			skipped = append(skipped, unusable(paths[i], err, diag.Skipped, "it is left out of "+v2Path))
-		}
-		combined = binary.LittleEndian.AppendUint64(combined, digests[i])
-	}
-	if err := d.context().Err(); err != nil {
+	loaded, err := h.loadParts(d, paths)
+	if err != nil {
 		return nil, err
 	}
-	if len(skipped) == len(paths) {
+	var parts []merge.Part
+	var digests []byte
+	var skipped diag.Warnings
+	for i, part := range loaded {
+		switch {
+		case part.err == nil:
+			parts = append(parts, merge.Part{Root: strings.TrimPrefix(paths[i], v3Path), JSON: part.json})
+			digests = binary.LittleEndian.AppendUint64(digests, part.digest)
+		case paths[i] == corePath || errors.As(part.err, new(unreachableError)):
+			return nil, part.err
+		default:
+			skipped = append(skipped, unusable(paths[i], part.err, diag.Skipped, "it is left out of "+v2Path))
+		}
+	}
+	if len(parts) == 0 {
 		return nil, errors.New("no v3 document is usable")
 	}
 	h.faults.log(d.context(), skipped...)
-	return h.cache.getOrMake(d.context(), d.key(builtFromV3), entry{digest: digestOf(combined)}, func() (entry, error) {
-		repaired, err := h.repairText(d, merge.ToV2(slices.DeleteFunc(parts, func(p merge.Part) bool { return p.JSON == nil })))
+	return h.cache.getOrMake(d.context(), d.key(builtFromV3), entry{digest: digestOf(digests)}, func() (entry, error) {
+		repaired, err := h.repairText(d, merge.ToV2(parts))
 		return ownEntry(repaired), err
 	})
+}
+
+// part is a v3 document, valid or repaired, or why there is none.
+type part struct {
+	json   []byte
+	digest uint64
+	err    error
+}
+
+// loadParts fetches v3 documents concurrently. Together, they may be as large as one document.
+func (h *healer) loadParts(d document, paths []string) ([]part, error) {
+	parts := make([]part, len(paths))
+	var size atomic.Int64
+	var lastArrival atomic.Pointer[time.Time]
+	lastArrival.Store(&time.Time{})
+	isTooLarge := func() bool { return size.Load() > int64(h.options.Limits.Bytes) }
+	parallel.Each(len(paths), func(i int) {
+		for !isTooLarge() {
+			if parts[i] = h.loadPart(d.sibling(paths[i])); parts[i].err == nil {
+				size.Add(int64(len(parts[i].json)))
+				lastArrival.Store(new(time.Now()))
+			}
+			// A server builds its documents one at a time. While others still arrive, this one is in a queue, not hanging.
+			isBusy := time.Since(*lastArrival.Load()) < h.groupTimeouts().Silence/2
+			if !isBusy || !errors.As(parts[i].err, new(*transport.TimeoutError)) {
+				return
+			}
+		}
+	})
+	if isTooLarge() {
+		return nil, &diag.LimitError{Limit: "Bytes", Value: h.options.Limits.Bytes}
+	}
+	return parts, d.context().Err()
+}
+
+func (h *healer) loadPart(d document) part {
+	sent, verdict, err := h.load(d)
+	switch {
+	case err != nil:
+		return part{err: err}
+	case verdict.valid:
+		return part{json: sent.body, digest: verdict.digest}
+	}
+	return part{json: verdict.body, digest: verdict.digest}
 }
 
 // listV3 returns the paths of the v3 documents, the core group's first. They

@@ -2,10 +2,14 @@ package heal_test
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
+	"path"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -14,10 +18,12 @@ import (
 	"k8s.io/client-go/rest"
 	models "k8s.io/kube-openapi/pkg/util/proto"
 
+	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/discovery/heal"
 	"github.com/kubefluent/kubefluent/fluent/fluenttest"
 	"github.com/kubefluent/kubefluent/internal/testkit"
 	"github.com/kubefluent/kubefluent/internal/testkit/small"
+	"github.com/kubefluent/kubefluent/internal/transport"
 )
 
 func modelNames(t *testing.T, config *rest.Config) []string {
@@ -108,4 +114,42 @@ func TestAnIndexCannotLeadElsewhere(t *testing.T) {
 	server.Inject("/openapi/v3", small.Body(`{"paths": {"api/v1": {"serverRelativeURL": "/other"}, "../../api/v1/secrets": {}, "": {}}}`))
 	assert.Equal(t, 200, ask(t, healed(server, io.Discard), "/openapi/v2").status)
 	assert.Equal(t, []string{"GET /openapi/v2", "GET /openapi/v3", "GET /openapi/v3/api/v1"}, server.Requests())
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+// This one has no network, so that the clock can be the test's own.
+func TestADocumentThatWaitsInTheServersQueueIsNotLeftOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		readyAfter := map[string]time.Duration{"a": 2 * time.Second, "b": 4 * time.Second, "c": 6 * time.Second, "hanging": time.Hour}
+		server := roundTripper(func(r *http.Request) (*http.Response, error) {
+			response, name := httptest.NewRecorder(), path.Base(r.URL.Path)
+			switch name {
+			case "v2":
+				response.WriteHeader(http.StatusInternalServerError)
+			case "v3":
+				fmt.Fprint(response, `{"paths": {"a": {}, "b": {}, "c": {}, "hanging": {}}}`)
+			default:
+				if err := transport.Sleep(r.Context(), time.Until(start.Add(readyAfter[name]))); err != nil {
+					return nil, err
+				}
+				fmt.Fprintf(response, `{"openapi": "3.0.0", "components": {"schemas": {%q: {}}}}`, name)
+			}
+			return response.Result(), nil
+		})
+		assert.Equal(t, []string{"a", "b", "c"}, modelNames(t, &rest.Config{Transport: server, WrapTransport: heal.Transport(heal.Options{})}))
+		assert.Equal(t, 10*time.Second, time.Since(start), "the hanging one is given up once the others are in")
+	})
+}
+
+func TestTheV3DocumentsTogetherAreWithinTheLimitOnSize(t *testing.T) {
+	server := small.Serve(t)
+	server.Inject("/openapi/v2", fluenttest.Status(500))
+	server.Inject("/openapi/v3/*", small.Body(validV3))
+	for limit, status := range map[int]int{2 * len(validV3): 500, 20 * len(validV3): 200} {
+		assert.Equal(t, status, ask(t, healedWith(server, io.Discard, heal.Options{Limits: diag.Limits{Bytes: limit}}), "/openapi/v2").status)
+	}
 }
