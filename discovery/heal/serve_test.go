@@ -6,11 +6,13 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"k8s.io/client-go/rest"
 
 	"github.com/kubefluent/kubefluent/discovery/heal"
+	"github.com/kubefluent/kubefluent/internal/testkit"
 )
 
 func TestAValidDocumentPassesAsTheServerSentIt(t *testing.T) {
@@ -115,4 +117,14 @@ func TestAStaleHashStaysWithinAGatewaysPrefix(t *testing.T) {
 	got := ask(t, &rest.Config{Host: gateway.URL + "/c/one", WrapTransport: heal.Transport(heal.Options{})}, carsV3)
 	assert.Equal(t, 200, got.status)
 	assert.JSONEq(t, validV3, got.body)
+}
+
+func TestRecordedDocumentsOfHealthyClustersPassAsSent(t *testing.T) {
+	for _, name := range []string{"v2-1.34.json", "v2-1.34-586-crds.json"} {
+		server := publish(t, string(testkit.Read(t, testkit.Corpus(t, "recorded/"+name))))
+		for _, r := range v2Readers {
+			got := ask(t, server.healed(heal.Options{ClusterTimeout: time.Hour}), r.path, "Accept", r.accept)
+			assert.Regexp(t, `^"[0-9a-f]+"$`, got.header.Get("ETag"), "%s as %s", name, r.accept)
+		}
+	}
 }
