@@ -37,6 +37,9 @@ func startProxy(ctx context.Context, config *rest.Config, options Options) (*pro
 	if err != nil {
 		return nil, err
 	}
+	upstream.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, err error) {
+		transport.WriteStatus(w, http.StatusBadGateway, "kubefluent heal got no usable response from the API server: "+err.Error())
+	}
 	certificate, authority, err := newCertificate()
 	if err != nil {
 		return nil, fmt.Errorf("making the proxy's certificate: %w", err)

@@ -79,6 +79,16 @@ func TestTheCommandGetsAPrivateKubeconfigThatIsGoneAtTheEnd(t *testing.T) {
 	assert.NoDirExists(t, filepath.Dir(r.kubeconfig))
 	_, err = send(t, r.config, "/version")
 	require.Error(t, err)
+
+	// Some other program may hold a port for a moment, so not every run gets the same.
+	hosts := map[string]bool{}
+	for range 5 {
+		next := start(t.Context(), t, config, heal.RunOptions{})
+		hosts[next.config.Host] = true
+		require.NoError(t, next.input.Close())
+		require.NoError(t, <-next.ended)
+	}
+	assert.Less(t, len(hosts), 5, "a client's cache on disk is kept by address")
 }
 
 func TestOnlyARequestWithTheTokenReachesTheServer(t *testing.T) {
@@ -100,6 +110,13 @@ func TestOnlyARequestWithTheTokenReachesTheServer(t *testing.T) {
 
 	assert.Equal(t, 200, ask(t, anonymous, "/version?a=b", "Authorization", "bearer "+token).status)
 	assert.Equal(t, "/c/one/version?a=b Bearer "+testkit.Token, <-seen)
+}
+
+func TestTheCommandHearsWhyADocumentIsUnusable(t *testing.T) {
+	r := start(t.Context(), t, &rest.Config{Host: publish(t, "<html>").URL}, heal.RunOptions{})
+	got := ask(t, r.config, "/openapi/v2")
+	assert.Equal(t, 502, got.status)
+	assert.Contains(t, got.body, "no usable response from the API server: fetched, but the parse failed")
 }
 
 func TestTheCommandEndsByASignalOrWithTheContext(t *testing.T) {
