@@ -23,7 +23,7 @@ func relayedSignals() (_ <-chan os.Signal, stop func()) {
 	if isInForeground() {
 		keyboard = dropped
 	}
-	signal.Notify(keyboard, syscall.SIGINT, syscall.SIGQUIT)
+	signal.Notify(keyboard, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGWINCH)
 	signal.Notify(dropped, syscall.SIGPIPE) // a closed stderr must not end the proxy
 	return relayed, func() {
 		signal.Stop(relayed)
