@@ -89,7 +89,15 @@ func (a attempt) settle(w *webhook, before, after callCounts) outcome {
 		return outcome{cause: diag.BackendFailing, seen: seen}
 	}
 	if a.passed {
-		return outcome{seen: "a dry run was admitted, but " + doubt}
+		a.seen = "a dry run was admitted, but " + doubt
 	}
-	return a.outcome
+	return outcome{seen: a.seen + after.history(w)}
+}
+
+// history adds a hint to the evidence about a webhook that could not be probed. Old failures prove nothing of today.
+func (c callCounts) history(w *webhook) string {
+	if c.failures[w.counted()] == 0 {
+		return ""
+	}
+	return fmt.Sprintf("; since it started, the API server has counted %.0f failed of %.0f calls", c.failures[w.counted()], c.calls[w.counted()])
 }

@@ -58,14 +58,14 @@ type prober struct {
 
 func (e *examination) probeAdmission(ctx context.Context, webhooks []*webhook, definitions []*definition, namespaces []*namespace) map[*webhook]outcome {
 	outcomes := map[*webhook]outcome{}
+	calls := e.countCalls(ctx)
 	if e.ReadOnly {
 		for _, w := range webhooks {
-			outcomes[w] = outcome{seen: "only a dry run can show that it works, and this examination is read-only"}
+			outcomes[w] = outcome{seen: "only a dry run can show that it works, and this examination is read-only" + calls.history(w)}
 		}
 		return outcomes
 	}
 	p := e.newProber(webhooks, definitions, namespaces)
-	calls := e.countCalls(ctx)
 	for _, round := range rounds(webhooks) {
 		attempts := make([]attempt, len(round))
 		parallel.Each(len(round), func(i int) { attempts[i] = p.probe(ctx, round[i]) })

@@ -198,6 +198,7 @@ func TestTheDoctorJudgesAdmissionWebhooks(t *testing.T) {
 			assert.Subset(t, verdicts(t, findings), map[string]string{
 				"validating-working": "not-checked check-incomplete", "validating-closedport": "not-checked check-incomplete", "mutating-noservice": "broken service-missing",
 			})
+			assert.Regexp(t, `has counted [1-9]\d* failed of`, findingAbout(t, findings, "validating-closedport").Evidence)
 
 			write := func(name string) error {
 				_, err := s.in("configmaps").Create(ctx, object(t, `{apiVersion: v1, kind: ConfigMap, metadata: {name: a, labels: {case: `+name+`}}}`))
