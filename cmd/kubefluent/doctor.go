@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/discovery"
 	"github.com/kubefluent/kubefluent/doctor"
 	"github.com/kubefluent/kubefluent/fluent"
 	"github.com/kubefluent/kubefluent/internal/text"
@@ -86,18 +87,26 @@ func (a *app) examineManifests(ctx context.Context, c *fluent.Client, documents 
 
 // examineWithAnyCluster goes on without a cluster, and says so, unless one was named.
 func (a *app) examineWithAnyCluster(ctx context.Context, documents []manifest.Document, options doctor.Options) (*doctor.Report, error) {
-	c, err := a.connect(ctx, needsDiscovery)
-	if err != nil {
-		if ctx.Err() != nil || a.kubeconfig+a.context+a.snapshot+a.spec != "" {
-			return nil, err
-		}
-		fmt.Fprintf(a.stderr, "warning: the cluster is not checked, only the manifests: %s\n", text.Lines(err.Error()))
+	const leaveOut = "--live=false leaves the cluster out"
+	c, loadErr := a.connect(ctx, needsDiscovery)
+	if loadErr != nil && (ctx.Err() != nil || a.kubeconfig+a.context+a.snapshot+a.spec != "") {
+		return nil, loadErr
 	}
 	report, err := a.examineManifests(ctx, c, documents, options)
-	if err != nil && c != nil && ctx.Err() == nil {
-		return nil, fmt.Errorf("%w (--live=false leaves the cluster out)", err)
+	switch {
+	case err != nil && c != nil && ctx.Err() == nil:
+		return nil, fmt.Errorf("%w (%s)", err, leaveOut)
+	case err != nil:
+		return nil, err
+	case errors.As(loadErr, new(*discovery.LoadError)):
+		report.Findings = append(report.Findings, diag.Warning{
+			Code: diag.CheckIncomplete, Action: diag.NotChecked, Subject: "the cluster", Message: "it could not be loaded, so only the manifests were checked",
+			Evidence: text.Clip(loadErr.Error(), 600), Remedy: "Check the kubeconfig; " + leaveOut + ". Run: kubefluent load",
+		})
+	case loadErr != nil:
+		fmt.Fprintf(a.stderr, "Only the manifests are checked: %s\n", text.Line(loadErr.Error()))
 	}
-	return report, err
+	return report, nil
 }
 
 func (a *app) printReport(report *doctor.Report, err error) error {
