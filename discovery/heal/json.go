@@ -57,12 +57,9 @@ func (h *healer) repair(d document, doc *openapi.Document) ([]byte, error) {
 		return nil, err
 	}
 	h.faults.log(d.context(), warnings.Without(diag.NotConvertible)...)
-	if !d.isV2() {
-		root := new(jsontree.Parser).Parse(repaired)
-		demoteUnreadable(&root)
-		repaired = root.Append(make([]byte, 0, len(repaired)))
-	}
-	return repaired, nil
+	root := new(jsontree.Parser).Parse(repaired)
+	makeReadable(&root)
+	return root.Append(make([]byte, 0, len(repaired))), nil
 }
 
 // repairText is for JSON that was admitted before, or that we made, so its size is not limited again.

@@ -100,13 +100,28 @@ func isV3Discriminator(member *jsontree.Node) bool {
 	return string(member.Name) == "discriminator" && member.Get("propertyName").Is(jsontree.String)
 }
 
-// demoteUnreadable turns into extensions the parts of OpenAPI 3.0 that a repair keeps, and that client-go's types refuse.
-func demoteUnreadable(n *jsontree.Node) {
+// unknownPatchStrategy returns the strategy of a list, if it is valid for a patch but stops client-go's type converter.
+func unknownPatchStrategy(schema *jsontree.Node) *jsontree.Node {
+	strategy := schema.Get("x-kubernetes-patch-strategy")
+	if written := strategy.Text(); written != "replace" && written != "retainKeys,merge" ||
+		schema.Get("type").Text() != "array" || schema.Get("x-kubernetes-list-type") != nil {
+		return nil
+	}
+	return strategy
+}
+
+// makeReadable rewrites what a repair keeps, and client-go refuses.
+func makeReadable(n *jsontree.Node) {
+	if strategy := unknownPatchStrategy(n); strategy.Text() == "replace" {
+		strategy.Drop() // the default for a list
+	} else if strategy != nil {
+		strategy.Replace(jsontree.NewString("merge,retainKeys"))
+	}
 	for child := range n.All {
 		if isV3Discriminator(child) || string(n.Name) == "responses" && isStatusRange(child) {
 			child.Name = append([]byte("x-"), child.Name...)
 		}
-		demoteUnreadable(child)
+		makeReadable(child)
 	}
 }
 
@@ -131,6 +146,8 @@ func (r schemaReader) problemIn(schema *jsontree.Node) (problem string) {
 			problem = "a reference beside a type or properties"
 		case name == "type" && member.Text() == "file":
 			problem = `the type "file"`
+		case name == "x-kubernetes-patch-strategy" && unknownPatchStrategy(schema) != nil:
+			problem = fmt.Sprintf("a list with the patch strategy %q", member.Text())
 		case isV3Discriminator(member):
 			problem = "a discriminator"
 		case name == "items" || name == "additionalProperties" || name == "not":

@@ -135,7 +135,7 @@ func (c *checker) checkNamedSchemas(list []byte, depth int) {
 func (c *checker) checkSchema(schema []byte, depth int) {
 	c.require(depth < maxDepth)
 	var ref, types, items, properties []byte
-	var list listKeys
+	var list listExtensions
 	for number, value := range c.fields(schema) {
 		switch number {
 		case schemaRef:
@@ -157,7 +157,7 @@ func (c *checker) checkSchema(schema []byte, depth int) {
 		default:
 		}
 	}
-	c.require(list.given || !list.needed)
+	c.require(list.listType != "map" || list.hasKeys)
 	if ref != nil {
 		name, isLocal := bytes.CutPrefix(ref, []byte("#/definitions/"))
 		c.require(isLocal && c.names[string(name)] && !bytes.Contains(name, []byte("/")) && types == nil && len(properties) == 0)
@@ -165,27 +165,33 @@ func (c *checker) checkSchema(schema []byte, depth int) {
 	if types != nil {
 		name := string(c.field(types, only))
 		c.require(c.count(types) == 1 && slices.Contains(typeNames, name) && (name != "array" || c.count(items) == 1))
+		// These strategies are valid for a patch, but stop the type converter.
+		c.require(name != "array" || list.listType != "" || list.strategy != "replace" && list.strategy != "retainKeys,merge")
 	}
 }
 
 var typeNames = []string{"string", "object", "array", "integer", "boolean", "number"}
 
-// listKeys is what a schema's extensions say about the keys of a list.
-type listKeys struct{ needed, given bool }
+// listExtensions is how a schema says that a list is merged.
+type listExtensions struct {
+	listType, strategy string
+	hasKeys            bool
+}
 
 // checkExtension checks those from which client-go builds the types for server-side apply.
-func (c *checker) checkExtension(named []byte, list *listKeys) {
+func (c *checker) checkExtension(named []byte, list *listExtensions) {
 	value := func() extension { return c.decode(c.field(c.field(named, namedValue), anyYAML)) }
 	switch string(c.field(named, namedName)) {
 	case "x-kubernetes-list-type":
-		list.needed = value().text == "map"
-		c.require(slices.Contains([]string{"atomic", "set", "map"}, value().text))
+		list.listType = value().text
+		c.require(slices.Contains([]string{"atomic", "set", "map"}, list.listType))
 	case "x-kubernetes-list-map-keys":
-		list.given = value().isList
+		list.hasKeys = value().isList
 	case "x-kubernetes-map-type":
 		c.require(slices.Contains([]string{"atomic", "granular"}, value().text))
 	case "x-kubernetes-patch-strategy":
-		c.require(slices.Contains([]string{"merge", "replace", "retainKeys", "merge,retainKeys", "retainKeys,merge"}, value().text))
+		list.strategy = value().text
+		c.require(slices.Contains([]string{"merge", "replace", "retainKeys", "merge,retainKeys", "retainKeys,merge"}, list.strategy))
 	case "x-kubernetes-patch-merge-key":
 		c.require(value().text != "")
 	}
