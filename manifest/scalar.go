@@ -37,7 +37,7 @@ func (s scalars) valueOf(n *yaml.Node) (any, error) {
 	case err != nil && written != n.Value:
 		return nil, yamljson.Errorf(n.Line, "the value does not fit its tag %s", n.Tag)
 	case err != nil, kjson.Unmarshal(asJSON, &list) != nil, len(list) != 1:
-		return n.Value, nil
+		return n.Value, nil //nolint:nilerr // what is no YAML on its own is text
 	}
 	switch list[0].(type) {
 	case []any, map[string]any: // a lone "-" or "?"
