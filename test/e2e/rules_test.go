@@ -50,7 +50,7 @@ type ruleAttempt struct {
 func newRulesOracle(t *testing.T, cluster *lab.Cluster, crds ...manifest.Document) *rulesOracle {
 	t.Helper()
 	o := &rulesOracle{site: newSite(t, cluster), counts: map[string]int{}, broken: map[string]bool{}}
-	_, err := apply.Apply(t.Context(), o.Client, crds, apply.Options{})
+	_, err := apply.Apply(t.Context(), o.Client, crds, apply.Options{CRDTimeout: 10 * patience})
 	require.NoError(t, err)
 	eventually(t, func() error {
 		err := o.Refresh(t.Context())
