@@ -104,7 +104,7 @@ func (h *healer) send(d document, etag string) (*received, error) {
 		request.Header.Set("If-None-Match", etag)
 	}
 
-	response, err := timeouts.Guard(request, h.next.RoundTrip)
+	response, err := timeouts.Guard(request, h.next.RoundTrip) //nolint:bodyclose // ReadAll closes it
 	if err != nil && connecting.Load() {
 		return nil, unreachableError{err}
 	} else if err != nil {

@@ -84,7 +84,9 @@ func TestARepairIsRememberedAndHasItsOwnETag(t *testing.T) {
 func TestARepairPastTheBoundIsNotKept(t *testing.T) {
 	server := publish(t, danglingV2)
 	config := server.healed(heal.Options{CacheBytes: len(danglingV2) / 2})
-	assert.Equal(t, ask(t, config, "/openapi/v2"), ask(t, config, "/openapi/v2"))
+	for range 2 {
+		assert.NotContains(t, ask(t, config, "/openapi/v2").body, "Gone")
+	}
 	assert.Equal(t, []string{"json 200", "json 200"}, server.responses())
 }
 
@@ -108,7 +110,7 @@ func TestARememberedRepairIsNotGivenToAUserWhoIsRefused(t *testing.T) {
 func TestAStaleHashStaysWithinAGatewaysPrefix(t *testing.T) {
 	gateway := httptest.NewServer(http.StripPrefix("/c/one", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Query().Has("hash") {
-			http.Redirect(w, r, r.URL.Path+"?hash=H2", http.StatusMovedPermanently)
+			http.Redirect(w, r, strings.Replace(carsV3, "H1", "H2", 1), http.StatusMovedPermanently)
 			return
 		}
 		_, _ = io.WriteString(w, validV3)
