@@ -12,8 +12,8 @@ import (
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/fluent"
 	"github.com/kubefluent/kubefluent/internal/cause"
-	"github.com/kubefluent/kubefluent/internal/crd"
 	"github.com/kubefluent/kubefluent/internal/parallel"
+	"github.com/kubefluent/kubefluent/internal/partial"
 	"github.com/kubefluent/kubefluent/internal/skew"
 	"github.com/kubefluent/kubefluent/internal/transport"
 )
@@ -23,13 +23,13 @@ var apiServiceKind = schema.GroupKind{Group: "apiregistration.k8s.io", Kind: "AP
 type apiService struct {
 	Metadata metadata `json:"metadata"`
 	Spec     struct {
-		crd.ClientConfig
+		partial.ClientConfig
 		Group                 string `json:"group"`
 		Version               string `json:"version"`
 		InsecureSkipTLSVerify bool   `json:"insecureSkipTLSVerify"`
 	} `json:"spec"`
 	Status struct {
-		Conditions crd.Conditions `json:"conditions"`
+		Conditions partial.Conditions `json:"conditions"`
 	} `json:"status"`
 }
 

@@ -16,7 +16,7 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	"github.com/kubefluent/kubefluent/diag"
-	"github.com/kubefluent/kubefluent/internal/crd"
+	"github.com/kubefluent/kubefluent/internal/partial"
 	"github.com/kubefluent/kubefluent/internal/text"
 )
 
@@ -25,7 +25,7 @@ const expiryNotice = 28 * 24 * time.Hour
 
 // backend is a webhook or an aggregated API server, as the object that points to it describes it.
 type backend struct {
-	crd.ClientConfig
+	partial.ClientConfig
 	role     string // for messages
 	resource string // of that object, for kubectl
 	name     string

@@ -13,6 +13,7 @@ import (
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/crd"
 	"github.com/kubefluent/kubefluent/internal/parallel"
+	"github.com/kubefluent/kubefluent/internal/partial"
 	"github.com/kubefluent/kubefluent/manifest"
 )
 
@@ -29,7 +30,7 @@ func definitionIn(d manifest.Document) *definition {
 	if d.Object == nil || d.Object.GroupVersionKind().GroupKind() != crd.GroupKind {
 		return nil
 	}
-	return crd.Decode[definition](d.Object)
+	return partial.Decode[definition](d.Object)
 }
 
 func (d *definition) path() string {
@@ -44,14 +45,24 @@ func (d *definition) declared() (names []string) {
 	return names
 }
 
+// storage returns the version that objects are written at.
+func (d *definition) storage() string {
+	for _, v := range d.Versions() {
+		if v.Storage {
+			return v.Name
+		}
+	}
+	return ""
+}
+
 // readable returns the version at which its objects are likeliest to need no conversion, or "" if none is served.
 func (d *definition) readable() string {
 	served := d.Served()
 	switch {
 	case len(served) == 0:
 		return ""
-	case slices.Contains(served, d.Storage()):
-		return d.Storage()
+	case slices.Contains(served, d.storage()):
+		return d.storage()
 	}
 	return served[0]
 }
@@ -120,7 +131,7 @@ func (e *examination) examineCRD(ctx context.Context, d *definition) (findings d
 			Remedy: withCommand(code.Remedy(), fmt.Sprintf("kubectl get crd %s -o jsonpath='{.status}'", word(b.name))),
 		}
 	}
-	unserved := slices.DeleteFunc(slices.Clone(d.Status.StoredVersions), func(v string) bool { return v == d.Storage() || slices.Contains(d.Served(), v) })
+	unserved := slices.DeleteFunc(slices.Clone(d.Status.StoredVersions), func(v string) bool { return v == d.storage() || slices.Contains(d.Served(), v) })
 	if len(unserved) > 0 {
 		findings = append(findings, about(diag.StoredVersionNotServed, diag.AtRisk, unserved, "objects may be stored at a version that is no longer served, so an upgrade that drops it will be refused",
 			"status.storedVersions is "+strings.Join(d.Status.StoredVersions, ", ")))
@@ -166,7 +177,7 @@ func (e *examination) judgeWebhook(ctx context.Context, d *definition, b *backen
 
 // webhookOf returns a CRD's conversion webhook, which is blank if it has none.
 func webhookOf(d *definition, source string) *backend {
-	converted := slices.DeleteFunc(d.Served(), func(v string) bool { return v == d.Storage() })
+	converted := slices.DeleteFunc(d.Served(), func(v string) bool { return v == d.storage() })
 	b := &backend{
 		role: "the conversion webhook", resource: "crd", name: d.Metadata.Name, source: source,
 		pointer: "/spec/conversion/webhook/clientConfig", versions: qualified(d, converted),

@@ -12,7 +12,7 @@ import (
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/cause"
-	"github.com/kubefluent/kubefluent/internal/crd"
+	"github.com/kubefluent/kubefluent/internal/partial"
 	"github.com/kubefluent/kubefluent/internal/text"
 )
 
@@ -67,7 +67,7 @@ type deletion struct {
 	finalizers []string
 	deadAPIs   []string
 	// conditions are its controller's complaints.
-	conditions crd.Conditions
+	conditions partial.Conditions
 	// unexplained is what to say if nothing is seen to hold it.
 	unexplained string
 }
@@ -176,7 +176,7 @@ func judgeCRDDeletion(d *definition, contents *holds, listErr error, now time.Ti
 		stuck.unexplained = "its objects could not be listed: " + evidence(listErr)
 	}
 	if terminating := d.Status.Conditions.Get("Terminating"); terminating.Status == "True" {
-		stuck.conditions = crd.Conditions{terminating}
+		stuck.conditions = partial.Conditions{terminating}
 	}
 	return stuck.findings(now)
 }

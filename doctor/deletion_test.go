@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubefluent/kubefluent/diag"
-	"github.com/kubefluent/kubefluent/internal/crd"
+	"github.com/kubefluent/kubefluent/internal/partial"
 )
 
 func TestADeletionIsGivenItsTime(t *testing.T) {
@@ -56,7 +56,7 @@ func TestADeletionIsGivenItsTime(t *testing.T) {
 				d.deadAPIs = []string{tc.deadAPI}
 			}
 			if tc.complaint != "" {
-				d.conditions = crd.Conditions{{Type: "NamespaceDeletionContentFailure", Status: "True", Message: tc.complaint}}
+				d.conditions = partial.Conditions{{Type: "NamespaceDeletionContentFailure", Status: "True", Message: tc.complaint}}
 			}
 			findings := d.findings(now)
 			if tc.want == "" {

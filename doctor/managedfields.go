@@ -50,7 +50,7 @@ func (s *staleEntries) findings(d *definition, action diag.Action, source, lacks
 	versions, first := slices.Sorted(maps.Keys(s.versions)), s.objects.first[0]
 	var patch []string
 	for _, i := range s.places {
-		patch = append(patch, fmt.Sprintf(`{"op":"replace","path":"/metadata/managedFields/%d/apiVersion","value":%q}`, i, d.Spec.Group+"/"+d.Storage()))
+		patch = append(patch, fmt.Sprintf(`{"op":"replace","path":"/metadata/managedFields/%d/apiVersion","value":%q}`, i, d.Spec.Group+"/"+d.storage()))
 	}
 	return diag.Warnings{{
 		Code: diag.ManagedFieldsStale, Action: action, Subject: d.Metadata.Name, Source: source, Versions: versions,

@@ -12,6 +12,7 @@ import (
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/fluent"
 	"github.com/kubefluent/kubefluent/internal/crd"
+	"github.com/kubefluent/kubefluent/internal/partial"
 	"github.com/kubefluent/kubefluent/manifest"
 )
 
@@ -79,13 +80,13 @@ func Manifests(documents []manifest.Document) diag.Warnings {
 				findings = append(findings, webhookOf(definition, source).inspectManifest(definition.Metadata)...)
 			}
 		case apiServiceKind:
-			if s := crd.Decode[apiService](d.Object); s.Spec.Service != nil {
+			if s := partial.Decode[apiService](d.Object); s.Spec.Service != nil {
 				b := s.backend()
 				b.source = source
 				findings = append(findings, b.inspectManifest(s.Metadata)...)
 			}
 		case schema.GroupKind{Group: admissionGroup, Kind: mutatingKind}, schema.GroupKind{Group: admissionGroup, Kind: validatingKind}:
-			findings = append(findings, crd.Decode[configuration](d.Object).inspectManifest(source, documents)...)
+			findings = append(findings, partial.Decode[configuration](d.Object).inspectManifest(source, documents)...)
 		}
 	}
 	return findings
@@ -144,7 +145,7 @@ func (c *configuration) inspectManifest(source string, documents []manifest.Docu
 
 func (b *backend) inspectManifest(owner metadata) diag.Warnings {
 	findings := b.inspectBundle(time.Now())
-	if owner.isInjected() {
+	if partial.IsInjected(owner.Annotations) {
 		findings = findings.Without(diag.CABundleMissing)
 		for i := range findings { // it is overwritten once installed, but each later apply puts it back or is refused
 			findings[i].Action = diag.AtRisk

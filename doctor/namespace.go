@@ -12,7 +12,7 @@ import (
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/discovery"
-	"github.com/kubefluent/kubefluent/internal/crd"
+	"github.com/kubefluent/kubefluent/internal/partial"
 )
 
 const (
@@ -29,7 +29,7 @@ type namespace struct {
 		Finalizers []string `json:"finalizers"`
 	} `json:"spec"`
 	Status struct {
-		Conditions crd.Conditions `json:"conditions"`
+		Conditions partial.Conditions `json:"conditions"`
 	} `json:"status"`
 }
 
@@ -56,7 +56,7 @@ func (e *examination) examineNamespaces(ctx context.Context, namespaces []*names
 			code: diag.NamespaceStuck, kind: "Namespace", name: n.Metadata.Name, source: "/api/v1/namespaces/" + n.Metadata.Name,
 			since: n.Metadata.DeletionTimestamp.Time, contents: &holds{},
 			finalizers:  slices.Concat(n.Metadata.Finalizers, without(n.Spec.Finalizers, contentsFinalizer)),
-			conditions:  slices.DeleteFunc(slices.Clone(n.Status.Conditions), func(c crd.Condition) bool { return c.Status != "True" }),
+			conditions:  slices.DeleteFunc(slices.Clone(n.Status.Conditions), func(c partial.Condition) bool { return c.Status != "True" }),
 			unexplained: "no object is seen to hold it, but the doctor reads no Secret",
 		}
 		if len(n.Status.Conditions) == 0 {

@@ -90,7 +90,7 @@ func (r *replacement) compareVersions() {
 		switch seen := "status.storedVersions is " + strings.Join(stored, ", "); {
 		case !slices.Contains(r.proposed.declared(), version):
 			finding = r.finding(diag.StoredVersionDropped, diag.Broken, "the new CRD drops "+version+", at which objects may be stored, so the API server will refuse it", seen)
-		case !slices.Contains(r.proposed.Served(), version) && version != r.proposed.Storage():
+		case !slices.Contains(r.proposed.Served(), version) && version != r.proposed.storage():
 			finding = r.finding(diag.StoredVersionNotServed, diag.AtRisk, "the new CRD does not serve "+version+", at which objects may be stored", seen)
 		default:
 			continue

@@ -12,7 +12,7 @@ import (
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/discovery"
-	"github.com/kubefluent/kubefluent/internal/crd"
+	"github.com/kubefluent/kubefluent/internal/partial"
 	"github.com/kubefluent/kubefluent/internal/text"
 )
 
@@ -37,7 +37,7 @@ type webhook struct {
 		URL      string `json:"url"`
 		CABundle string `json:"caBundle"`
 		Service  *struct {
-			crd.Service
+			partial.Service
 			Path string `json:"path"`
 		} `json:"service"`
 	} `json:"clientConfig"`
@@ -70,7 +70,7 @@ func (c *configuration) webhooks(source string) (webhooks []*webhook) {
 		w.isMutating = c.Kind == mutatingKind
 		w.failsOpen = w.FailurePolicy == "Ignore" || w.FailurePolicy == "" && c.APIVersion == admissionGroup+"/v1beta1"
 		w.backend = &backend{
-			ClientConfig: crd.ClientConfig{URL: w.ClientConfig.URL, CABundle: w.ClientConfig.CABundle},
+			ClientConfig: partial.ClientConfig{URL: w.ClientConfig.URL, CABundle: w.ClientConfig.CABundle},
 			role:         fmt.Sprintf("the validating admission webhook %q", w.Name),
 			resource:     strings.ToLower(c.Kind), name: c.Metadata.Name, source: source, pointer: fmt.Sprintf("/webhooks/%d/clientConfig", i),
 		}
