@@ -81,6 +81,22 @@ func TestAnOutageLeavesAGroupsCodeAsItIs(t *testing.T) {
 	}
 }
 
+func TestCodeThatNeverHadASchemaIsStillKeptCurrent(t *testing.T) {
+	const widget = "healthy.example.com/v1alpha1/widget_types.go"
+	server, dir := sample(t), t.TempDir()
+	generateNow := func() *generate.Output {
+		return fromCluster(t, load(t, server.Config(), discovery.OnDemand()), "healthy.example.com")
+	}
+	undo := server.Inject("/openapi/*", fluenttest.Status(http.StatusNotFound))
+	open := generateNow()
+	assert.NotEmpty(t, open.Warnings.Only(diag.SpecMissing))
+	write(t, open, dir)
+	put(t, dir, widget, string(open.Files[widget])+"// edited")
+	assert.Equal(t, []string{widget}, write(t, open, dir).Written)
+	undo()
+	assert.Contains(t, write(t, generateNow(), dir).Written, widget)
+}
+
 func TestKubernetesHasEveryTypeOfTheTable(t *testing.T) {
 	rows := strings.Split(strings.TrimSpace(string(testkit.Read(t, "builtin.txt"))), "\n")[1:]
 	require.NotEmpty(t, rows)

@@ -35,12 +35,7 @@ func (a *api) describe(ctx context.Context, cluster *discovery.Cluster) {
 	}
 	a.warnings = cluster.CheckV3(ctx, a.gv)
 	doc, err := cluster.Document(ctx, a.gv)
-	var attempt *discovery.Attempt
-	switch {
-	case errors.As(err, &attempt) && attempt.Status != http.StatusNotFound:
-		a.unsure = true
-		a.warnings = append(a.warnings, warning(diag.FetchFailed, diag.FellBack, a.gv, a.gv.String(), err.Error()+"; any code that was generated for the group before is kept"))
-	case err == nil:
+	if err == nil {
 		a.operations = slices.DeleteFunc(doc.Operations(), func(o *openapi.Operation) bool { return groupVersionOf(o) != a.gv })
 		if doc.Info().IsV2() || isFile {
 			a.warnings = append(a.warnings, concerning(doc.Check(), []schema.GroupVersion{a.gv})...)
@@ -49,6 +44,11 @@ func (a *api) describe(ctx context.Context, cluster *discovery.Cluster) {
 	for _, name := range wanted {
 		a.kinds = append(a.kinds, a.findKind(ctx, cluster, doc, name))
 	}
+	if err != nil && (a.unsure || len(wanted) == 0) {
+		a.unsure = true
+		a.warnings = append(a.warnings, warning(diag.SpecMissing, diag.FellBack, a.gv, a.gv.String(), err.Error()+"; code that was generated from one before is kept"))
+	}
+	a.unsure = a.unsure && !isFile
 }
 
 // findKind prefers a kind's CRD to the document, which may be nil. /openapi/v2 omits much
@@ -65,14 +65,14 @@ func (a *api) findKind(ctx context.Context, cluster *discovery.Cluster, doc *ope
 		if err != nil && !isV3 {
 			w := warning(diag.FetchFailed, diag.FellBack, a.gv, name, "the type comes from /openapi/v2, which omits much of a CRD's schema: "+err.Error())
 			w.Remedy = "Generate as a user who may get customresourcedefinitions, or from the CRD's file."
-			a.warnings = append(a.warnings, w)
+			a.warnings, a.unsure = append(a.warnings, w), true
 		}
 	}
 	if doc != nil {
 		kind = a.kindFromDocument(doc, name)
 	}
 	if kind.Schema == nil {
-		a.warnings = append(a.warnings, noSchema(a.gv.WithKind(name)))
+		a.warnings, a.unsure = append(a.warnings, noSchema(a.gv.WithKind(name))), true
 		return kind
 	}
 	kind.Pruned = isOfCRDs && len(kind.Schema.Properties) > 0 && len(doc.Check()) == 0

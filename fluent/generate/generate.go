@@ -65,8 +65,8 @@ type Output struct {
 	// Warnings say what was broken or unavailable, and what was done about it.
 	Warnings diag.Warnings
 
-	// unsure holds the folders of the groups that could not be read in full. What an earlier run wrote for them is better.
-	unsure []string
+	// gaps holds, by a group's folder, a note for each version that could not be read in full. The group's file of the tree has them too.
+	gaps map[string][]string
 	// incomplete is set if the input may have more than was read, so that no file is known to be stale.
 	incomplete bool
 }
@@ -91,17 +91,19 @@ func render(ctx context.Context, o Options, apis []*api, operations []*openapi.O
 	for _, a := range apis {
 		byGroup[a.gv.Group] = append(byGroup[a.gv.Group], a)
 	}
-	output, folders := &Output{Files: map[string][]byte{}}, gocode.NewScope()
+	output, folders := &Output{Files: map[string][]byte{}, gaps: map[string][]string{}}, gocode.NewScope()
 	var groups []tree.Group
 	var writers []types.Writer
 	for _, name := range slices.Sorted(maps.Keys(byGroup)) {
 		folder, packages := folders.Claim(gocode.FileName(cmp.Or(name, coreGroup))), gocode.NewScope()
 		group := tree.Group{Name: name, File: treeFile(folder)}
 		for _, a := range slices.SortedFunc(slices.Values(byGroup[name]), func(a, b *api) int { return gocode.PlainFirst(a.gv.Version, b.gv.Version) }) {
+			packageName := packages.Claim(gocode.PackageName(a.gv.Version))
 			if a.unsure {
-				output.unsure = append(output.unsure, folder)
+				group.Notes = append(group.Notes, "// The version "+packageName+" could not be read in full.")
+				output.gaps[folder] = group.Notes
 			}
-			if packageName := packages.Claim(gocode.PackageName(a.gv.Version)); !a.unavailable {
+			if !a.unavailable {
 				version, own := a.layOut(o, folder, packageName)
 				group.Versions, writers = append(group.Versions, version), append(writers, own...)
 			}

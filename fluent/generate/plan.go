@@ -48,10 +48,10 @@ func (o *Output) plan(root *os.Root) (changes Changes, _ error) {
 	if err != nil {
 		return changes, fmt.Errorf("reading %s: %w", root.Name(), err)
 	}
+	held := o.heldGroups(root, own)
 	isHeld := func(name string) bool {
-		return slices.ContainsFunc(o.unsure, func(folder string) bool {
-			return own[treeFile(folder)] && (name == treeFile(folder) || strings.HasPrefix(name, folder+"/"))
-		})
+		first, _, _ := strings.Cut(name, "/")
+		return held[first]
 	}
 	var obstacles []string
 	for _, name := range slices.Sorted(maps.Keys(o.Files)) {
@@ -82,6 +82,20 @@ func (o *Output) plan(root *os.Root) (changes Changes, _ error) {
 		}
 	}
 	return changes, nil
+}
+
+// heldGroups returns the files and folders that an earlier run wrote from more than could be read now.
+func (o *Output) heldGroups(root *os.Root, own map[string]bool) map[string]bool {
+	held := map[string]bool{}
+	for folder, notes := range o.gaps {
+		name := treeFile(folder)
+		old, _ := root.ReadFile(name) // what cannot be read is held
+		isNew := func(note string) bool { return !bytes.Contains(old, []byte(note)) }
+		if own[name] && (o.Files[name] == nil || slices.ContainsFunc(notes, isNew)) {
+			held[name], held[folder] = true, true
+		}
+	}
+	return held
 }
 
 // obstacleTo returns what stands where a new file or one of its folders must go, or "". A link does too.

@@ -24,6 +24,8 @@ func Header(name string) string {
 type File struct {
 	// Name is the path within the output, with slashes.
 	Name string
+	// Notes are comment lines of our own, which follow the header.
+	Notes []string
 
 	packageName, packageComment string
 	imports                     map[string]string // path → name
@@ -66,7 +68,7 @@ func (f *File) MemberComment(paragraphs ...string) {
 func (f *File) Bytes() []byte {
 	var out bytes.Buffer
 	out.Grow(f.body.Len() + 512)
-	fmt.Fprintf(&out, "%s\n\n%spackage %s\n", Header(f.Name), f.packageComment, f.packageName)
+	fmt.Fprintf(&out, "%s\n\n%spackage %s\n", strings.Join(append([]string{Header(f.Name)}, f.Notes...), "\n"), f.packageComment, f.packageName)
 	if len(f.imports) > 0 {
 		fmt.Fprintf(&out, "\nimport (\n%s)\n", f.importLines())
 	}

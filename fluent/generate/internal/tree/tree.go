@@ -28,6 +28,8 @@ type Group struct {
 	// File is the name of its file. A group with no versions gets none, but keeps its claim to a name.
 	File     string
 	Versions []Version
+	// Notes go below the file's header.
+	Notes []string
 }
 
 // Version is one version of a group.
@@ -127,6 +129,7 @@ type receiver struct {
 }
 
 func (w *writer) writeGroup(name string, group Group) {
+	w.Notes = group.Notes
 	w.Import("fluent", fluentPath)
 	groupType, title := w.types.Claim(name+"Group"), "the group "+group.Name
 	if group.Name == "" {
