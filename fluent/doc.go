@@ -26,10 +26,10 @@
 // # Errors
 //
 // What the server refuses stays an error of k8s.io/apimachinery/pkg/api/errors.
-// A name that does not resolve is one of package discovery's four errors. A
-// call that fails through a conversion webhook is a [*ConversionError], and one
-// that fails through a dead aggregated API is a [*discovery.UnavailableError];
-// both still unwrap to the server's status.
+// A name that does not resolve is one of package discovery's four errors. A call that
+// fails through a conversion webhook is a [*ConversionError], through an admission
+// webhook an [*AdmissionError], and through a dead aggregated API a
+// [*discovery.UnavailableError]; all still unwrap to the server's status.
 //
 // # Requests
 //
