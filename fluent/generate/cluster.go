@@ -30,11 +30,10 @@ func FromCluster(ctx context.Context, cluster *discovery.Cluster, options Option
 		return nil, err
 	}
 	catalog := cluster.Catalog()
-	doubts := catalog.Warnings().Only(diag.DiscoveryFailed, diag.TruncatedDocument, diag.InvalidSyntax)
 	known := listAPIs(catalog)
 	chosen, err := options.choose(known.order)
-	if err != nil && len(doubts) > 0 {
-		return nil, fmt.Errorf("cannot tell whether each of the groups %q is served: %s", options.Groups, doubts[0])
+	if err != nil && known.doubt != nil {
+		return nil, fmt.Errorf("cannot tell whether each of the groups %q is served: %w", options.Groups, known.doubt)
 	}
 	if err != nil {
 		return nil, err
@@ -59,7 +58,7 @@ func FromCluster(ctx context.Context, cluster *discovery.Cluster, options Option
 	if err != nil {
 		return nil, err
 	}
-	output.Warnings, output.incomplete = warnings, len(doubts) > 0
+	output.Warnings, output.incomplete = warnings, known.doubt != nil
 	return output, nil
 }
 
@@ -67,6 +66,8 @@ func FromCluster(ctx context.Context, cluster *discovery.Cluster, options Option
 type apiList struct {
 	order []schema.GroupVersion
 	byGV  map[schema.GroupVersion]*api
+	// doubt is why there may be more.
+	doubt error
 }
 
 func (l *apiList) at(gv schema.GroupVersion) *api {
@@ -79,9 +80,12 @@ func (l *apiList) at(gv schema.GroupVersion) *api {
 func listAPIs(catalog *discovery.Catalog) *apiList {
 	l := &apiList{byGV: map[schema.GroupVersion]*api{}}
 	for _, gv := range catalog.GroupVersions() {
-		// No resource has this name, so the lookup tells whether the group-version could be asked.
-		_, err := catalog.ResolveKind(gv.WithKind(""))
-		l.at(gv).unavailable = errors.As(err, new(*discovery.UnavailableError)) || errors.As(err, new(*discovery.ForbiddenError))
+		culprit, err := couldNotAsk(catalog, gv)
+		l.at(gv).unavailable = err != nil && culprit == gv
+	}
+	for _, root := range []schema.GroupVersion{{Version: "*"}, {Group: "*", Version: "*"}} {
+		_, err := couldNotAsk(catalog, root)
+		l.doubt = cmp.Or(l.doubt, err)
 	}
 	for _, resource := range catalog.Resources() {
 		// Custom metrics are listed as subresources of resources that are not there.
@@ -90,9 +94,26 @@ func listAPIs(catalog *discovery.Catalog) *apiList {
 		}
 	}
 	if catalog.Source() == discovery.SourceFile {
-		l.addUnlisted(catalog.Documents()[0])
+		doc := catalog.Documents()[0]
+		if l.addUnlisted(doc); doc.Info().Partial {
+			l.doubt = errors.New("the document breaks off")
+		}
 	}
 	return l
+}
+
+// couldNotAsk returns why it is unknown what a group-version serves, or nil. The culprit is zero if discovery as a whole failed.
+func couldNotAsk(catalog *discovery.Catalog, gv schema.GroupVersion) (culprit schema.GroupVersion, _ error) {
+	_, err := catalog.ResolveKind(gv.WithKind("*")) // no kind has that name
+	var unavailable *discovery.UnavailableError
+	var forbidden *discovery.ForbiddenError
+	switch {
+	case errors.As(err, &unavailable):
+		return unavailable.GroupVersion, unavailable.Err
+	case errors.As(err, &forbidden):
+		return forbidden.GroupVersion, forbidden.Err
+	}
+	return culprit, nil
 }
 
 // addUnlisted adds what a document has without Kubernetes' marks on its operations: paths, and kinds with no resource.

@@ -111,3 +111,17 @@ func TestKubernetesHasEveryTypeOfTheTable(t *testing.T) {
 		}
 	}
 }
+
+func TestWithoutDiscoveryTheDocumentsStandInAndNothingIsRemoved(t *testing.T) {
+	server, dir := sample(t), t.TempDir()
+	write(t, fromCRDs(t, decode(t, groupA)), dir)
+	server.Inject("/apis", fluenttest.Status(http.StatusInternalServerError))
+	cluster := load(t, server.Config())
+	output := fromCluster(t, cluster, "apps")
+	assert.Contains(t, code(t, output, "apps_tree.go"), "Deployments(namespace string)")
+	assert.Empty(t, write(t, output, dir).Removed)
+
+	_, err := generate.FromCluster(t.Context(), cluster, options("a.example.com"))
+	require.ErrorContains(t, err, "cannot tell whether")
+	assert.False(t, meta.IsNoMatchError(err))
+}

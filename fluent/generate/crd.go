@@ -91,8 +91,8 @@ func findDefinitions(documents []manifest.Document) (definitions []manifest.Docu
 		kind := schema.GroupKind{Group: textAt(d.Object, "spec", "group"), Kind: textAt(d.Object, "spec", "names", "kind")}
 		i, repeated := places[kind]
 		switch {
-		case kind.Group == "" || kind.Kind == "" || textAt(d.Object, "spec", "names", "plural") == "" || !namesVersions(d.Object):
-			warn(d, diag.InvalidField, "a CRD needs spec.group, spec.names.kind, spec.names.plural and spec.versions", correctIt)
+		case kind.Group == "" || kind.Kind == "" || textAt(d.Object, "spec", "names", "plural") == "" || !servesAVersion(d.Object):
+			warn(d, diag.InvalidField, "a CRD needs spec.group, spec.names.kind, spec.names.plural and a version that is served", correctIt)
 			incomplete = true
 		case !repeated:
 			places[kind], definitions = len(definitions), append(definitions, d)
@@ -115,8 +115,13 @@ func versionsOf(object *unstructured.Unstructured) []any {
 	return versions
 }
 
-func namesVersions(object *unstructured.Unstructured) bool {
-	return len(versionsOf(object)) > 0 || textAt(object, "spec", "version") != ""
+func servesAVersion(object *unstructured.Unstructured) bool {
+	versions := versionsOf(object)
+	return len(versions) == 0 && textAt(object, "spec", "version") != "" || slices.ContainsFunc(versions, func(version any) bool {
+		fields, _ := version.(map[string]any)
+		name, _ := fields["name"].(string)
+		return fields["served"] == true && name != ""
+	})
 }
 
 // hasScale reports whether a version of a CRD, or all of them, has the scale subresource.

@@ -124,12 +124,13 @@ func TestABrokenSchemaOpensOnlyThatField(t *testing.T) {
 func TestInputThatIsNoUsableCRD(t *testing.T) {
 	good := definition("a.example.com", "Thing", "")
 	output := fromCRDs(t, decode(t,
-		"{apiVersion: v1, kind: ConfigMap}", definition("a.example.com", "Thing", "old: {}"), good, good, "a: [", definition(`""`, "Other", "")))
+		"{apiVersion: v1, kind: ConfigMap}", definition("a.example.com", "Thing", "old: {}"), good, good, "a: [", definition(`""`, "Other", ""),
+		strings.Replace(definition("a.example.com", "Third", ""), "served: true", `served: "true"`, 1)))
 	var codes []diag.Code
 	for _, w := range output.Warnings {
 		codes = append(codes, w.Code)
 	}
-	assert.Equal(t, []diag.Code{diag.DuplicateKey, diag.InvalidSyntax, diag.InvalidField}, codes)
+	assert.Equal(t, []diag.Code{diag.DuplicateKey, diag.InvalidSyntax, diag.InvalidField, diag.InvalidField}, codes)
 	assert.NotContains(t, code(t, output, thingTypes), "Old")
 
 	_, err := generate.FromCRDs(t.Context(), decode(t, "a: ["), options())
