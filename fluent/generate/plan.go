@@ -77,7 +77,7 @@ func (o *Output) plan(root *os.Root) (changes Changes, _ error) {
 			root.Name(), text.List(slices.Compact(obstacles), 10))
 	}
 	for _, name := range slices.Sorted(maps.Keys(own)) {
-		if o.Files[name] == nil && !o.incomplete && !isHeld(name) {
+		if o.Files[name] == nil && !isHeld(name) {
 			changes.Removed = append(changes.Removed, name)
 		}
 	}
@@ -87,6 +87,11 @@ func (o *Output) plan(root *os.Root) (changes Changes, _ error) {
 // heldGroups returns the files and folders that an earlier run wrote from more than could be read now.
 func (o *Output) heldGroups(root *os.Root, own map[string]bool) map[string]bool {
 	held := map[string]bool{}
+	for name := range own {
+		if first, _, _ := strings.Cut(name, "/"); o.incomplete && o.Files[name] == nil { // its kind may be in what was not read
+			held[first], held[treeFile(first)] = true, true
+		}
+	}
 	for folder, notes := range o.gaps {
 		name := treeFile(folder)
 		old, _ := root.ReadFile(name) // what cannot be read is held

@@ -50,8 +50,12 @@ func TestWriteRemovesOnlyItsOwnStaleFiles(t *testing.T) {
 
 func TestUnreadableInputRemovesNothing(t *testing.T) {
 	dir := t.TempDir()
-	write(t, fromCRDs(t, decode(t, groupA, groupB)), dir)
-	assert.True(t, write(t, fromCRDs(t, decode(t, groupA, groupB+"}")), dir).None())
+	other := definition("b.example.com", "Other", "")
+	write(t, fromCRDs(t, decode(t, groupA, groupB, other)), dir)
+	assert.True(t, write(t, fromCRDs(t, decode(t, groupA, groupB+"}", other+"}")), dir).None())
+
+	changes := write(t, fromCRDs(t, decode(t, definition("a.example.com", "Thing", "more: {}"), groupB, other+"}")), dir)
+	assert.Equal(t, generate.Changes{Written: []string{"a.example.com/v1/thing_methods.go", thingTypes}}, changes, "the other group keeps both kinds")
 }
 
 func TestAFailedWriteChangesNothing(t *testing.T) {
