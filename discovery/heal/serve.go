@@ -31,7 +31,10 @@ func (h *healer) serveDocument(d document) (*http.Response, error) {
 }
 
 func (h *healer) serveFromServer(d document) (*http.Response, error) {
-	if d.protobuf && d.isV2() { // on a healthy cluster, this is the only download
+	// On a healthy cluster, the protobuf is the only download. On a faulty one, the server would try to make it anew each time.
+	last := h.cache.get(d.key(jsonVerdict))
+	protobufFirst := d.protobuf && d.isV2() && (last == nil || last.valid)
+	if protobufFirst {
 		if response, err := h.serveServersProtobuf(d); response != nil || err != nil {
 			return response, err
 		}
@@ -44,7 +47,7 @@ func (h *healer) serveFromServer(d document) (*http.Response, error) {
 		return h.serveOwn(d, verdict, "no-cache")
 	case !d.protobuf:
 		return sent.passOn(d.client), nil
-	case !d.isV2():
+	case !protobufFirst:
 		if response, err := h.serveServersProtobuf(d); response != nil || err != nil {
 			return response, err
 		}

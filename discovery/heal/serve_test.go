@@ -47,14 +47,7 @@ func TestAValidDocumentPassesAsTheServerSentIt(t *testing.T) {
 }
 
 func TestARepairIsRememberedAndHasItsOwnETag(t *testing.T) {
-	for _, tc := range []struct {
-		document, accept string
-		revalidation     []string
-	}{
-		{danglingV2, "application/json", []string{"json 304"}},
-		{danglingV2, protobufV2, []string{"protobuf 304", "json 304"}},
-		{badParamV2, protobufV2, []string{"protobuf 503", "json 304"}},
-	} {
+	for _, tc := range []struct{ document, accept string }{{danglingV2, "application/json"}, {danglingV2, protobufV2}, {badParamV2, protobufV2}} {
 		server := publish(t, tc.document)
 		serversETag := ask(t, &rest.Config{Host: server.URL}, "/openapi/v2").header.Get("ETag")
 		config := server.healed(heal.Options{})
@@ -68,7 +61,7 @@ func TestARepairIsRememberedAndHasItsOwnETag(t *testing.T) {
 		assert.NotContains(t, first.body, "cookie")
 		server.responses()
 		assert.Equal(t, first, request(config, serversETag))
-		assert.Equal(t, tc.revalidation, server.responses())
+		assert.Equal(t, []string{"json 304"}, server.responses())
 
 		ownETag := first.header.Get("ETag")
 		assert.Equal(t, 304, request(config, ownETag).status)
