@@ -1,0 +1,171 @@
+package fields
+
+import (
+	"cmp"
+	"encoding/json"
+	"strings"
+
+	kjson "k8s.io/apimachinery/pkg/util/json"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+	"sigs.k8s.io/structured-merge-diff/v6/value"
+
+	"github.com/kubefluent/kubefluent/openapi"
+)
+
+// Shape is what a schema says of one value. The zero Shape knows nothing: its maps merge, and its lists are replaced.
+type Shape struct {
+	// A reference has extensions of its own, beside its target's.
+	declared, target *openapi.Schema
+}
+
+// ShapeOf takes a schema, or nil.
+func ShapeOf(s *openapi.Schema) Shape {
+	if s.Target() == nil {
+		return Shape{}
+	}
+	return Shape{s, s.Target()}
+}
+
+// Field returns the shape of a field of a map.
+func (s Shape) Field(name string) Shape {
+	if s.target == nil {
+		return Shape{}
+	}
+	return ShapeOf(cmp.Or(s.target.Properties[name], s.target.AdditionalProperties))
+}
+
+// IsKnown reports whether the schema declares the value.
+func (s Shape) IsKnown() bool {
+	return s.target != nil
+}
+
+// Declares reports whether the schema names a field of a map.
+func (s Shape) Declares(name string) bool {
+	return s.target != nil && s.target.Properties[name] != nil
+}
+
+func (s Shape) item() Shape {
+	if s.target == nil {
+		return Shape{}
+	}
+	return ShapeOf(s.target.Items)
+}
+
+func (s Shape) isAtomicMap() bool {
+	return s.target != nil && cmp.Or(s.declared.MapType, s.target.MapType) == "atomic"
+}
+
+func (s Shape) hasStrategy(strategy string) bool {
+	return s.target != nil && strings.Contains(s.declared.PatchStrategy, strategy)
+}
+
+// identify returns the step that leads to each item of a list, or nil if the list is owned as a whole.
+func (s Shape) identify(items []any) (all []fieldpath.PathElement) {
+	if s.target == nil || s.target.ListType == "atomic" || s.target.ListType == "" && !s.hasStrategy("merge") {
+		return nil
+	}
+	keys := s.target.ListMapKeys
+	if len(keys) == 0 && s.target.PatchMergeKey != "" {
+		keys = []string{s.target.PatchMergeKey}
+	}
+	for _, item := range items {
+		if len(keys) == 0 {
+			all = append(all, fieldpath.PathElement{Value: new(value.NewValueInterface(item))})
+			continue
+		}
+		key := value.FieldList{}
+		for _, name := range keys {
+			content := keyField(item, name)
+			if byDefault := s.item().Field(name).Default(); content == "" && byDefault != nil {
+				content = byDefault
+			}
+			key = append(key, value.Field{Name: name, Value: value.NewValueInterface(content)})
+		}
+		key.Sort()
+		all = append(all, fieldpath.PathElement{Key: &key})
+	}
+	return all
+}
+
+// Default returns the value's default, or nil.
+func (s Shape) Default() (content any) {
+	if s.target != nil {
+		_ = kjson.Unmarshal(s.declared.Default, &content) // without a default it stays nil
+	}
+	return content
+}
+
+// Default fills in the defaults of a CRD's schema.
+func Default(content any, s Shape) {
+	if s.target == nil {
+		return
+	}
+	switch content := content.(type) {
+	case map[string]any:
+		for name := range s.target.Properties {
+			if _, isSet := content[name]; !isSet && s.Field(name).Default() != nil {
+				content[name] = s.Field(name).Default()
+			}
+		}
+		for name, inner := range content {
+			Default(inner, s.Field(name))
+		}
+	case []any:
+		for _, item := range content {
+			Default(item, s.item())
+		}
+	}
+}
+
+// HasNull reports whether any field is null.
+func HasNull(content any) bool {
+	found := false
+	eachNull(content, Shape{}, func(map[string]any, string, Shape) { found = true })
+	return found
+}
+
+// DropNulls removes the fields that are null, unless the schema says that they may be.
+func DropNulls(content any, s Shape) {
+	eachNull(content, s, func(parent map[string]any, name string, field Shape) {
+		// /openapi/v2 has no word for nullable, and leaves out the type instead.
+		if t := field.target; t == nil || !t.Nullable && (t.Type != "" || t.IntOrString) {
+			delete(parent, name)
+		}
+	})
+}
+
+func eachNull(content any, s Shape, visit func(parent map[string]any, name string, field Shape)) {
+	switch content := content.(type) {
+	case map[string]any:
+		for name, inner := range content {
+			field := s.Field(name)
+			if !field.IsKnown() && s.IsKnown() && s.target.PreserveUnknownFields && name != "metadata" {
+				field = ShapeOf(&openapi.Schema{PreserveUnknownFields: true})
+			}
+			if inner == nil {
+				visit(content, name, field)
+			}
+			eachNull(inner, field, visit)
+		}
+	case []any:
+		item := s.item()
+		if !item.IsKnown() && s.IsKnown() && s.target.PreserveUnknownFields {
+			item = s
+		}
+		for _, inner := range content {
+			eachNull(inner, item, visit)
+		}
+	}
+}
+
+// spell returns a string as it is, and anything else as JSON.
+func spell(content any) string {
+	if text, isText := content.(string); isText {
+		return text
+	}
+	data, err := json.Marshal(content)
+	if err != nil {
+		return err.Error()
+	}
+	return string(data)
+}
