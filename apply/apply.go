@@ -11,9 +11,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/kubefluent/kubefluent/apply/internal/fields"
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/doctor"
 	"github.com/kubefluent/kubefluent/fluent"
+	"github.com/kubefluent/kubefluent/internal/crd"
 	"github.com/kubefluent/kubefluent/manifest"
 )
 
@@ -23,12 +25,20 @@ type Options struct {
 	FieldManager string
 	// Namespace is for the objects that name none, and for the set's parent. The default is "default".
 	Namespace string
-	// Force takes fields from other managers. It also takes over all that
-	// kubectl's client-side apply owns, so that what leaves a manifest is removed.
+	// Force takes fields from other managers. It also takes over an object
+	// that kubectl made, so that what is not in the manifest is removed.
 	Force bool
 	// DryRun changes nothing. What the server cannot try, because it depends on a
 	// Namespace or a CRD that is not there yet, is validated against its schema instead.
 	DryRun bool
+	// SkipValidation turns off the checks on the client, for an API whose published schema is wrong.
+	// They are made only where the server cannot check: in a fallback, and in parts of a dry run.
+	SkipValidation bool
+	// Rules, from cel.NewRules, adds a CRD's CEL rules to those checks.
+	Rules manifest.Rules
+
+	// Timeout is how long Wait may take in all, and how long an object that is recreated may take to go. The default is five minutes.
+	Timeout time.Duration
 
 	// Set names the set that the objects belong to, and its parent ConfigMap.
 	Set string
@@ -56,9 +66,11 @@ type Options struct {
 // Apply applies documents, which it does not change, and prunes if asked to.
 //
 // The result is never nil: with an error it still says what was done. If objects failed, the error is a [*FailedError].
+// If they were applied, but did not become ready or did not go, it is a [*WaitError].
 func Apply(ctx context.Context, c *fluent.Client, documents []manifest.Document, options Options) (*Result, error) {
 	options.FieldManager, options.Namespace = cmp.Or(options.FieldManager, "kubefluent"), cmp.Or(options.Namespace, "default")
 	options.Parallelism, options.CRDTimeout = cmp.Or(max(options.Parallelism, 0), 8), cmp.Or(options.CRDTimeout, time.Minute)
+	options.Timeout = cmp.Or(max(options.Timeout, 0), 5*time.Minute)
 	r := &run{Options: options, client: c, documents: documents}
 	err := r.execute(ctx)
 
@@ -84,24 +96,48 @@ type run struct {
 	// defined holds the CRDs in the input, by the kind that each defines.
 	defined map[schema.GroupKind]*item
 	set     *set
+	// ownerNamespace is "" for an owner that has none.
+	ownerNamespace string
+	definitions    memo[schema.GroupKind, *crd.Definition]
+	shapes         memo[schema.GroupVersionKind, fields.Shape]
 
 	mutex    sync.Mutex
 	warnings diag.Warnings
 	pruned   []Change
 }
 
-func (r *run) execute(ctx context.Context) (err error) {
+func (r *run) execute(ctx context.Context) error {
 	switch {
 	case r.Prune && r.Set == "":
 		return errors.New("pruning needs the name of a set, to know what belongs to it")
 	case len(r.documents) == 0 && !r.AllowEmpty:
 		return errors.New("the input holds no objects; nothing is applied or pruned unless an empty input is expressly allowed")
 	}
-	if r.Set != "" {
-		if r.set, err = r.openSet(ctx); err != nil {
-			return err
-		}
+	if err := r.open(ctx); err != nil {
+		return err
 	}
+	if err := r.applyAll(ctx); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(r.items, func(it *item) bool { return it.Action == Failed }) {
+		r.skipPrune("not every document was applied")
+		return nil
+	}
+	if !r.Prune {
+		return nil
+	}
+	return r.prune(ctx)
+}
+
+// open reads what the whole run rests on.
+func (r *run) open(ctx context.Context) (err error) {
+	if r.Set != "" && err == nil {
+		r.set, err = r.openSet(ctx)
+	}
+	return err
+}
+
+func (r *run) applyAll(ctx context.Context) error {
 	for _, finding := range doctor.Manifests(r.documents).Without(diag.CheckIncomplete) {
 		r.warn(finding)
 	}
@@ -116,19 +152,21 @@ func (r *run) execute(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if r.set != nil {
-		if err := r.sealSet(ctx); err != nil {
-			return err
-		}
-	}
-	if !r.Prune {
+	if r.set == nil {
 		return nil
 	}
-	if slices.ContainsFunc(r.items, func(it *item) bool { return it.Action == Failed }) {
-		r.warn(r.set.warning(diag.PruneSkipped, diag.Skipped, r.Set, "nothing was pruned, because not every document was applied"))
-		return nil
+	return r.sealSet(ctx)
+}
+
+func (r *run) skipPrune(reason string) {
+	if r.Prune {
+		r.warn(r.set.warning(diag.PruneSkipped, diag.Skipped, r.Set, "nothing was pruned, because "+reason))
 	}
-	return r.prune(ctx)
+}
+
+func (r *run) warnOfServer(about Change, w diag.Warning) {
+	w.Subject = about.subject()
+	r.warn(w)
 }
 
 func (r *run) warn(w diag.Warning) {
@@ -155,8 +193,8 @@ func (r *run) finish(change *Change, action Action, err error) {
 // callOptions are those of every write about one object.
 func (r *run) callOptions(about Change, secrets *strings.Replacer) []fluent.Option {
 	options := []fluent.Option{fluent.OnWarning(func(w diag.Warning) {
-		w.Subject, w.Message = about.subject(), secrets.Replace(w.Message)
-		r.warn(w)
+		w.Message = secrets.Replace(w.Message)
+		r.warnOfServer(about, w)
 	})}
 	if r.DryRun {
 		options = append(options, fluent.DryRun())
@@ -164,7 +202,7 @@ func (r *run) callOptions(about Change, secrets *strings.Replacer) []fluent.Opti
 	return options
 }
 
-// quiet is for reads, whose deprecation warnings the write repeats.
+// quiet is for a call whose warnings another call repeats.
 func quiet() fluent.Option {
 	return fluent.OnWarning(func(diag.Warning) {})
 }

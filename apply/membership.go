@@ -1,11 +1,9 @@
 package apply
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -83,13 +81,4 @@ func ownsMemberLabel(object metav1.Object, manager string) bool {
 	return slices.ContainsFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
 		return entry.Manager == manager && fieldsOf(entry).Has(label)
 	})
-}
-
-// fieldsOf returns the fields that an entry owns, or none if it cannot be read.
-func fieldsOf(entry metav1.ManagedFieldsEntry) *fieldpath.Set {
-	fields := &fieldpath.Set{}
-	if data, err := json.Marshal(entry.FieldsV1); err != nil || fields.FromJSON(bytes.NewReader(data)) != nil {
-		return &fieldpath.Set{}
-	}
-	return fields
 }

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -22,8 +23,9 @@ import (
 // item is one document on its way to the cluster. Its Action is "" until that is settled.
 type item struct {
 	Change
+	policy
 	document manifest.Document
-	// object is a copy, with its namespace and its set's label. It is nil if it cannot be sent.
+	// object is a normalized copy, with its namespace, its owner and its set's label. It is nil if it cannot be sent.
 	object     *unstructured.Unstructured
 	definition *crd.Definition // if it is a CRD
 	// premade is set if this run has already created it, bare.
@@ -31,6 +33,10 @@ type item struct {
 	uid     types.UID // once it is known to exist
 	// mayBeMember is set unless it is certain that the cluster does not have it as a member.
 	mayBeMember bool
+	// applied is the object as the server returned it, if the run waits.
+	applied *unstructured.Unstructured
+	// appliedAt is when it was written, if it is a CRD that has changed.
+	appliedAt time.Time
 }
 
 // identity names an object whatever its version.
@@ -40,7 +46,11 @@ type identity struct {
 }
 
 func (c Change) identity() identity {
-	return identity{schema.FromAPIVersionAndKind(c.APIVersion, c.Kind).GroupKind(), c.Namespace, c.Name}
+	return identity{c.kind().GroupKind(), c.Namespace, c.Name}
+}
+
+func (c Change) kind() schema.GroupVersionKind {
+	return schema.FromAPIVersionAndKind(c.APIVersion, c.Kind)
 }
 
 var namespaceKind = schema.GroupKind{Kind: "Namespace"}
@@ -57,7 +67,7 @@ func (r *run) plan(ctx context.Context) {
 	r.discoverMissing(ctx)
 	first := map[identity]*item{}
 	for _, it := range r.items {
-		object, err := r.prepare(it)
+		object, err := r.prepare(ctx, it)
 		earlier := first[it.identity()]
 		switch {
 		case err != nil:
@@ -88,7 +98,7 @@ func (r *run) discoverMissing(ctx context.Context) {
 	}
 }
 
-func (r *run) prepare(it *item) (*unstructured.Unstructured, error) {
+func (r *run) prepare(ctx context.Context, it *item) (*unstructured.Unstructured, error) {
 	if it.document.Object == nil {
 		return nil, problemsError(it.document.Problems, it.Line)
 	}
@@ -120,10 +130,12 @@ func (r *run) prepare(it *item) (*unstructured.Unstructured, error) {
 		it.Namespace = r.Namespace
 	}
 	object.SetNamespace(it.Namespace)
-	if r.set != nil {
-		return object, r.set.admit(object, it.identity())
+	r.normalize(ctx, object)
+	it.policy, err = policyOf(object)
+	if err == nil && r.set != nil {
+		err = r.set.admit(object, it.identity())
 	}
-	return object, nil
+	return object, err
 }
 
 // scopeOf asks the CRD in the input, if there is one, for that is what the cluster is about to serve.

@@ -5,20 +5,20 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/util/csaupgrade"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/kubefluent/kubefluent/apply/internal/fields"
+	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/fluent"
+	"github.com/kubefluent/kubefluent/internal/skew"
 )
 
 type objects = fluent.Resource[unstructured.Unstructured]
@@ -27,11 +27,11 @@ func (r *run) objectsOf(it *item) objects {
 	return r.client.Kind(it.object.GroupVersionKind()).Namespace(it.Namespace)
 }
 
-// live returns the object as it is in the cluster, or nil if it is not there.
-func (r *run) live(ctx context.Context, it *item, in objects) (*unstructured.Unstructured, error) {
-	live, err := in.Get(ctx, it.Name, quiet())
+// read returns the object as it is in the cluster, or nil if it is not there.
+func (r *run) read(ctx context.Context, it *item, in objects, onWarning fluent.Option) (*unstructured.Unstructured, error) {
+	live, err := in.Get(ctx, it.Name, onWarning)
 	if apierrors.IsNotFound(err) {
-		return nil, nil //nolint:nilnil // absence is an answer
+		return nil, nil //nolint:nilnil // absence is a result
 	}
 	if err != nil {
 		return nil, err
@@ -46,150 +46,286 @@ func (r *run) live(ctx context.Context, it *item, in objects) (*unstructured.Uns
 // maxConflicts is how often an object may change between a read and the write that rests on it.
 const maxConflicts = 10
 
-// put makes one object as the item says, and tells what that changed.
-func (r *run) put(ctx context.Context, it *item) (action Action, applied *unstructured.Unstructured, err error) {
-	written := it.object
-	defer func() { it.object = written }()
+// outcome is what became of one object. Before is nil if it did not exist.
+type outcome struct {
+	action        Action
+	before, after *unstructured.Unstructured
+}
+
+// write is one attempt to make an object as its item says.
+type write struct {
+	*run
+	it *item
+	// object is what is sent: the item's, fitted to the live one.
+	object *unstructured.Unstructured
+	live   *unstructured.Unstructured // nil if there is none
+	// managers are the live object's, as they must be for this write. In a dry run the server may know them otherwise.
+	managers managers
+	// oneVersion asks for all managedFields to be migrated to the manifest's version.
+	oneVersion bool
+	// sent is set once a write was tried.
+	sent bool
+}
+
+// put makes one object as the item says.
+func (r *run) put(ctx context.Context, it *item) (done outcome, err error) {
+	oneVersion := false
 	for range maxConflicts {
-		it.object = written.DeepCopy()
-		action, applied, err = r.putOnce(ctx, it)
-		if !apierrors.IsConflict(err) || len(rivalsIn(err)) > 0 || errors.Is(err, errOtherRun) || written.GetResourceVersion() != "" {
-			break
+		w := &write{run: r, it: it, object: it.object.DeepCopy(), oneVersion: oneVersion}
+		done, err = w.attempt(ctx)
+		switch {
+		case !oneVersion && w.failsToConvert(err):
+			oneVersion = true
+		case !isRace(err) || w.live != nil && it.object.GetResourceVersion() != "":
+			return done, err
 		}
 	}
-	return action, applied, err
+	return done, err
+}
+
+// isRace reports whether a write failed because the object changed after it was read.
+func isRace(err error) bool {
+	return (apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)) && len(rivalsIn(err)) == 0 && !errors.Is(err, errOtherRun)
+}
+
+func (w *write) attempt(ctx context.Context) (_ outcome, err error) {
+	var heard diag.Warnings
+	w.live, err = w.read(ctx, w.it, w.objects(), fluent.OnWarning(func(warning diag.Warning) { heard = append(heard, warning) }))
+	if err != nil {
+		return outcome{}, err
+	}
+	before := w.live
+	after, err := w.converge(ctx)
+	if w.it.mayBeMember = w.it.mayBeMember || w.sent && !isRefusal(err); err != nil {
+		if before != nil && isSecret(before.Object) { // a server may quote all that it has patched
+			err = redact(err, redactor(before.Object))
+		}
+		return outcome{}, w.explain(ctx, err)
+	}
+	if after.GetName() != w.it.Name {
+		return outcome{}, errors.New("the response is not the object; something other than the API server may have sent it")
+	}
+	if !w.sent { // a write repeats them
+		for _, warning := range heard {
+			w.warnOfServer(w.it.Change, warning)
+		}
+	}
+	if after.GetDeletionTimestamp() != nil && w.it.identity().kind != namespaceKind {
+		w.warnAbout(diag.ObjectTerminating, diag.Kept, whyTerminating(after))
+	}
+	w.it.uid = after.GetUID()
+	return w.outcomeOf(before, after), nil
+}
+
+func (w *write) outcomeOf(before, after *unstructured.Unstructured) outcome {
+	switch {
+	case before == nil || w.it.premade:
+		return outcome{Created, nil, after}
+	case w.live == nil:
+		return outcome{Recreated, before, after}
+	case before.GetUID() != after.GetUID() && w.set != nil: // it was deleted meanwhile, so this made a member
+		w.set.mutex.Lock()
+		defer w.set.mutex.Unlock()
+		w.set.enrolled = true
+		return outcome{Created, nil, after}
+	case before == after || reflect.DeepEqual(w.it.substance(before), w.it.substance(after)):
+		return outcome{Unchanged, before, after}
+	}
+	return outcome{Configured, before, after}
+}
+
+// converge returns the object as it then is.
+func (w *write) converge(ctx context.Context) (*unstructured.Unstructured, error) {
+	if w.live != nil && w.it.createOnly {
+		return w.updateBookkeeping(ctx)
+	}
+	if err := w.settleMembership(ctx); err != nil {
+		return nil, err
+	}
+	if w.live == nil {
+		return w.create(ctx)
+	}
+	applied, err := w.update(ctx)
+	switch {
+	case err == nil && !w.Force:
+		w.warnOfLeftovers(ctx, applied)
+	}
+	return applied, err
 }
 
 // settleMembership comes between the read of an object and its write.
-func (r *run) settleMembership(ctx context.Context, it *item, live *unstructured.Unstructured) error {
+func (w *write) settleMembership(ctx context.Context) error {
 	var setID string
-	if r.set != nil {
-		setID = r.set.id
-	} else if live != nil {
-		setID = live.GetLabels()[memberLabel]
+	if w.set != nil {
+		setID = w.set.id
+	} else if w.live != nil {
+		setID = w.live.GetLabels()[memberLabel]
 	}
-	if live != nil && setID != "" && it.object.GetResourceVersion() == "" { // whose it is must not change meanwhile
-		it.object.SetResourceVersion(live.GetResourceVersion())
-	}
-	switch isMember := live != nil && standingOf(live, it.identity().kind, setID, r.FieldManager) == member; {
+	switch isMember := w.live != nil && standingOf(w.live, w.it.identity().kind, setID, w.FieldManager) == member; {
 	case isMember:
-		it.mayBeMember = true
-		return enroll(it.object, setID, it.identity()) // an apply that names no set leaves a member in its own
-	case r.set != nil:
-		return r.claimSet(ctx)
+		w.it.mayBeMember = true
+		return enroll(w.object, setID, w.it.identity()) // an apply that names no set leaves a member in its own
+	case w.set != nil:
+		return w.claimSet(ctx)
 	}
 	return nil
 }
 
-func (r *run) putOnce(ctx context.Context, it *item) (Action, *unstructured.Unstructured, error) {
-	live, err := r.live(ctx, it, r.objectsOf(it))
-	if err == nil && live != nil && r.Force && !r.DryRun && r.lacksApply(it) == "" {
-		live, err = r.succeedKubectl(ctx, it, live)
+func (w *write) create(ctx context.Context) (*unstructured.Unstructured, error) {
+	w.object.SetUID("") // as kubectl does, for a manifest that was exported from another cluster
+	w.object.SetResourceVersion("")
+	if w.it.createOnly { // unlike an apply, this cannot overwrite what another run has just made
+		return w.mergeOnClient(ctx, nil)
 	}
-	if err == nil {
-		err = r.settleMembership(ctx, it, live)
+	return w.send(ctx)
+}
+
+func (w *write) update(ctx context.Context) (_ *unstructured.Unstructured, err error) {
+	recorded := w.managersOf(w.live)
+	w.managers = w.nextManagers(ctx, recorded, w.live)
+	w.leaveIgnoredFields()
+	handsOver := !w.managers.equal(recorded)
+	if !handsOver && w.isApplied() {
+		return w.live, nil
 	}
-	if err != nil {
-		return Failed, nil, err
+	if err := w.checkVersion(); err != nil {
+		return nil, err
 	}
-	options := append(r.callOptions(it.Change, secretsOf(it.object)), fluent.FieldManager(r.FieldManager))
+	if handsOver && !w.DryRun {
+		if w.live, err = w.recordManagers(ctx, w.live, w.managers); err != nil {
+			return nil, err
+		}
+	}
+	// Whose it is must not change meanwhile, nor what was taken from it or will be shown of it.
+	if w.set != nil || w.live.GetLabels()[memberLabel] != "" || len(w.it.ignored) > 0 || w.object.GetResourceVersion() != "" {
+		w.object.SetResourceVersion(w.live.GetResourceVersion())
+	}
 	var applied *unstructured.Unstructured
-	reason := r.lacksApply(it)
-	if reason == "" {
-		applied, err = r.applyServerSide(ctx, it, options)
-		reason = r.cannotApply(err)
-	}
-	if reason != "" {
-		applied, err = r.fallBack(ctx, it, live != nil, reason, options)
-	}
-	if it.mayBeMember = it.mayBeMember || !isRefusal(err); err != nil {
-		return Failed, nil, r.inPlainWords(ctx, it, err)
-	}
-	if applied.GetName() != it.Name {
-		return Failed, nil, errors.New("the answer is not the object; something other than the API server may have sent it")
-	}
-	it.uid = applied.GetUID()
 	switch {
-	case live != nil && live.GetUID() != it.uid && r.set != nil: // it was deleted meanwhile, so this made a member
-		r.set.mutex.Lock()
-		defer r.set.mutex.Unlock()
-		r.set.enrolled = true
-		return Created, applied, nil
-	case live == nil || it.premade:
-		return Created, applied, nil
-	case reflect.DeepEqual(substance(live), substance(applied)):
-		return Unchanged, applied, nil
+	case handsOver && w.DryRun: // the server does not know the new managers, so its apply would tell something else
+		applied, err = w.mergeOnClient(ctx, nil)
+	case w.isOlderThan(reliableApplySince): // its apply does not remove most fields that leave the manifest
+		applied, err = w.mergeOnClient(ctx, nil)
+	case fields.Empties(w.managers.ours.fields, w.object.Object): // the server would store null for what the manifest has emptied
+		applied, err = w.mergeOnClient(ctx, nil)
+	case w.managers.ours.APIVersion != w.it.APIVersion && w.it.identity().kind.Group == "autoscaling":
+		applied, err = w.applyAcrossVersions(ctx)
+	case w.wouldWriteInVain(ctx):
+		applied = w.live
+	default:
+		applied, err = w.send(ctx)
 	}
-	return Configured, applied, nil
+	return applied, err
 }
 
-// succeedKubectl makes the fields of kubectl's client-side apply ours. While it
-// co-owns them, one that leaves the manifest stays, and a changed port doubles.
-func (r *run) succeedKubectl(ctx context.Context, it *item, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	patch, err := csaupgrade.UpgradeManagedFieldsPatch(live, sets.New("kubectl-client-side-apply"), r.FieldManager)
-	if err != nil || patch == nil {
-		return live, err
+// checkVersion holds a manifest that has a resourceVersion to it.
+func (w *write) checkVersion() error {
+	if version := w.object.GetResourceVersion(); version != "" && version != w.live.GetResourceVersion() {
+		return apierrors.NewConflict(schema.GroupResource{Resource: w.it.Kind}, w.it.Name, errors.New("it has changed since the manifest's metadata.resourceVersion; remove that field"))
 	}
-	return r.objectsOf(it).Patch(ctx, it.Name, types.JSONPatchType, patch, quiet())
+	return nil
 }
 
-// isRefusal reports whether an error proves that the server stored nothing.
-func isRefusal(err error) bool {
-	var status apierrors.APIStatus
-	return errors.As(err, &status) && status.Status().Code < http.StatusInternalServerError
+// isApplied reports whether a write is certain to change nothing, so that a reconcile loop need not send it.
+func (w *write) isApplied() bool {
+	ours := w.managers.ours
+	return ours.APIVersion == w.it.APIVersion &&
+		fields.IsApplied(ours.fields, ownable(w.object.Object), w.live.Object, skew.IsBuiltIn(w.it.identity().kind.Group))
 }
 
-// inPlainWords puts validation's fields and lines in place of the server's dump of Go values.
-func (r *run) inPlainWords(ctx context.Context, it *item, err error) error {
-	if isUndecodable(err) {
-		if problems := r.validate(ctx, it, r.defined[it.identity().kind]); problems != nil && ctx.Err() == nil {
-			return &rewordedError{err, problems.Error()}
+// leaveIgnoredFields leaves out each that another manager owns. One that is still ours
+// is sent with its live value, because the server would remove it if it were left out.
+func (w *write) leaveIgnoredFields() {
+	for _, path := range w.it.ignored {
+		isOurs := fields.ShareOf(w.managers.ours.fields, w.live.Object, path) != fields.None
+		if value, _ := fields.Get(w.live.Object, path); value != nil && (isOurs || fields.ShareOf(w.managers.theirs(), w.live.Object, path) == fields.Enclosing) {
+			fields.Put(w.object.Object, path, runtime.DeepCopyJSONValue(value))
+		} else {
+			fields.Delete(w.object.Object, path)
 		}
 	}
-	return err
 }
 
-func (r *run) applyServerSide(ctx context.Context, it *item, options []fluent.Option) (*unstructured.Unstructured, error) {
-	if !r.Force {
-		applied, err := r.objectsOf(it).Apply(ctx, it.object, options...)
-		rivals := rivalsIn(err)
-		if len(rivals) == 0 {
-			return applied, err
-		}
-		// What a fallback wrote under our name counts as another manager's.
-		if rivals = slices.DeleteFunc(rivals, func(rival string) bool { return rival == strconv.Quote(r.FieldManager) }); len(rivals) > 0 {
-			return nil, fmt.Errorf("%w. Remove those fields from the manifest to leave them to %s, or force the apply to take them over", err, strings.Join(rivals, " and "))
+// updateBookkeeping is all that is done to a create-only object that exists. One that was never in a set does not join.
+func (w *write) updateBookkeeping(ctx context.Context) (*unstructured.Unstructured, error) {
+	if w.set == nil || w.live.GetLabels()[memberLabel] == "" {
+		return w.live, nil
+	}
+	if err := w.settleMembership(ctx); err != nil {
+		return nil, err
+	}
+	wanted := w.live.DeepCopy()
+	err := enroll(wanted, w.set.id, w.it.identity())
+	for _, key := range []string{KeepAnnotation, helmKeep, argoKeep, fluxKeep} {
+		if value, isSet := w.object.GetAnnotations()[key]; isSet {
+			err = errors.Join(err, setMetadata(wanted, "annotations", key, value))
 		}
 	}
-	return r.objectsOf(it).Apply(ctx, it.object, append(slices.Clip(options), fluent.Force())...)
+	if err != nil || reflect.DeepEqual(wanted, w.live) {
+		return w.live, err
+	}
+	w.sent = true
+	return w.patch(ctx, w.live, wanted.Object, nil, append(w.options(), fluent.FieldManager(w.FieldManager))...)
 }
 
-// rivalsIn returns the quoted names of the managers in a conflict.
-func rivalsIn(err error) (rivals []string) {
-	var status *apierrors.StatusError
-	if !errors.As(err, &status) || status.ErrStatus.Details == nil {
-		return nil
-	}
-	for _, cause := range status.ErrStatus.Details.Causes {
-		if cause.Type == metav1.CauseTypeFieldManagerConflict {
-			name, err := strconv.QuotedPrefix(strings.TrimPrefix(cause.Message, "conflict with "))
-			if err != nil {
-				name = "another manager"
-			}
-			rivals = append(rivals, name)
-		}
-	}
-	slices.Sort(rivals)
-	return slices.Compact(rivals)
+func (w *write) objects() objects {
+	return w.objectsOf(w.it)
 }
 
-// substance leaves out what changes without an apply, or what a dry run does not compute.
-func substance(object *unstructured.Unstructured) map[string]any {
-	content := maps.Clone(object.Object)
-	delete(content, "status")
-	if metadata, ok := content["metadata"].(map[string]any); ok {
-		metadata = maps.Clone(metadata)
-		for _, name := range []string{"managedFields", "resourceVersion", "generation", "selfLink"} {
+func (w *write) shape(ctx context.Context) fields.Shape {
+	return w.shapeOf(ctx, w.object.GroupVersionKind())
+}
+
+func (w *write) options() []fluent.Option {
+	return w.callOptions(w.it.Change, w.it.secrets())
+}
+
+func (w *write) warnAbout(code diag.Code, action diag.Action, message string) {
+	w.warn(diag.Warning{
+		Code: code, Action: action, Subject: w.it.subject(), Source: fmt.Sprintf("%s:%d", w.it.File, w.it.Line), Message: message, Remedy: code.Remedy(),
+	})
+}
+
+func whyTerminating(object metav1.Object) string {
+	holders := object.GetFinalizers()
+	if len(holders) == 0 {
+		return "it is being deleted"
+	}
+	return "it is being deleted, and is held only by its finalizers: " + strings.Join(holders, ", ")
+}
+
+// ownable leaves out what identifies an object, which no manager owns.
+func ownable(object map[string]any) map[string]any {
+	content := withoutMetadata(object, "name", "namespace", "uid", "resourceVersion", "creationTimestamp", "generation", "selfLink", "managedFields")
+	maps.DeleteFunc(content, func(name string, value any) bool {
+		return slices.Contains([]string{"apiVersion", "kind"}, name) || name == "metadata" && isBlank(value)
+	})
+	return content
+}
+
+// substance leaves out the server's bookkeeping: what changes without an apply, or what a dry run does not compute.
+func substance(object *unstructured.Unstructured, withStatus bool) map[string]any {
+	content := withoutMetadata(object.Object, "managedFields", "resourceVersion", "generation", "selfLink", "uid", "creationTimestamp")
+	if !withStatus {
+		delete(content, "status")
+	}
+	return content
+}
+
+func (it *item) substance(object *unstructured.Unstructured) map[string]any {
+	return substance(object, it.setsStatus())
+}
+
+// setsStatus holds for the few kinds whose status is a field like any other.
+func (it *item) setsStatus() bool {
+	return it.object.Object["status"] != nil && !skew.IsBuiltIn(it.identity().kind.Group)
+}
+
+// withoutMetadata returns a shallow copy.
+func withoutMetadata(object map[string]any, names ...string) map[string]any {
+	content := maps.Clone(object)
+	if metadata := maps.Clone(mapAt(content, "metadata")); metadata != nil {
+		for _, name := range names {
 			delete(metadata, name)
 		}
 		content["metadata"] = metadata

@@ -84,7 +84,7 @@ func (r *run) createHome(ctx context.Context) error {
 		if it.object == nil || it.identity() != (identity{kind: namespaceKind, name: r.set.namespace}) {
 			continue
 		}
-		live, err := r.live(ctx, it, r.objectsOf(it))
+		live, err := r.read(ctx, it, r.objectsOf(it), quiet())
 		if live == nil && err == nil {
 			bare := &unstructured.Unstructured{}
 			bare.SetName(it.Name)

@@ -17,7 +17,9 @@ const (
 	Created    Action = "created"
 	Configured Action = "configured"
 	Unchanged  Action = "unchanged"
-	Pruned     Action = "pruned"
+	// Recreated is an object that was deleted and created again; see [RecreateAnnotation].
+	Recreated Action = "recreated"
+	Pruned    Action = "pruned"
 	// Skipped is an object that has left the set, and that was kept all the same.
 	Skipped Action = "skipped"
 	Failed  Action = "failed"
@@ -33,7 +35,7 @@ type Change struct {
 	// File and Line are zero for an object that is not in the input.
 	File string `json:"file,omitempty"`
 	Line int    `json:"line,omitempty"`
-	// Err is why it failed or was skipped.
+	// Err is why it failed or was skipped, or why the wait for it did not succeed.
 	Err error `json:"-"`
 
 	_ struct{}
@@ -86,20 +88,28 @@ type FailedError struct {
 
 func (e *FailedError) Error() string {
 	const shown = 10
-	lines := []string{text.Count(len(e.Changes), "object") + " failed:"}
-	for _, change := range e.Changes[:min(len(e.Changes), shown)] {
-		lines = append(lines, "  "+change.String())
-	}
-	if len(e.Changes) > shown {
-		lines = append(lines, fmt.Sprintf("  and %d more", len(e.Changes)-shown))
-	}
-	return strings.Join(lines, "\n")
+	return listChanges(text.Count(len(e.Changes), "object")+" failed:", e.Changes, shown)
 }
 
 // Unwrap returns each object's error.
 func (e *FailedError) Unwrap() []error {
-	errs := make([]error, len(e.Changes))
-	for i, change := range e.Changes {
+	return errorsOf(e.Changes)
+}
+
+func listChanges(heading string, changes []Change, shown int) string {
+	lines := []string{heading}
+	for _, change := range changes[:min(len(changes), shown)] {
+		lines = append(lines, "  "+change.String())
+	}
+	if len(changes) > shown {
+		lines = append(lines, fmt.Sprintf("  and %d more", len(changes)-shown))
+	}
+	return strings.Join(lines, "\n")
+}
+
+func errorsOf(changes []Change) []error {
+	errs := make([]error, len(changes))
+	for i, change := range changes {
 		errs[i] = change.Err
 	}
 	return errs

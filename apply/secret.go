@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"slices"
@@ -8,8 +9,6 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubefluent/kubefluent/internal/text"
 )
@@ -17,16 +16,30 @@ import (
 // shortestSecret keeps a value such as "1" from blotting out half a message.
 const shortestSecret = 4
 
-// secretsOf returns what hides a Secret's values, for a server quotes one that it cannot decode.
-func secretsOf(object *unstructured.Unstructured) *strings.Replacer {
-	var secrets []string
-	if object.GroupVersionKind().GroupKind() == (schema.GroupKind{Kind: "Secret"}) {
-		secrets = spellings([]any{object.Object["data"], object.Object["stringData"]})
+const redacted = "[redacted]"
+
+func isSecret(content map[string]any) bool {
+	return content["kind"] == "Secret" && content["apiVersion"] == "v1"
+}
+
+// secrets returns what hides a Secret's values, for a server quotes one that it cannot decode.
+func (it *item) secrets() *strings.Replacer {
+	if !isSecret(it.object.Object) {
+		return strings.NewReplacer()
 	}
-	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) }) // one may start with another
-	var pairs []string
+	return redactor(it.object.Object, it.document.Object.Object)
+}
+
+// redactor hides the values of some Secrets, both plain and in base64.
+func redactor(secrets ...map[string]any) *strings.Replacer {
+	var values []string
 	for _, secret := range secrets {
-		pairs = append(pairs, secret, "[redacted]")
+		values = append(values, spellings([]any{secret["data"], secret["stringData"]})...)
+	}
+	slices.SortFunc(values, func(a, b string) int { return len(b) - len(a) }) // one may start with another
+	var pairs []string
+	for _, value := range values {
+		pairs = append(pairs, value, redacted)
 	}
 	return strings.NewReplacer(pairs...)
 }
@@ -44,9 +57,12 @@ func spellings(value any) (all []string) {
 			all = append(all, spellings(inner)...)
 		}
 	default:
-		if secret := fmt.Sprint(value); len(secret) >= shortestSecret {
-			quoted := strconv.Quote(secret)
-			all = []string{secret, quoted[1 : len(quoted)-1], text.Lines(secret)}
+		written := fmt.Sprint(value)
+		decoded, _ := base64.StdEncoding.DecodeString(written)
+		for _, secret := range []string{written, string(decoded), strings.TrimSpace(string(decoded))} {
+			if quoted := strconv.Quote(secret); len(secret) >= shortestSecret {
+				all = append(all, secret, quoted[1:len(quoted)-1], text.Lines(secret), base64.StdEncoding.EncodeToString([]byte(secret)))
+			}
 		}
 	}
 	return all
