@@ -24,14 +24,17 @@ type pruner struct {
 	// kept is where the leftovers are that stay.
 	kept    extent
 	deleted []leftover
+	// marked are the leftovers that are marked to keep.
+	marked []leftover
 }
 
 // prune deletes the leftovers, and then shrinks the parent to what remains.
 func (r *run) prune(ctx context.Context) error {
-	// A kind is forgotten only on a fresh answer. A failure marks every kind stale, and so holds them back.
+	// A kind is forgotten only on a fresh response. A failure marks every kind stale, and so holds them back.
 	_ = r.client.Refresh(ctx)
 	leftovers, heldBack := r.findLeftovers(ctx)
 	p := &pruner{run: r, heldBack: heldBack, kept: newExtent()}
+	p.marked = slices.DeleteFunc(slices.Clone(leftovers), func(l leftover) bool { return keepMarker(l.seen) == "" })
 	deletes := slices.ContainsFunc(leftovers, func(l leftover) bool { return r.reasonToKeep(l) == nil })
 	if deletes {
 		if err := r.record(ctx, r.set.recorded, true); err != nil {
@@ -72,8 +75,15 @@ func (p *pruner) settle(ctx context.Context, l leftover) {
 	if action == Skipped && p.goesWithItsOwner(l) {
 		return // to report it as kept would be untrue
 	}
+	if action == Skipped && l.standing == member && keepMarker(l.seen) != "" && stageOf(l.identity().kind) != definitions {
+		p.warnOfKept(l, err.Error())
+	}
 	p.finish(&l.Change, action, err)
 	p.pruned = append(p.pruned, l.Change)
+}
+
+func (p *pruner) warnOfKept(l leftover, reason string) {
+	p.warn(p.set.warning(diag.PruneProtected, diag.Kept, l.subject(), "it has left the set, but is kept: "+reason))
 }
 
 // reasonToKeep returns why an object must not be deleted, going by itself alone, or nil.
@@ -85,6 +95,8 @@ func (r *run) reasonToKeep(l leftover) error {
 		return fmt.Errorf("it is a copy of a member; delete it, or remove its label %s", memberLabel)
 	case l.standing == unproven:
 		return fmt.Errorf("nothing shows that %q applied it, and it may be someone's copy; delete it, or remove its label %s", r.FieldManager, memberLabel)
+	case keepMarker(l.seen) != "":
+		return fmt.Errorf("it is marked to keep, by %s", keepMarker(l.seen))
 	case l.seen.UID == "":
 		return errors.New("its API gives it no UID, so it cannot be deleted safely")
 	}
@@ -93,23 +105,16 @@ func (r *run) reasonToKeep(l leftover) error {
 
 // remove deletes only the version that was judged a member. If that has changed, it judges again.
 func (p *pruner) remove(ctx context.Context, l *leftover) (_ Action, err error) {
-	if stageOf(l.identity().kind) == definitions {
-		if reason := p.protection(ctx, *l); reason != "" {
-			p.warn(p.set.warning(diag.PruneProtected, diag.Kept, l.subject(), "it has left the set, but is kept: "+reason))
-			return Skipped, errors.New(reason)
-		}
+	if reason := p.protection(ctx, *l); reason != "" {
+		p.warnOfKept(*l, reason)
+		return Skipped, errors.New(reason)
 	}
-	objects := fluent.As[metav1.PartialObjectMetadata](p.client.Kind(schema.FromAPIVersionAndKind(l.APIVersion, l.Kind)).Namespace(l.Namespace))
+	objects := p.metadataOf(l.APIVersion, l.Kind, l.Namespace)
 	for range maxConflicts {
 		if reason := p.reasonToKeep(*l); reason != nil {
 			return Skipped, reason
 		}
-		unchanged := &metav1.Preconditions{UID: &l.seen.UID}
-		if l.seen.ResourceVersion != "" {
-			unchanged.ResourceVersion = &l.seen.ResourceVersion
-		}
-		deletion := fluent.Deletion(metav1.DeleteOptions{Preconditions: unchanged, PropagationPolicy: new(metav1.DeletePropagationBackground)})
-		if err = objects.Delete(ctx, l.Name, append(p.callOptions(l.Change, strings.NewReplacer()), deletion)...); !apierrors.IsConflict(err) {
+		if err = objects.Delete(ctx, l.Name, append(p.callOptions(l.Change, strings.NewReplacer()), deletionOf(l.seen))...); !apierrors.IsConflict(err) {
 			break
 		}
 		current, getErr := objects.Get(ctx, l.Name, quiet())
@@ -130,7 +135,7 @@ func (p *pruner) remove(ctx context.Context, l *leftover) (_ Action, err error) 
 
 // goesWithItsOwner reports whether a controller is about to delete an object, because this run has deleted all that own it.
 func (p *pruner) goesWithItsOwner(l leftover) bool {
-	if service := (identity{schema.GroupKind{Kind: "Service"}, l.Namespace, l.Name}); l.identity().kind == (schema.GroupKind{Kind: "Endpoints"}) {
+	if service := (identity{serviceKind, l.Namespace, l.Name}); l.identity().kind == (schema.GroupKind{Kind: "Endpoints"}) {
 		return slices.ContainsFunc(p.deleted, func(d leftover) bool { return d.identity() == service })
 	}
 	stays := func(owner metav1.OwnerReference) bool {
@@ -139,8 +144,16 @@ func (p *pruner) goesWithItsOwner(l leftover) bool {
 	return len(l.seen.OwnerReferences) > 0 && !slices.ContainsFunc(l.seen.OwnerReferences, stays)
 }
 
-// protection says why a Namespace or a CRD must stay, or returns "".
+// protection says why an object must stay for the sake of what would go with it, or returns "".
 func (p *pruner) protection(ctx context.Context, l leftover) string {
+	for _, dependent := range p.marked {
+		if slices.ContainsFunc(dependent.seen.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == l.seen.UID }) && dependent.standing == member {
+			return fmt.Sprintf("%s is marked to keep, and would go with it", dependent.subject())
+		}
+	}
+	if stageOf(l.identity().kind) != definitions {
+		return ""
+	}
 	holds := func(e extent) bool { return e.namespaces.Has(l.Name) }
 	if l.identity().kind != namespaceKind {
 		definition, err := fluent.As[crd.Definition](p.client.Kind(crd.GroupKind.WithVersion(""))).Get(ctx, l.Name, quiet())
@@ -150,6 +163,8 @@ func (p *pruner) protection(ctx context.Context, l leftover) string {
 		holds = func(e extent) bool { return e.kinds.Has(definition.Defines().String()) }
 	}
 	switch {
+	case keepMarker(l.seen) != "":
+		return "it is marked to keep, by " + keepMarker(l.seen)
 	case l.identity() == identity{kind: namespaceKind, name: p.set.namespace}:
 		return "the set's parent lives in it"
 	case holds(p.wanted()):
