@@ -215,6 +215,9 @@ func (w *write) update(ctx context.Context) (_ *unstructured.Unstructured, err e
 	default:
 		applied, err = w.send(ctx)
 	}
+	if apierrors.IsInvalid(err) {
+		return w.clearTheWay(ctx, err)
+	}
 	return applied, err
 }
 
