@@ -112,6 +112,9 @@ func (w *write) explain(ctx context.Context, err error) error {
 	if rivals := slices.DeleteFunc(rivalsIn(err), func(rival string) bool { return rival == strconv.Quote(w.FieldManager) }); len(rivals) > 0 {
 		return fmt.Errorf("%w. Remove those fields from the manifest to leave them to %s, or force the apply to take them over", err, strings.Join(rivals, " and "))
 	}
+	if holder := w.holderOfAddress(ctx, err); holder != "" {
+		return fmt.Errorf("%w. %s", err, holder)
+	}
 	if serverSays(err, undecodablePatch) { // validation has fields and lines, where the server has a dump of Go values
 		if problems := w.validate(ctx, w.it, nil); problems != nil && ctx.Err() == nil {
 			return &rewordedError{err, problems.Error()}
