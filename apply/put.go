@@ -147,6 +147,8 @@ func (w *write) converge(ctx context.Context) (*unstructured.Unstructured, error
 	}
 	applied, err := w.update(ctx)
 	switch {
+	case err != nil && w.it.recreate && isImmutable(err):
+		return w.recreate(ctx, err)
 	case err == nil && !w.Force:
 		w.warnOfLeftovers(ctx, applied)
 	}

@@ -2,12 +2,18 @@ package apply
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/kubefluent/kubefluent/discovery"
+	"github.com/kubefluent/kubefluent/fluent"
 	"github.com/kubefluent/kubefluent/internal/transport"
 )
 
@@ -32,4 +38,15 @@ func poll(ctx context.Context, limit time.Duration, try func(context.Context) (d
 		return context.Cause(ctx)
 	}
 	return fmt.Errorf("%w: %w", context.Cause(ctx), reason)
+}
+
+func whyNotGone(ctx context.Context, in objects, name string, uid types.UID) error {
+	current, err := fluent.As[metav1.PartialObjectMetadata](in).Get(ctx, name, quiet())
+	switch {
+	case apierrors.IsNotFound(err), errors.As(err, new(*discovery.NotServedError)), err == nil && current.UID != uid:
+		return nil
+	case err != nil:
+		return err
+	}
+	return errors.New(whyTerminating(current))
 }
