@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubefluent/kubefluent/apply/internal/fields"
@@ -36,6 +37,9 @@ type Options struct {
 	SkipValidation bool
 	// Rules, from cel.NewRules, adds a CRD's CEL rules to those checks.
 	Rules manifest.Rules
+	// Owner becomes an owner of each object, and of the set's parent, so that they are deleted with it.
+	// If it has a namespace, that must be Namespace. See [metav1.NewControllerRef].
+	Owner *metav1.OwnerReference
 
 	// Timeout is how long Wait may take in all, and how long an object that is recreated may take to go. The default is five minutes.
 	Timeout time.Duration
@@ -131,6 +135,9 @@ func (r *run) execute(ctx context.Context) error {
 
 // open reads what the whole run rests on.
 func (r *run) open(ctx context.Context) (err error) {
+	if r.Owner != nil {
+		err = r.findOwner(ctx)
+	}
 	if r.Set != "" && err == nil {
 		r.set, err = r.openSet(ctx)
 	}

@@ -131,7 +131,9 @@ func (r *run) prepare(ctx context.Context, it *item) (*unstructured.Unstructured
 	}
 	object.SetNamespace(it.Namespace)
 	r.normalize(ctx, object)
-	it.policy, err = policyOf(object)
+	if it.policy, err = policyOf(object); err == nil && r.Owner != nil {
+		err = r.addOwner(it, object)
+	}
 	if err == nil && r.set != nil {
 		err = r.set.admit(object, it.identity())
 	}

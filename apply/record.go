@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -118,6 +119,9 @@ func (r *run) record(ctx context.Context, e extent, must bool) (err error) {
 		namespacesAnnotation: strings.Join(sets.List(e.namespaces.Clone().Delete(s.namespace)), ","),
 		revisionAnnotation:   strconv.Itoa(revision + 1), // so that each write changes the resource version
 	})
+	if r.Owner != nil {
+		parent.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: r.Owner.APIVersion, Kind: r.Owner.Kind, Name: r.Owner.Name, UID: r.Owner.UID}})
+	}
 	parents := r.client.Kind(parentKind).Namespace(s.namespace)
 	if s.parent == nil {
 		parent, err = parents.Create(ctx, parent, fluent.FieldManager(parentManager))

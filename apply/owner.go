@@ -1,0 +1,46 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// findOwner makes sure that the owner exists: the garbage collector deletes at once what refers to one that does not.
+func (r *run) findOwner(ctx context.Context) error {
+	owner, err := r.metadataOf(r.Owner.APIVersion, r.Owner.Kind, r.Namespace).Get(ctx, r.Owner.Name, quiet())
+	switch {
+	case err != nil:
+		return fmt.Errorf("reading the owner, %s %s: %w", r.Owner.Kind, r.Owner.Name, err)
+	case owner.UID != r.Owner.UID:
+		return fmt.Errorf("the owner, %s %s, has the UID %q and not %q", r.Owner.Kind, r.Owner.Name, owner.UID, r.Owner.UID)
+	}
+	r.ownerNamespace = owner.Namespace
+	return nil
+}
+
+// addOwner gives an object of the input the run's owner.
+func (r *run) addOwner(it *item, object *unstructured.Unstructured) error {
+	isOwner := it.identity() == Change{APIVersion: r.Owner.APIVersion, Kind: r.Owner.Kind, Namespace: r.ownerNamespace, Name: r.Owner.Name}.identity()
+	if it.noOwner || isOwner || keepMarker(object) != "" {
+		return nil
+	}
+	if r.ownerNamespace != "" && it.Namespace != r.ownerNamespace {
+		return fmt.Errorf(`an owner in the namespace %s cannot own what is outside it; annotate the object with %s: "true"`, r.ownerNamespace, NoOwnerAnnotation)
+	}
+	metadata := mapAt(object.Object, "metadata")
+	owners, isList := metadata["ownerReferences"].([]any)
+	if !isList && metadata["ownerReferences"] != nil {
+		return errors.New("metadata.ownerReferences must be a list")
+	}
+	owner, err := runtime.DefaultUnstructuredConverter.ToUnstructured(r.Owner)
+	metadata["ownerReferences"] = append(slices.DeleteFunc(owners, func(other any) bool {
+		reference, _ := other.(map[string]any)
+		return reference["uid"] == owner["uid"]
+	}), owner)
+	return err
+}
