@@ -32,6 +32,8 @@ type Options struct {
 	// DryRun changes nothing. What the server cannot try, because it depends on a
 	// Namespace or a CRD that is not there yet, is validated against its schema instead.
 	DryRun bool
+	// Diff fills in [Change.Diff].
+	Diff bool
 	// SkipValidation turns off the checks on the client, for an API whose published schema is wrong.
 	// They are made only where the server cannot check: in a fallback, and in parts of a dry run.
 	SkipValidation bool

@@ -10,6 +10,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubefluent/kubefluent/diag"
@@ -65,10 +66,11 @@ func (r *run) pruneOrder(l leftover) int {
 }
 
 func (p *pruner) settle(ctx context.Context, l leftover) {
+	diff := p.diffOfDeletion(ctx, l)
 	action, err := p.remove(ctx, &l)
 	switch {
 	case err == nil:
-		p.deleted = append(p.deleted, l)
+		l.Diff, p.deleted = diff, append(p.deleted, l)
 	case l.standing != foreign:
 		p.kept.include(l.identity())
 	}
@@ -84,6 +86,20 @@ func (p *pruner) settle(ctx context.Context, l leftover) {
 
 func (p *pruner) warnOfKept(l leftover, reason string) {
 	p.warn(p.set.warning(diag.PruneProtected, diag.Kept, l.subject(), "it has left the set, but is kept: "+reason))
+}
+
+// diffOfDeletion reads the whole object, of which the prune has listed only the metadata.
+func (p *pruner) diffOfDeletion(ctx context.Context, l leftover) string {
+	if !p.Diff || p.reasonToKeep(l) != nil {
+		return ""
+	}
+	live, err := p.client.Kind(l.kind()).Namespace(l.Namespace).Get(ctx, l.Name, quiet())
+	if err != nil {
+		live = &unstructured.Unstructured{}
+		live.SetGroupVersionKind(l.kind())
+		live.SetName(l.Name)
+	}
+	return diffOf(l.Change, live, nil, false)
 }
 
 // reasonToKeep returns why an object must not be deleted, going by itself alone, or nil.

@@ -199,7 +199,7 @@ func (w *write) update(ctx context.Context) (_ *unstructured.Unstructured, err e
 		}
 	}
 	// Whose it is must not change meanwhile, nor what was taken from it or will be shown of it.
-	if w.set != nil || w.live.GetLabels()[memberLabel] != "" || len(w.it.ignored) > 0 || w.object.GetResourceVersion() != "" {
+	if w.set != nil || w.live.GetLabels()[memberLabel] != "" || len(w.it.ignored) > 0 || w.Diff || w.object.GetResourceVersion() != "" {
 		w.object.SetResourceVersion(w.live.GetResourceVersion())
 	}
 	var applied *unstructured.Unstructured

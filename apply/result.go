@@ -35,6 +35,8 @@ type Change struct {
 	// File and Line are zero for an object that is not in the input.
 	File string `json:"file,omitempty"`
 	Line int    `json:"line,omitempty"`
+	// Diff is the unified diff of the object's YAML, if [Options.Diff] asks for it. It is safe for a terminal, and has none of a Secret's values.
+	Diff string `json:"diff,omitempty"`
 	// Err is why it failed or was skipped, or why the wait for it did not succeed.
 	Err error `json:"-"`
 

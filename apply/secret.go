@@ -4,11 +4,15 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"maps"
+	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubefluent/kubefluent/internal/text"
 )
@@ -17,6 +21,8 @@ import (
 const shortestSecret = 4
 
 const redacted = "[redacted]"
+
+var embeddedData = regexp.MustCompile(`\b(data|stringData)\\?"?\s*:`)
 
 func isSecret(content map[string]any) bool {
 	return content["kind"] == "Secret" && content["apiVersion"] == "v1"
@@ -66,6 +72,64 @@ func spellings(value any) (all []string) {
 		}
 	}
 	return all
+}
+
+// hideSecrets replaces the values of the Secrets in two states of an object, so that a diff shows only which have changed.
+// A Secret may also stand within another object, as a template. Either state may be nil.
+func hideSecrets(before, after any) {
+	old, _ := before.(map[string]any)
+	next, _ := after.(map[string]any)
+	if isSecret(old) || isSecret(next) {
+		hideValues(old, next)
+		return
+	}
+	for name := range sets.KeySet(old).Union(sets.KeySet(next)) {
+		hideSecrets(old[name], next[name])
+	}
+	oldItems, _ := before.([]any)
+	nextItems, _ := after.([]any)
+	for i := range max(len(oldItems), len(nextItems)) {
+		hideSecrets(itemAt(oldItems, i), itemAt(nextItems, i))
+	}
+}
+
+func itemAt(items []any, i int) any {
+	if i < len(items) {
+		return items[i]
+	}
+	return nil
+}
+
+func hideValues(before, after map[string]any) {
+	secrets := redactor(before, after)
+	for _, secret := range []map[string]any{before, after} {
+		for _, entries := range []map[string]any{mapAt(secret, "metadata", "annotations"), mapAt(secret, "metadata", "labels")} {
+			for key, value := range entries {
+				// Tools keep copies of their manifests in annotations, and those can have older values.
+				if entry := fmt.Sprint(value); embeddedData.MatchString(entry) {
+					entries[key] = redacted
+				} else {
+					entries[key] = secrets.Replace(entry)
+				}
+			}
+		}
+	}
+	for _, field := range []string{"data", "stringData"} {
+		old, next := maps.Clone(mapAt(before, field)), maps.Clone(mapAt(after, field))
+		hide := func(secret, other map[string]any, state string) {
+			if secret[field] != nil && mapAt(secret, field) == nil {
+				secret[field] = redacted
+			}
+			for key, value := range mapAt(secret, field) {
+				otherValue, isInBoth := other[key]
+				if mapAt(secret, field)[key] = redacted; isInBoth && !reflect.DeepEqual(value, otherValue) {
+					mapAt(secret, field)[key] = redacted + " (" + state + ")"
+				}
+			}
+		}
+		hide(before, next, "before")
+		hide(after, old, "after")
+	}
 }
 
 // redact hides secrets from an error, and from the status that it unwraps to.

@@ -62,6 +62,12 @@ func (r *run) applyStage(ctx context.Context, stage int) error {
 }
 
 func (r *run) report(it *item, done outcome, err error) {
+	if r.Diff && err == nil && done.action != Unchanged {
+		diff := diffOf(it.Change, done.before, done.after, it.setsStatus())
+		r.mutex.Lock()
+		it.Diff = diff
+		r.mutex.Unlock()
+	}
 	r.finish(&it.Change, done.action, err)
 }
 
