@@ -43,6 +43,8 @@ type Options struct {
 	// If it has a namespace, that must be Namespace. See [metav1.NewControllerRef].
 	Owner *metav1.OwnerReference
 
+	// Wait waits until the objects are ready, prunes only then, and waits until what it pruned is gone. A dry run does not wait.
+	Wait bool
 	// Timeout is how long Wait may take in all, and how long an object that is recreated may take to go. The default is five minutes.
 	Timeout time.Duration
 
@@ -65,6 +67,8 @@ type Options struct {
 	// OnChange and OnWarning, if set, see each as it happens, one call at a time.
 	OnChange  func(Change)
 	OnWarning func(diag.Warning)
+	// OnWait, if set, sees after each check the objects that Wait is still waiting for. Each one's Err says why.
+	OnWait func(pending []Change)
 
 	_ struct{}
 }
@@ -106,6 +110,8 @@ type run struct {
 	ownerNamespace string
 	definitions    memo[schema.GroupKind, *crd.Definition]
 	shapes         memo[schema.GroupVersionKind, fields.Shape]
+	// waited is how much of Timeout is used up.
+	waited time.Duration
 
 	mutex    sync.Mutex
 	warnings diag.Warnings
@@ -128,6 +134,12 @@ func (r *run) execute(ctx context.Context) error {
 	if slices.ContainsFunc(r.items, func(it *item) bool { return it.Action == Failed }) {
 		r.skipPrune("not every document was applied")
 		return nil
+	}
+	if r.waits() {
+		if err := r.awaitReady(ctx); err != nil {
+			r.skipPrune("not every object became ready")
+			return err
+		}
 	}
 	if !r.Prune {
 		return nil
@@ -165,6 +177,10 @@ func (r *run) applyAll(ctx context.Context) error {
 		return nil
 	}
 	return r.sealSet(ctx)
+}
+
+func (r *run) waits() bool {
+	return r.Wait && !r.DryRun
 }
 
 func (r *run) skipPrune(reason string) {

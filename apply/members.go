@@ -80,7 +80,7 @@ func (r *run) resourceOf(ctx context.Context, kind schema.GroupKind) (_ discover
 		resource, err = absent.Alternatives[0], nil
 	}
 	if resource.Stale {
-		err = errors.New("its API is not answering")
+		err = errors.New("its API is not responding")
 	}
 	return resource, true, err
 }
@@ -93,7 +93,7 @@ func (r *run) listLabelled(ctx context.Context, resource discovery.Resource, nam
 			return nil, err
 		}
 		l := leftover{Change: Change{APIVersion: kind.GroupVersion().String(), Kind: kind.Kind, Namespace: object.Namespace, Name: object.Name}}
-		if r.judge(&l, object); l.standing != foreign && object.DeletionTimestamp == nil {
+		if r.judge(&l, object); l.standing != foreign && (object.DeletionTimestamp == nil || r.waits() && r.reasonToKeep(l) == nil) {
 			labelled = append(labelled, l)
 		}
 	}

@@ -52,7 +52,19 @@ func (r *run) prune(ctx context.Context) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
-	return r.record(ctx, r.wanted().union(heldBack).union(p.kept), len(p.deleted) > 0)
+	var lingering error
+	if r.waits() {
+		lingering = p.awaitGone(ctx)
+		for _, change := range r.pruned {
+			if change.Action == Pruned && change.Err != nil { // so that the next run waits for it too
+				p.kept.include(change.identity())
+			}
+		}
+	}
+	if err := r.record(ctx, r.wanted().union(heldBack).union(p.kept), len(p.deleted) > 0); err != nil {
+		return errors.Join(err, lingering)
+	}
+	return lingering
 }
 
 // pruneOrder is highest for what goes first: what may depend on something goes before it.
@@ -121,6 +133,9 @@ func (r *run) reasonToKeep(l leftover) error {
 
 // remove deletes only the version that was judged a member. If that has changed, it judges again.
 func (p *pruner) remove(ctx context.Context, l *leftover) (_ Action, err error) {
+	if l.seen.DeletionTimestamp != nil {
+		return Pruned, nil // by an earlier run, and this one waits for it
+	}
 	if reason := p.protection(ctx, *l); reason != "" {
 		p.warnOfKept(*l, reason)
 		return Skipped, errors.New(reason)

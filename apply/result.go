@@ -98,6 +98,32 @@ func (e *FailedError) Unwrap() []error {
 	return errorsOf(e.Changes)
 }
 
+// WaitError means that some objects did not become ready, or that some pruned ones did not go.
+// If the time ran out, it is also a [context.DeadlineExceeded].
+type WaitError struct {
+	// Changes are those objects. Each one's Err says why.
+	Changes []Change
+
+	// cause is nil if an object has failed.
+	cause error
+}
+
+func (e *WaitError) Error() string {
+	heading := text.Count(len(e.Changes), "object") + " will not become ready:"
+	if e.cause != nil {
+		heading = fmt.Sprintf("waiting for %s: %v:", text.Count(len(e.Changes), "object"), e.cause)
+	}
+	return listChanges(heading, e.Changes, len(e.Changes))
+}
+
+// Unwrap returns each object's error, and why the wait ended.
+func (e *WaitError) Unwrap() []error {
+	if e.cause == nil {
+		return errorsOf(e.Changes)
+	}
+	return append(errorsOf(e.Changes), e.cause)
+}
+
 func listChanges(heading string, changes []Change, shown int) string {
 	lines := []string{heading}
 	for _, change := range changes[:min(len(changes), shown)] {

@@ -68,6 +68,9 @@ func (r *run) report(it *item, done outcome, err error) {
 		it.Diff = diff
 		r.mutex.Unlock()
 	}
+	if r.waits() {
+		it.applied = done.after
+	}
 	r.finish(&it.Change, done.action, err)
 }
 
