@@ -140,9 +140,17 @@ func (w *write) patchUnlessContested(ctx context.Context, merged map[string]any,
 	return w.patch(ctx, w.live, merged, handover, append(w.options(), options...)...)
 }
 
-// ownsTheManifest reports whether the fields that are recorded as ours are those of the manifest, as far as the live object has them.
+// ownsTheManifest reports whether the fields that are recorded as ours are those of the manifest, as far as they have values.
 func (w *write) ownsTheManifest(ctx context.Context) bool {
-	stored := func(set *fieldpath.Set) *fieldpath.Set { return fields.Within(set.Leaves(), w.live.Object) }
+	stored := func(set *fieldpath.Set) *fieldpath.Set {
+		filled := fieldpath.NewSet()
+		for path := range set.Leaves().All() {
+			if value, _ := fields.Get(w.live.Object, path); value != nil && !isBlank(value) {
+				filled.Insert(path)
+			}
+		}
+		return filled
+	}
 	return !w.managers.ours.fields.Empty() && stored(w.managers.ours.fields).Equals(stored(fields.Of(ownable(w.object.Object), w.shape(ctx))))
 }
 

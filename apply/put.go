@@ -76,6 +76,7 @@ func (r *run) put(ctx context.Context, it *item) (done outcome, err error) {
 		switch {
 		case !oneVersion && w.failsToConvert(err):
 			oneVersion = true
+		case w.live != nil && apierrors.IsNotFound(err): // it was deleted meanwhile
 		case !isRace(err) || w.live != nil && it.object.GetResourceVersion() != "":
 			return done, err
 		}
@@ -275,10 +276,6 @@ func (w *write) updateBookkeeping(ctx context.Context) (*unstructured.Unstructur
 
 func (w *write) objects() objects {
 	return w.objectsOf(w.it)
-}
-
-func (w *write) shape(ctx context.Context) fields.Shape {
-	return w.shapeOf(ctx, w.object.GroupVersionKind())
 }
 
 func (w *write) options() []fluent.Option {

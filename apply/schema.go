@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/kubefluent/kubefluent/apply/internal/fields"
 	"github.com/kubefluent/kubefluent/discovery"
@@ -53,6 +54,22 @@ func (r *run) shapeOf(ctx context.Context, kind schema.GroupVersionKind) fields.
 		}
 		return fields.ShapeOf(doc.SchemaFor(openapi.GroupVersionKind(kind)))
 	})
+}
+
+// shape does without a schema if it must: with no keys for its lists, a merge would drop the items of other managers.
+func (w *write) shape(ctx context.Context) fields.Shape {
+	if shape := w.shapeOf(ctx, w.object.GroupVersionKind()); shape.IsKnown() {
+		return shape
+	}
+	owned := fieldpath.NewSet(fieldpath.MakePathOrDie("metadata", "name"))
+	if w.it.identity().kind == serviceKind { // nobody owns the node port that a server allocates
+		owned.Insert(fieldpath.MakePathOrDie("spec", "ports", fieldpath.KeyByFields("port", 0, "protocol", "TCP"), "port"))
+	}
+	if w.live != nil {
+		recorded := w.managersOf(w.live)
+		owned = owned.Union(recorded.ours.fields).Union(recorded.theirs())
+	}
+	return fields.ShapeFrom(owned)
 }
 
 func versionIn(definition *crd.Definition, name string) *crd.Version {

@@ -39,6 +39,8 @@ func TestIsAppliedIsCertain(t *testing.T) {
 		{"a: 1", "a: 1", "a: 2", false},
 		{"a: 1, b: 2", "a: 1", "a: 1, b: 2", false},
 		{"a: 1", "a: 1, b: 2", "a: 1, b: 2", false},
+		{"a: 1, env: [], list: []", "a: 1, env: [], list: []", "a: 1", true},
+		{"list: []", "list: []", "list: [theirs]", false},
 		{"a: false", "a: false", "", false},
 		{"selector: {a: 1, b: 2}", "selector: {a: 1}", "selector: {a: 1, b: 2}", false},
 		{"ports: [{port: 80}]", "ports: [{port: 80}]", "ports: [{port: 80, protocol: TCP}]", true},

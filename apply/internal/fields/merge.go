@@ -27,7 +27,7 @@ func collect(set *fieldpath.Set, path fieldpath.Path, content any, s Shape) {
 	}
 	items, _ := content.([]any)
 	identities := s.identify(items)
-	if identities == nil {
+	if !s.hasKeys() {
 		set.Insert(path)
 	}
 	for i, identity := range identities {
@@ -58,7 +58,7 @@ func Merge(live, wanted any, s Shape) any {
 			return merged
 		}
 	case []any:
-		if items, _ := live.([]any); s.identify(items) != nil {
+		if items, _ := live.([]any); s.hasKeys() && len(items) > 0 {
 			return mergeItems(items, wanted, s)
 		}
 	}

@@ -33,20 +33,28 @@ func Within(set *fieldpath.Set, object map[string]any) *fieldpath.Set {
 
 // IsApplied reports whether it is certain that applying wanted would change nothing:
 // the manager owns exactly wanted's fields, and live has their values, in their order.
-// With quantities, 0.5 equals "500m" among limits and requests, as it does in built-in kinds.
-func IsApplied(owned *fieldpath.Set, wanted, live map[string]any, quantities bool) bool {
-	return comparison{quantities}.content(owned, wanted, live, "")
+// In a built-in kind an empty list equals none, and 0.5 equals "500m" among limits and requests.
+func IsApplied(owned *fieldpath.Set, wanted, live map[string]any, isBuiltIn bool) bool {
+	return comparison{isBuiltIn}.content(owned, wanted, live, "")
 }
 
 type comparison struct {
-	quantities bool
+	isBuiltIn bool
 }
 
 func (c comparison) content(owned *fieldpath.Set, wanted, live any, name string) bool {
 	ownedSteps := steps(owned)
 	switch wanted := wanted.(type) {
 	case map[string]any:
-		if len(wanted) != len(ownedSteps) {
+		unmatched := len(wanted)
+		for name, inner := range wanted {
+			if items, isList := inner.([]any); c.isBuiltIn && isList && len(items) == 0 {
+				if stored, _ := child(live, named(name)); stored == nil {
+					ownedSteps, unmatched = slices.DeleteFunc(ownedSteps, named(name).Equals), unmatched-1
+				}
+			}
+		}
+		if unmatched != len(ownedSteps) {
 			return false
 		}
 	case []any:
@@ -67,7 +75,7 @@ func (c comparison) content(owned *fieldpath.Set, wanted, live any, name string)
 			return !c.content(inner, wantedChild, liveChild, *step.FieldName)
 		case isParent:
 			return !c.content(inner, wantedChild, liveChild, "")
-		case c.quantities && (name == "limits" || name == "requests") && isSameQuantity(wantedChild, liveChild):
+		case c.isBuiltIn && (name == "limits" || name == "requests") && isSameQuantity(wantedChild, liveChild):
 			return false
 		}
 		return !reflect.DeepEqual(wantedChild, liveChild)

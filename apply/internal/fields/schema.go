@@ -26,6 +26,35 @@ func ShapeOf(s *openapi.Schema) Shape {
 	return Shape{s, s.Target()}
 }
 
+// ShapeFrom infers a shape from the fields that managers own, for a kind whose schema is unavailable.
+func ShapeFrom(owned *fieldpath.Set) Shape {
+	return ShapeOf(schemaFrom(owned))
+}
+
+func schemaFrom(owned *fieldpath.Set) *openapi.Schema {
+	if owned.Empty() {
+		return &openapi.Schema{MapType: "atomic"}
+	}
+	s, inItems := &openapi.Schema{Properties: map[string]*openapi.Schema{}}, fieldpath.NewSet()
+	for _, step := range steps(owned) {
+		switch {
+		case step.FieldName != nil:
+			s.Properties[*step.FieldName] = schemaFrom(owned.WithPrefix(step))
+		case step.Value != nil:
+			s.ListType = "set"
+		case step.Key != nil:
+			s.ListType, s.ListMapKeys, inItems = "map", nil, inItems.Union(owned.WithPrefix(step))
+			for _, key := range *step.Key {
+				s.ListMapKeys = append(s.ListMapKeys, key.Name)
+			}
+		}
+	}
+	if !inItems.Empty() {
+		s.Items = schemaFrom(inItems)
+	}
+	return s
+}
+
 // Field returns the shape of a field of a map.
 func (s Shape) Field(name string) Shape {
 	if s.target == nil {
@@ -59,9 +88,14 @@ func (s Shape) hasStrategy(strategy string) bool {
 	return s.target != nil && strings.Contains(s.declared.PatchStrategy, strategy)
 }
 
+// hasKeys reports whether the items of a list have owners of their own.
+func (s Shape) hasKeys() bool {
+	return s.target != nil && s.target.ListType != "atomic" && (s.target.ListType != "" || s.hasStrategy("merge"))
+}
+
 // identify returns the step that leads to each item of a list, or nil if the list is owned as a whole.
 func (s Shape) identify(items []any) (all []fieldpath.PathElement) {
-	if s.target == nil || s.target.ListType == "atomic" || s.target.ListType == "" && !s.hasStrategy("merge") {
+	if !s.hasKeys() {
 		return nil
 	}
 	keys := s.target.ListMapKeys
