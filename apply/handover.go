@@ -69,10 +69,14 @@ func (w *write) settleManagers(ctx context.Context, object *unstructured.Unstruc
 			return object, nil
 		}
 		if _, err = w.recordManagers(ctx, current, next); !apierrors.IsConflict(err) || tries == maxConflicts {
-			return object, err
+			break
 		}
 		if current, err = w.objects().Get(ctx, w.it.Name, quiet()); err != nil || current.GetUID() != object.GetUID() {
-			return object, err
+			break
 		}
 	}
+	if apierrors.IsNotFound(err) { // it was deleted after the write
+		err = nil
+	}
+	return object, err
 }
