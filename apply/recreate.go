@@ -21,7 +21,7 @@ import (
 )
 
 // immutableCause matches how servers say it. The value that they quote comes in between, so only the start and the end count.
-var immutableCause = regexp.MustCompile("^Forbidden: (updates to .* are forbidden|pod updates may not change|field is immutable|may not be changed in an update)|" +
+var immutableCause = regexp.MustCompile("^Forbidden: (updates to .* are forbidden|pod updates may not change|([\\w.]+ )?is immutable|may not be changed in an update)|" +
 	`(?i:is immutable|cannot change roleRef|may not change once set)\.?$`)
 
 // isImmutable reports whether the server names a change to an immutable field as a cause.
