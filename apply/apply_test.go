@@ -2,9 +2,11 @@ package apply_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"log"
+	"maps"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -14,8 +16,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/kubefluent/kubefluent/apply"
+	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/discovery"
 	"github.com/kubefluent/kubefluent/fluent"
 	"github.com/kubefluent/kubefluent/fluent/fluenttest"
@@ -125,12 +129,15 @@ func TestParallelismIsBounded(t *testing.T) {
 func TestADocumentThatCannotBeMeantFailsBeforeItIsSent(t *testing.T) {
 	const first = `{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}`
 	for metadata, want := range map[string]string{
-		`{generateName: b-}`:                                     "cannot use generateName",
-		`{name: b, namespace: 123}`:                              "put it in quotes",
-		`{name: a, labels: {a: b}}`:                              "defined differently at shop.yaml:1",
-		`{name: set}`:                                            "the set's own parent",
-		`{name: b, labels: [a]}`:                                 "must be a mapping",
-		`{name: b, namespace: "../x"}`:                           "cannot be a namespace",
+		`{generateName: b-}`:                                          "cannot use generateName",
+		`{name: b, namespace: 123}`:                                   "put it in quotes",
+		`{name: a, labels: {a: b}}`:                                   "defined differently at shop.yaml:1",
+		`{name: b, annotations: {kubefluent/kep: "true"}}`:            "use kubefluent/keep",
+		`{name: b, annotations: {kubefluent/keep: "yes"}}`:            `must be "true" or "false"`,
+		`{name: b, annotations: {kubefluent/ignore-fields: "data["}}`: "is not a path",
+		`{name: set}`:                  "the set's own parent",
+		`{name: b, labels: [a]}`:       "must be a mapping",
+		`{name: b, namespace: "../x"}`: "cannot be a namespace",
 		`{name: b, labels: {applyset.kubernetes.io/part-of: x}}`: "remove it from the manifest",
 	} {
 		var writes atomic.Int64
@@ -150,11 +157,85 @@ func TestASecretsValuesAreKeptOutOfTheServersComplaints(t *testing.T) {
 	defer server.Close()
 	server.Inject("/api/v1/*", fluenttest.Handler(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Warning", `299 - "weak: admin-S3cret"`)
-		http.Error(w, `{"kind":"Status","message":"bad: admin-S3cret","details":{"causes":[{"message":"admin-S3cret"}]}}`, http.StatusBadRequest)
+		http.Error(w, `{"kind":"Status","message":"bad: admin-S3cret","details":{"causes":[{"message":"admin-S3cret YWRtaW4tUzNjcmV0"}]}}`, http.StatusBadRequest)
 	}))
 	result, err := apply.Apply(t.Context(), c, documents(`{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {user: admin, password: admin-S3cret}}`), apply.Options{})
 	var status *apierrors.StatusError
 	require.ErrorAs(t, err, &status)
 	assert.Equal(t, "bad: [redacted]", status.Error())
-	assert.NotContains(t, fmt.Sprint(err, status.ErrStatus.Details, result.Warnings), "S3cret")
+	assert.NotRegexp(t, "S3cret|YWRtaW4", fmt.Sprint(err, status.ErrStatus.Details, result.Warnings))
+}
+
+// addOn serves ConfigMaps as an add-on without server-side apply might, and returns the one that it stores.
+func addOn(t *testing.T, status int, message string) (*fluent.Client, *unstructured.Unstructured) {
+	t.Helper()
+	c, server := emptyCluster(nil)
+	t.Cleanup(server.Close)
+	stored := &unstructured.Unstructured{}
+	server.Inject("/api/v1/*", fluenttest.Handler(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		switch {
+		case r.Method == http.MethodGet && stored.Object == nil:
+			http.Error(w, `{"kind":"Status","reason":"NotFound","details":{"name":"it"}}`, http.StatusNotFound)
+			return
+		case strings.Contains(r.Header.Get("Content-Type"), "apply-patch"):
+			http.Error(w, `{"kind":"Status","message":"`+message+`"}`, status)
+			return
+		case r.Method == http.MethodPost:
+			assert.NoError(t, stored.UnmarshalJSON(body))
+		case r.Method == http.MethodPatch:
+			var patch struct{ Data map[string]any }
+			assert.NoError(t, json.Unmarshal(body, &patch))
+			maps.Copy(stored.Object["data"].(map[string]any), patch.Data)
+		}
+		assert.NoError(t, json.NewEncoder(w).Encode(stored))
+	}))
+	return c, stored
+}
+
+func TestAnAddOnWithoutServerSideApplyGetsTheObjectAllTheSame(t *testing.T) {
+	for status, message := range map[int]string{http.StatusUnsupportedMediaType: "unknown format", http.StatusInternalServerError: "no serializer defined"} {
+		c, stored := addOn(t, status, message)
+		for i, want := range []apply.Action{apply.Created, apply.Unchanged, apply.Configured} {
+			result, err := apply.Apply(t.Context(), c, documents(fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {a: "%d"}}`, i/2)), apply.Options{})
+			require.NoError(t, err)
+			assert.Equal(t, want, result.Changes[0].Action)
+			assert.Len(t, result.Warnings.Only(diag.ApplyFallback), 1)
+		}
+		assert.Equal(t, map[string]any{"a": "1"}, stored.Object["data"])
+	}
+}
+
+func TestValidationCanBeTurnedOff(t *testing.T) {
+	c, stored := addOn(t, http.StatusUnsupportedMediaType, "unknown format")
+	input := documents(`{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, undeclared: true}`)
+	_, err := apply.Apply(t.Context(), c, input, apply.Options{})
+	require.ErrorContains(t, err, "undeclared: unknown field")
+	_, err = apply.Apply(t.Context(), c, input, apply.Options{SkipValidation: true})
+	require.NoError(t, err)
+	assert.Contains(t, stored.Object, "undeclared")
+}
+
+func ExampleApply_diff() {
+	c, server := emptyCluster(func(*http.Request) {})
+	defer server.Close()
+
+	result, err := apply.Apply(context.Background(), c, documents(
+		`{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {password: hunter2}}`,
+	), apply.Options{Namespace: "shop", DryRun: true, Diff: true})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Print(result.Changes[0].Diff)
+	// Output:
+	// --- /dev/null
+	// +++ applied/Secret/shop/db
+	// @@ -0,0 +1,7 @@
+	// +apiVersion: v1
+	// +data:
+	// +  password: '[redacted]'
+	// +kind: Secret
+	// +metadata:
+	// +  name: db
+	// +  namespace: shop
 }

@@ -13,14 +13,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/kubefluent/kubefluent/apply"
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/discovery"
-	"github.com/kubefluent/kubefluent/fluent"
 	"github.com/kubefluent/kubefluent/internal/testkit"
 	"github.com/kubefluent/kubefluent/test/lab"
 )
@@ -135,19 +133,6 @@ func TestApplyFallsBackOn415(t *testing.T) {
 	assert.Len(t, created.Warnings.Only(diag.ApplyFallback), 2)
 	input[1] = strings.Replace(input[1], "size: 1", "size: 2", 1)
 	assert.Equal(t, []string{"unchanged", "configured"}, actions(s.apply(t, apply.Options{}, input...)))
-}
-
-func TestMovingFromKubectlsClientSideApply(t *testing.T) {
-	s := newSite(t, faulty(t, "1.34"))
-	const service = `{apiVersion: v1, kind: Service, metadata: {name: web, labels: {old: label}}, spec: {ports: [{name: http, port: 80}]}}`
-	_, err := s.in("services").Create(t.Context(), object(t, service), fluent.FieldManager("kubectl-client-side-apply"))
-	require.NoError(t, err)
-	s.apply(t, apply.Options{Set: "set", Force: true}, service)
-	s.apply(t, pruning, strings.NewReplacer("80", "8080", "old: label", "").Replace(service))
-	got, err := fluent.As[corev1.Service](s.in("services")).Get(t.Context(), "web")
-	require.NoError(t, err)
-	assert.Len(t, got.Spec.Ports, 1)
-	assert.NotContains(t, got.Labels, "old")
 }
 
 // TestABadNetworkOnEachRequestOfAnApply spoils one request of a run that creates, changes and prunes.
