@@ -7,23 +7,27 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kubefluent/kubefluent/apply"
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/text"
+	"github.com/kubefluent/kubefluent/manifest/cel"
 )
 
 func (a *app) applyCommand() *cobra.Command {
 	var input files
 	var options apply.Options
 	var dryRun string
+	var validate bool
 	cmd := &cobra.Command{
 		Use:   "apply -f PATH...",
 		Short: "Apply manifests server-side, and prune what has left them",
 		Example: `  kubefluent apply -f manifests/
-  kubefluent apply -f manifests/ -n shop --set shop --prune --dry-run`,
+  kubefluent apply -f manifests/ -n shop --set shop --prune --dry-run --diff
+  kubefluent apply -f manifests/ -n shop --set shop --prune --wait --timeout 2m`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch options.DryRun = dryRun == "true" || dryRun == "server"; {
 			case !options.DryRun && dryRun != "false" && dryRun != "none":
@@ -32,6 +36,8 @@ func (a *app) applyCommand() *cobra.Command {
 				return errors.New("--prune needs --set NAME, to know which objects are yours")
 			case options.PruneDefinitions && !options.Prune:
 				return errors.New("--prune-definitions needs --prune")
+			case options.Timeout <= 0:
+				return errors.New("--timeout must be more than zero")
 			}
 			documents, err := a.readManifests(input, args)
 			if err != nil {
@@ -44,7 +50,7 @@ func (a *app) applyCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			options.Namespace = a.namespace
+			options.Namespace, options.SkipValidation, options.Rules = a.namespace, !validate, cel.NewRules()
 			a.followApply(&options, len(documents))
 			result, err := apply.Apply(cmd.Context(), c, documents, options)
 			return a.printApplied(result, err, options.DryRun)
@@ -53,10 +59,14 @@ func (a *app) applyCommand() *cobra.Command {
 	input.addFlags(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&options.FieldManager, "field-manager", "kubefluent", "name of the owner of the applied fields")
-	flags.BoolVar(&options.Force, "force-conflicts", false, "take fields from other managers")
+	flags.BoolVar(&options.Force, "force-conflicts", false, "take fields from other managers, and take objects over from kubectl")
 	flags.BoolVar(&options.Adopt, "adopt", false, "take objects from other sets")
 	flags.StringVar(&dryRun, "dry-run", "none", "show what would change, and change nothing")
 	flags.Lookup("dry-run").NoOptDefVal = "server"
+	flags.BoolVar(&options.Diff, "diff", false, "show each change as a unified diff; with --dry-run, before it is made")
+	flags.BoolVar(&options.Wait, "wait", false, "wait until the objects are ready, then prune, and wait until what was pruned is gone")
+	flags.DurationVar(&options.Timeout, "timeout", 5*time.Minute, "the longest time to wait")
+	flags.BoolVar(&validate, "validate", true, "check on the client what the server cannot; turn it off for an API whose schema is wrong")
 	flags.StringVar(&options.Set, "set", "", "`name` of the set that the objects belong to")
 	flags.BoolVar(&options.Prune, "prune", false, "delete the set's members that are not in the input")
 	flags.BoolVar(&options.PruneDefinitions, "prune-definitions", false, "let --prune delete Namespaces and CRDs, with all that is in them")
@@ -64,7 +74,7 @@ func (a *app) applyCommand() *cobra.Command {
 	return cmd
 }
 
-// followApply shows the doctor's findings before the server acts on them, and a count on a terminal.
+// followApply shows the doctor's findings before the server acts on them, and the progress on a terminal.
 func (a *app) followApply(options *apply.Options, total int) {
 	options.OnWarning = func(w diag.Warning) {
 		if isFinding(w) {
@@ -74,7 +84,13 @@ func (a *app) followApply(options *apply.Options, total int) {
 	if done := 0; isTerminal(a.stderr) {
 		options.OnChange = func(change apply.Change) {
 			done++
-			fmt.Fprintf(a.stderr, "%s[%d/%d] %s", clearLine, min(done, total), total, text.Clip(change.String(), 60))
+			a.showLine(fmt.Sprintf("[%d/%d] %s", min(done, total), total, change))
+		}
+		options.OnWait = func(pending []apply.Change) {
+			if len(pending) > 0 {
+				first := pending[0]
+				a.showLine(fmt.Sprintf("waiting for %s: %s %s is %v", text.Count(len(pending), "object"), first.Kind, first.Name, first.Err))
+			}
 		}
 	}
 }
@@ -92,10 +108,11 @@ func (a *app) printApplied(result *apply.Result, applyErr error, dryRun bool) er
 		counts := map[apply.Action]int{}
 		for _, change := range result.Changes {
 			fmt.Fprintln(w, change)
+			fmt.Fprint(w, colorizeDiff(a.stdout, change.Diff))
 			counts[change.Action]++
 		}
 		var totals []string
-		for _, action := range []apply.Action{apply.Created, apply.Configured, apply.Unchanged, apply.Pruned, apply.Skipped, apply.Failed} {
+		for _, action := range []apply.Action{apply.Created, apply.Configured, apply.Recreated, apply.Unchanged, apply.Pruned, apply.Skipped, apply.Failed} {
 			if counts[action] > 0 {
 				totals = append(totals, fmt.Sprintf("%d %s", counts[action], action))
 			}

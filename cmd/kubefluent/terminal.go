@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/term"
+
+	"github.com/kubefluent/kubefluent/internal/text"
 )
 
 const (
@@ -25,14 +27,39 @@ func isTerminal(w io.Writer) bool {
 var (
 	badWords     = regexp.MustCompile(`(?m)(^  (?:skipped|broken)\b| (?:failed|invalid)(?::|$))`)
 	cautionWords = regexp.MustCompile(`(?m)(^  (?:repaired|kept|fell-back|at-risk|not-checked)\b| (?:pruned|unchecked)$)`)
+	removedLines = regexp.MustCompile(`(?m)^-.*$`)
+	addedLines   = regexp.MustCompile(`(?m)^\+.*$`)
 )
+
+func takesColor(w io.Writer) bool {
+	return isTerminal(w) && os.Getenv("NO_COLOR") == ""
+}
 
 // colorize marks the verdicts in a page that is bound for a terminal.
 func colorize(w io.Writer, page string) string {
-	if !isTerminal(w) || os.Getenv("NO_COLOR") != "" {
+	if !takesColor(w) {
 		return page
 	}
 	return cautionWords.ReplaceAllString(badWords.ReplaceAllString(page, "\x1b[31m${1}\x1b[0m"), "\x1b[33m${1}\x1b[0m")
+}
+
+func colorizeDiff(w io.Writer, diff string) string {
+	if !takesColor(w) {
+		return diff
+	}
+	return addedLines.ReplaceAllString(removedLines.ReplaceAllString(diff, "\x1b[31m${0}\x1b[0m"), "\x1b[32m${0}\x1b[0m")
+}
+
+// showLine replaces the line of progress on a terminal. It is cut to fit, because a line that wraps cannot be cleared.
+func (a *app) showLine(line string) {
+	const narrowest, ellipsis = 20, 4
+	width := 80
+	if file, ok := a.stderr.(*os.File); ok {
+		if columns, _, err := term.GetSize(int(file.Fd())); err == nil && columns >= narrowest {
+			width = columns
+		}
+	}
+	fmt.Fprint(a.stderr, clearLine+text.Clip(text.Line(line), width-ellipsis))
 }
 
 // showProgress says on stderr that something is going on, until stop is called.

@@ -1,4 +1,4 @@
-// Apply installs the manifests that are built into it, and prunes those that an earlier build had.
+// Apply installs the manifests that are built into it, waits until they are ready, and prunes those that an earlier build had.
 package main
 
 import (
@@ -43,7 +43,7 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	result, err := apply.Apply(ctx, c, documents, apply.Options{Namespace: "shop", Set: "shop", Prune: true})
+	result, err := apply.Apply(ctx, c, documents, apply.Options{Namespace: "shop", Set: "shop", Prune: true, Wait: true})
 	for _, change := range result.Changes { // there is a result even with an error
 		fmt.Println(change)
 	}
