@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -250,8 +252,30 @@ type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
+// dying returns a client that sends as many requests as left says, and loses the response to the last.
+func dying(t *testing.T, cluster *lab.Cluster, left *atomic.Int64) *fluent.Client {
+	t.Helper()
+	left.Store(1 << 30)
+	config := cluster.Config(lab.Admin)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return roundTripper(func(r *http.Request) (*http.Response, error) {
+			remaining := left.Add(-1)
+			if remaining > 0 {
+				return next.RoundTrip(r)
+			}
+			if remaining == 0 {
+				if response, err := next.RoundTrip(r); err == nil {
+					_ = response.Body.Close()
+				}
+			}
+			return nil, errors.New("killed")
+		})
+	})
+	return connect(t, config, discovery.OnDemand())
+}
+
 // TestAnInterruptedRunLosesTrackOfNothing lets one more request through each
-// time, loses its answer, and then runs again with a third input that shares nothing with the second.
+// time, and then runs again with a third input that shares nothing with the second.
 func TestAnInterruptedRunLosesTrackOfNothing(t *testing.T) {
 	cluster, serial := faulty(t, "1.34"), pruning
 	serial.Parallelism = 1
@@ -260,23 +284,8 @@ func TestAnInterruptedRunLosesTrackOfNothing(t *testing.T) {
 		s.apply(t, pruning, configMap("old"), secret)
 
 		var left atomic.Int64
-		left.Store(1 << 30)
-		config, doomed := cluster.Config(lab.Admin), s
-		config.Wrap(func(next http.RoundTripper) http.RoundTripper {
-			return roundTripper(func(r *http.Request) (*http.Response, error) {
-				remaining := left.Add(-1)
-				if remaining > 0 {
-					return next.RoundTrip(r)
-				}
-				if remaining == 0 {
-					if response, err := next.RoundTrip(r); err == nil {
-						_ = response.Body.Close()
-					}
-				}
-				return nil, errors.New("killed")
-			})
-		})
-		doomed.Client = connect(t, config, discovery.OnDemand())
+		doomed := s
+		doomed.Client = dying(t, cluster, &left)
 		left.Store(allowed)
 		_, _ = doomed.tryApply(t, serial, deployment, `{apiVersion: v1, kind: ServiceAccount, metadata: {name: new, namespace: `+elsewhere.namespace+`}}`)
 
@@ -291,4 +300,43 @@ func TestAnInterruptedRunLosesTrackOfNothing(t *testing.T) {
 			return
 		}
 	}
+}
+
+// TestAnInterruptedRunIsFinishedByTheNext cuts off a run that takes over, merges on the client, recreates, shows diffs and waits.
+func TestAnInterruptedRunIsFinishedByTheNext(t *testing.T) {
+	typed := func(name string) string {
+		return annotated(kindNamed("Secret", "recreated", "type: "+name), apply.RecreateAnnotation, "true")
+	}
+	repeating := func(rest string) string {
+		return kindNamed("PodTemplate", "merged", "template: {spec: {containers: [{name: a, image: a, env: [{name: A}, {name: A}], "+rest+"}]}}")
+	}
+	onControlled(t, func(t *testing.T, s site) {
+		var left atomic.Int64
+		doomed, options := site{Client: dying(t, s.cluster, &left)}, apply.Options{Set: "set", Prune: true, Force: true, Diff: true, Wait: true, Parallelism: 1}
+		for allowed := int64(1); ; allowed++ {
+			s.namespace = unique("n")
+			require.NoError(t, s.cluster.Create(t.Context(), "%s", kindNamed("Namespace", s.namespace, "")))
+			s.apply(t, pruning, configMap("old"), typed("a"), repeating(""))
+			_, err := s.in("cm").Apply(t.Context(), object(t, kindNamed("ConfigMap", "taken", "data: {a: a, b: b}")), fluent.FieldManager("kubectl"))
+			require.NoError(t, err)
+
+			doomed.namespace, options.Timeout = s.namespace, 300*time.Millisecond
+			left.Store(allowed)
+			_, _ = doomed.tryApply(t, options, configMap("taken"), typed("b"), repeating("args: [a]"))
+
+			options.Timeout = patience
+			s.apply(t, options, configMap("taken"), typed("b"), repeating(""))
+			assert.Equal(t, []string{"recreated", "taken"}, slices.Concat(s.names(t, "secrets", fluent.Labels(partOf)), s.names(t, "cm", fluent.Labels(partOf))), "after request %d", allowed)
+			assert.Equal(t, map[string]any{"a": "1"}, s.field(t, configMap("taken"), "data"), "after request %d", allowed)
+			assert.Equal(t, "b", s.field(t, typed("b"), "type"), "after request %d", allowed)
+			if s.cluster.Version != "1.17" { // which keeps no managedFields for an object with a repeated key
+				assert.NotRegexp(t, "args|-merge", s.read(t, repeating("")).Object, "after request %d", allowed)
+			}
+			if left.Load() > 0 {
+				t.Logf("interrupted after each of %d requests", allowed-1)
+				require.Greater(t, allowed, int64(20))
+				return
+			}
+		}
+	})
 }
