@@ -5,6 +5,16 @@
 // in. Namespaces and CRDs go first and are waited for, so a custom resource can
 // stand before its CRD.
 //
+// # Beside kubectl
+//
+// What kubectl apply accepts is applied, and gives the same object. Where the
+// server cannot do that, as with a list that repeats a key, the object is merged on the client,
+// by the same rules: another manager's field needs Force, and a field that leaves the manifest is removed.
+//
+// An object that is certainly unchanged is only read, so a reconcile loop may call
+// [Apply] each time. [Options] can ask for a diff, for an owner, and to wait until
+// the objects are ready. Annotations such as [KeepAnnotation] adjust what is done with one object.
+//
 // # Pruning
 //
 // Pruning follows the ApplySet convention. Each object gets a label that names
