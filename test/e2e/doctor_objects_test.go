@@ -101,6 +101,8 @@ func TestTheDoctorFindsWhatHoldsObjects(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, s.in("lamps."+group).Delete(ctx, "bright"))
 		applyAs(t, s, "test", lampCRD(group, lampSpec, "name: v1alpha1, served: false, storage: false", next))
+		require.Eventually(t, func() bool { _, err := s.in("lamps.v1alpha1."+group).Get(ctx, "one"); return err != nil }, patience, tick)
+		applyAs(t, s, "new-operator", lamp("v1", "one", "watts: 2"))
 		assert.Empty(t, examine(t), "a version that is only not served still converts")
 
 		applyAs(t, s, "test", lampCRD(group, lampSpec, next))
