@@ -43,7 +43,7 @@ var remedies = map[Code]string{
 	WatchInterrupted:  "Nothing is lost; the watch resumes by itself. If this goes on, run `kubefluent doctor`.",
 	UndecodableObject: "Correct the object, or use Go types that match the installed CRD.",
 
-	ApplyFallback:     "Remove dropped fields by hand, or upgrade the server.",
+	ApplyFallback:     "The object is applied all the same. If the message names a fault of the manifest, correct it; otherwise upgrade the server or the add-on.",
 	PruneSkipped:      "Correct the failures and apply again.",
 	PruneHeldBack:     "Apply again when that kind can be listed; the set still records it.",
 	PruneProtected:    "Delete it by hand when nothing needs its contents.",
