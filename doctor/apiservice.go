@@ -77,7 +77,11 @@ func (e *examination) examineAggregatedAPIs(ctx context.Context) (dead []string)
 			described = slices.DeleteFunc(described, func(w diag.Warning) bool { return w.APIService == services[i].Metadata.Name })
 		}
 	}
-	e.add(summarize(described)...)
+	findings := summarize(described)
+	if listed {
+		findings = e.allowForLag(ctx, findings, addOns)
+	}
+	e.add(findings...)
 	for _, w := range described.Only(diag.GroupUnavailable) {
 		dead = append(dead, w.APIService)
 	}

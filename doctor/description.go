@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/discovery"
+	"github.com/kubefluent/kubefluent/internal/skew"
 	"github.com/kubefluent/kubefluent/internal/text"
 )
 
@@ -92,6 +93,23 @@ func summarize(faults diag.Warnings) (findings diag.Warnings) {
 		findings = append(findings, finding)
 	}
 	return findings
+}
+
+// allowForLag softens the findings about a CRD that /openapi/v2 lacks. The API server
+// publishes those itself, and takes a while over it after any CRD has changed.
+func (e *examination) allowForLag(ctx context.Context, findings diag.Warnings, addOns []schema.GroupVersion) (kept diag.Warnings) {
+	for _, finding := range findings {
+		version, group, _ := strings.Cut(finding.APIService, ".")
+		gv := schema.GroupVersion{Group: group, Version: version}
+		if finding.Code == diag.SpecMissing && !skew.IsBuiltIn(group) && !slices.Contains(addOns, gv) {
+			if _, err := e.client.Cluster().Document(ctx, gv); err == nil {
+				continue
+			}
+			finding.Action = diag.AtRisk
+		}
+		kept = append(kept, finding)
+	}
+	return kept
 }
 
 // impactOf says what a fault does to other clients, for kubefluent works in spite of it.

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -58,9 +59,12 @@ func TestTheDoctorFindsEachTrueCause(t *testing.T) {
 				assert.NotRegexp(t, "/secrets(/|$)", r.URL.Path)
 				return false
 			})
-			findings := command[examined](t, config, 1, "doctor").Findings
-			// Other tests delete things in this cluster, in which no controller runs.
-			assert.Equal(t, want, causes(t, findings.Without(diag.NamespaceStuck, diag.CRDStuck)))
+			var findings diag.Warnings
+			require.EventuallyWithT(t, func(c *assert.CollectT) { // a new cluster takes a while to reach its add-ons, and to publish its CRDs
+				findings = command[examined](t, config, 1, "doctor").Findings
+				// Other tests delete things in this cluster, in which no controller runs.
+				assert.Equal(c, want, causes(t, findings.Without(diag.NamespaceStuck, diag.CRDStuck)))
+			}, 2*patience, tick)
 			for _, w := range findings.Only(diag.DanglingReference, diag.InvalidSchema, diag.ParseFailed) {
 				assert.Contains(t, w.Remedy, "kubefluent heal -- COMMAND")
 			}
@@ -139,4 +143,33 @@ func TestCrossplanesObjectCRDIsExplained(t *testing.T) {
 	findings := doctor.Manifests(read(t, testkit.Corpus(t, "crds")))
 	assert.Equal(t, map[string]string{"kubernetes": "ca-bundle-missing service-not-named"}, causes(t, findings), "and the other CRDs are quiet")
 	assert.Contains(t, findings.Only(diag.CABundleMissing)[0].Remedy, "Crossplane")
+}
+
+func TestACRDThatIsNotYetInV2IsNoFault(t *testing.T) {
+	t.Parallel()
+	cluster := controlled(t, "1.34")
+	before, err := cluster.Get(t.Context(), "/openapi/v2")
+	require.NoError(t, err)
+	group := unique("g") + ".example.com"
+	require.NoError(t, cluster.Create(t.Context(), "%s", thingCRD(group)))
+	require.Eventually(t, func() bool {
+		index, _ := cluster.Get(t.Context(), "/openapi/v3")
+		listing, _ := cluster.Get(t.Context(), "/apis")
+		return strings.Contains(string(index), `apis/`+group) && strings.Contains(string(listing), `"`+group)
+	}, patience, tick)
+	lagging := gateway(t, cluster.Config(lab.Admin), func(w http.ResponseWriter, r *http.Request) bool {
+		if r.URL.Path == "/openapi/v2" {
+			w.Header().Set("Content-Type", "application/json")
+			_, _ = w.Write(before)
+		}
+		return r.URL.Path == "/openapi/v2"
+	})
+	var c *fluent.Client
+	require.Eventually(t, func() bool {
+		c, err = fluent.New(t.Context(), lagging)
+		return err == nil && strings.Contains(c.Warnings().Only(diag.SpecMissing).String(), "v1."+group)
+	}, patience, tick)
+	findings, err := doctor.Cluster(t.Context(), c, doctor.Options{ReadOnly: true, Timeout: time.Second})
+	require.NoError(t, err)
+	assert.NotContains(t, findings.String(), "v1."+group)
 }
