@@ -111,7 +111,7 @@ func (c *Cluster) Refresh(ctx context.Context) error {
 	if c.fetcher == nil {
 		return nil
 	}
-	refresh := c.refreshes.get(ctx, &c.clock, c.clock.now(), func(ctx context.Context, _ error) (error, *Attempt) { return c.load(ctx), nil }) //nolint:revive // the error is the value
+	refresh := c.refreshes.get(ctx, &c.clock, c.clock.now(), func(ctx context.Context, _ error) (error, *Attempt) { return c.load(ctx), nil }) //nolint:revive,staticcheck // the error is the value
 	if refresh.failed != nil {
 		return refresh.failed.Err
 	}
@@ -138,11 +138,11 @@ func (c *Cluster) load(ctx context.Context) error {
 	var others sync.WaitGroup
 	others.Go(func() { c.readVersion(ctx, since) })
 	if withSpec {
-		others.Go(func() { c.readSpec(ctx, since, c.wholeDocument(v2Path)) })
+		others.Go(func() { _, _ = c.readSpec(ctx, since, c.wholeDocument(v2Path)) })
 	}
 	c.readRoots(ctx, since)
 	due := slices.DeleteFunc(c.listed(), func(entry *api) bool { return !c.needsOwnURL(entry) })
-	parallel.Each(len(due), func(i int) { c.readGroupVersion(ctx, since, due[i]) })
+	parallel.Each(len(due), func(i int) { _ = c.readGroupVersion(ctx, since, due[i]) })
 	if !first {
 		c.publish(ctx) // lookups need not wait for the documents
 	}

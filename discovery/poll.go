@@ -97,7 +97,7 @@ func (c *Cluster) poll(ctx context.Context, since time.Time, tasks *sync.WaitGro
 	due = append(due, c.longestUnread(inTurn, since)...)
 	tasks.Go(func() { // so that one that hangs does not delay the next poll
 		parallel.Each(len(due), func(i int) {
-			c.readGroupVersion(ctx, since, due[i])
+			_ = c.readGroupVersion(ctx, since, due[i])
 			c.publish(ctx)
 		})
 		c.log(ctx, c.flushCache())

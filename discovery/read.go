@@ -63,7 +63,7 @@ func (c *Cluster) listed() (entries []*api) {
 	return entries
 }
 
-// readGroupVersion asks a listed group-version at its own URL.
+// readGroupVersion asks a listed group-version at its own URL. A failure is also kept for the next catalog, so a caller may ignore it.
 func (c *Cluster) readGroupVersion(ctx context.Context, since time.Time, entry *api) *Attempt {
 	if entry.listedAt.After(since) {
 		since = entry.listedAt

@@ -105,7 +105,7 @@ func (c *Cluster) rediscover(ctx context.Context, question string, queries []que
 				ctx, cancel = context.WithTimeout(ctx, downPatience)
 				defer cancel()
 			}
-			c.readGroupVersion(ctx, since, entry)
+			_ = c.readGroupVersion(ctx, since, entry)
 		})
 		if found(c.publish(ctx)) { // only after all of a group's versions, so that the preferred one wins
 			stop()

@@ -15,7 +15,7 @@ func TestCallersShareAFetchThatBeganAfterThemAndThatOneCannotAbort(t *testing.T)
 	synctest.Test(t, func(t *testing.T) {
 		var s shared[int]
 		release := make(chan struct{})
-		count := func(ctx context.Context, last int) (int, *Attempt) {
+		count := func(ctx context.Context, last int) (int, *Attempt) { //nolint:unparam // the signature is get's
 			<-release
 			assert.NoError(t, ctx.Err())
 			return last + 1, nil

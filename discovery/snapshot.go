@@ -69,7 +69,7 @@ func (c *Cluster) fetchTheRest(ctx context.Context) {
 		tasks = append(tasks, func() { _, _ = fetch(ctx, c.fetcher, c.wholeDocument(path), parsed[*listing]{}, legacy) })
 	}
 	for _, entry := range c.listed() {
-		tasks = append(tasks, func() { c.readGroupVersion(ctx, anyTime, entry) })
+		tasks = append(tasks, func() { _ = c.readGroupVersion(ctx, anyTime, entry) })
 	}
 	index, _ := c.readIndex(ctx, anyTime)
 	for _, r := range index {
