@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/kubefluent/kubefluent/fluent/internal/partial"
+	"github.com/kubefluent/kubefluent/fluent/internal/view"
 	"github.com/kubefluent/kubefluent/internal/transport"
 )
 
@@ -61,24 +61,24 @@ func edit[T any](stored []byte, change func(*T) error) (body document, changed b
 		return body, false, err
 	}
 	var whole, before, after map[string]any
-	view := func(out *map[string]any) error {
+	capture := func(out *map[string]any) error {
 		data, err := json.Marshal(object)
 		if err != nil {
 			return fmt.Errorf("encoding the object: %w", err)
 		}
 		return decodeInto(data, out)
 	}
-	if err := errors.Join(decodeInto(stored, &whole), view(&before)); err != nil {
+	if err := errors.Join(decodeInto(stored, &whole), capture(&before)); err != nil {
 		return body, false, err
 	}
 	if err := change(object); err != nil {
 		return body, false, err
 	}
-	if err := view(&after); err != nil || reflect.DeepEqual(before, after) {
+	if err := capture(&after); err != nil || reflect.DeepEqual(before, after) {
 		return body, false, err
 	}
 	read := (&unstructured.Unstructured{Object: whole}).GetResourceVersion()
-	edited, err := partial.CarryOver[T](whole, before, after)
+	edited, err := view.CarryOver[T](whole, before, after)
 	if err != nil {
 		return body, false, err
 	}

@@ -1,4 +1,4 @@
-package partial
+package view
 
 import (
 	"encoding/json"

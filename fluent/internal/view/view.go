@@ -1,9 +1,9 @@
-// Package partial carries an edit of a partial view over to the whole object.
+// Package view carries an edit of a partial view over to the whole object.
 //
 // There are three values, each decoded JSON. Whole is the stored object. Before
 // is what a Go type shows of it, and after is that view once edited. The fields
 // of whole that before lacks are hidden, and must stay where they are.
-package partial
+package view
 
 import (
 	"encoding/json"
