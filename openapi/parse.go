@@ -47,7 +47,7 @@ func Parse(data []byte, opts ...Option) (*Document, error) {
 	if err != nil {
 		return nil, fmt.Errorf("not a usable OpenAPI document: %w", err)
 	}
-	endpoints, faults := repair.Survey(indexed, &root)
+	endpoints, faults := repair.Endpoints(indexed, &root)
 	return newDocument(indexed, &root, endpoints, slices.Concat(text.Faults, faults)), nil
 }
 

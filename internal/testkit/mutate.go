@@ -57,7 +57,7 @@ func Mutants(valid []byte) []Mutant {
 	return mutants
 }
 
-// invalidMark stands for an invalid byte until the tree is written, which would mend one.
+// invalidMark stands for an invalid byte until the tree is written, which would replace one.
 const invalidMark = "@@"
 
 type fault struct {

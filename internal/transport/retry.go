@@ -38,7 +38,7 @@ func retryAfter(ctx context.Context, method string, response *http.Response, err
 	}
 	if response.StatusCode == http.StatusTooManyRequests {
 		// 429 means that nothing was done, so even a write is safe. But waiting
-		// does not mend a webhook, and with no Retry-After a write was refused, not put off.
+		// does not repair a webhook, and with no Retry-After a write was refused, not put off.
 		return pause, (asked || method == http.MethodGet) && !peekContains(response, "conversion webhook")
 	}
 	return pause, asked && method == http.MethodGet && response.StatusCode >= http.StatusInternalServerError

@@ -96,7 +96,7 @@ func faulty(t *testing.T, release string) *lab.Cluster {
 	return once(t, release, func() (*lab.Cluster, error) {
 		return startShared(release, func(ctx context.Context, cluster *lab.Cluster) error {
 			_, err := cluster.Install(ctx, lab.AddOns...)
-			var installs errgroup.Group // side by side, for a server holds back the first object of each new CRD
+			var installs errgroup.Group // concurrently, because a server holds back the first object of each new CRD
 			for _, fault := range lab.Webhooks {
 				installs.Go(func() error { return cluster.InstallWebhook(ctx, fault, fault+".hooks.example.com", true) })
 			}

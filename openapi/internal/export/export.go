@@ -43,7 +43,7 @@ func WriteForConversion(ctx context.Context, doc *index.Document) ([]byte, diag.
 }
 
 func (e *exporter) write(ctx context.Context) ([]byte, diag.Warnings, error) {
-	endpoints, _ := repair.Survey(e.Doc, new(e.Doc.Scan()))
+	endpoints, _ := repair.Endpoints(e.Doc, new(e.Doc.Scan()))
 	e.components, e.ids, e.pathByShape, e.comparisons = newComponentNames(e.Doc), newNames(), map[string]*pathHolder{}, maxComparisonsInAll
 	for _, endpoint := range endpoints {
 		e.ids.reserved[endpoint.ID] = true

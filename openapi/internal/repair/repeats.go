@@ -7,7 +7,7 @@ import (
 	"github.com/kubefluent/kubefluent/internal/jsontree"
 )
 
-// maxRepeatBytes bounds the text whose nodes a survey keeps. That is enough for about a thousand CRDs.
+// maxRepeatBytes bounds the text whose nodes are kept. That is enough for about a thousand CRDs.
 const maxRepeatBytes = 16 << 20
 
 // repeats remembers the repaired form of text that had no fault. A rule may

@@ -52,7 +52,7 @@ type Shape struct {
 	required   []string      // the fields without which it is useless
 	values     []string      // that a string may take
 	extensible bool          // members named x-… are extensions, not instances of Each
-	// repeats marks what Kubernetes writes identically thousands of times, so that a survey repairs it once.
+	// repeats marks what Kubernetes writes identically thousands of times, so that [Endpoints] repairs it once.
 	repeats bool
 
 	before, after rule

@@ -17,7 +17,7 @@ type Walker struct {
 	Grammar *Grammar
 
 	parser  *jsontree.Parser
-	repeats *repeats // nil, except in a survey
+	repeats *repeats // nil, except in [Endpoints]
 	inlined []string // the references whose copies are being walked
 	// placed counts verdicts that depend on the place, and so do not hold for the same text elsewhere.
 	placed int

@@ -19,8 +19,8 @@ type Endpoint struct {
 // maxExpected bounds the room that is made for endpoints in advance, since the paths may hold none.
 const maxExpected = 1 << 14
 
-// Survey repairs the frame of a document in place, checks its paths, and returns the endpoints in the order written.
-func Survey(doc *index.Document, root *jsontree.Node) ([]Endpoint, diag.Warnings) {
+// Endpoints repairs the frame of a document in place, checks its paths, and returns the endpoints in the order written.
+func Endpoints(doc *index.Document, root *jsontree.Node) ([]Endpoint, diag.Warnings) {
 	w := NewWalker(doc)
 	w.repeats = &repeats{seed: maphash.MakeSeed(), byHash: map[uint64]repeat{}}
 	w.Frame(root)
