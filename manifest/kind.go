@@ -62,7 +62,7 @@ func (r *run) describe(ctx context.Context, kind schema.GroupVersionKind) *kindI
 		k.takeFromCluster(ctx, r.cluster)
 	}
 	if r.Rules != nil && k.custom && k.schema != nil && (definition == nil || r.release.mayHave(rulesSince)) {
-		k.rules = r.Rules.Compile(k.schema)
+		k.rules = rule.Compile(r.Rules, k.schema)
 	}
 	if k.refusal == nil && k.doubt == nil && (k.schema == nil || len(k.schema.Properties) == 0 || k.custom && saysNothing(k.schema)) {
 		k.schema, k.doubt = nil, fmt.Errorf("no schema says which fields %s has", kind.Kind)

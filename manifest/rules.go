@@ -85,7 +85,7 @@ func (c *checker) checkRulesCompile(rules Rules) {
 		}
 		var program *rule.Program
 		if s := parseSchema(version.Schema.OpenAPIV3Schema); s != nil {
-			program = rules.Compile(s)
+			program = rule.Compile(rules, s)
 		}
 		if program == nil {
 			continue

@@ -26,14 +26,14 @@ import (
 // NewRules returns the value for [manifest.Validator.Rules]. It is safe for
 // concurrent use. It keeps each schema that it has compiled, so reuse it for the same CRDs.
 func NewRules() manifest.Rules {
-	return &compiler{}
+	return rule.NewCompiler(new(cache).compile)
 }
 
-type compiler struct {
+type cache struct {
 	programs sync.Map // a schema's hash → func() *rule.Program
 }
 
-func (c *compiler) Compile(schema *openapi.Schema) *rule.Program {
+func (c *cache) compile(schema *openapi.Schema) *rule.Program {
 	hash := sha256.New()
 	if err := json.NewEncoder(hash).Encode(schema); err != nil {
 		return compile(schema)

@@ -8,9 +8,26 @@ import (
 )
 
 // Compiler compiles the rules of a custom resource. It is safe for concurrent use.
+//
+// Its method is not exported, because users hold a Compiler, and must not come to depend on this package's types.
 type Compiler interface {
-	// Compile returns nil if the schema has no rules.
-	Compile(schema *openapi.Schema) *Program
+	compile(schema *openapi.Schema) *Program
+}
+
+type compiler struct {
+	run func(*openapi.Schema) *Program
+}
+
+func (c *compiler) compile(schema *openapi.Schema) *Program { return c.run(schema) }
+
+// NewCompiler returns the Compiler that calls compile.
+func NewCompiler(compile func(*openapi.Schema) *Program) Compiler {
+	return &compiler{compile}
+}
+
+// Compile returns nil if the schema has no rules.
+func Compile(c Compiler, schema *openapi.Schema) *Program {
+	return c.compile(schema)
 }
 
 // Program is the rules of one schema.
