@@ -89,7 +89,7 @@ func (d *Document) decodeSchema(n *jsontree.Node) *Schema {
 		s.Kinds = append(s.Kinds, GroupVersionKind(index.KindOf(kind)))
 	}
 	if rules := n.Get("x-kubernetes-validations"); rules != nil {
-		_ = json.Unmarshal(rules.Append(nil), &s.Rules) // a damaged part is left out
+		_ = json.Unmarshal(rules.Append(nil), &s.Validations) // a damaged part is left out
 	}
 	return s
 }

@@ -57,13 +57,13 @@ type Schema struct {
 	MapType               string             `json:"x-kubernetes-map-type,omitempty"`
 	PatchStrategy         string             `json:"x-kubernetes-patch-strategy,omitempty"`
 	PatchMergeKey         string             `json:"x-kubernetes-patch-merge-key,omitempty"`
-	Rules                 []Rule             `json:"x-kubernetes-validations,omitempty"`
+	Validations           []ValidationRule   `json:"x-kubernetes-validations,omitempty"`
 
 	document *Document
 }
 
-// Rule is a CEL expression that a value of a custom resource must satisfy. Package manifest/cel runs them.
-type Rule struct {
+// ValidationRule is a CEL expression that a value of a custom resource must satisfy. Package manifest/cel runs them.
+type ValidationRule struct {
 	Rule              string `json:"rule"`
 	Message           string `json:"message,omitempty"`
 	MessageExpression string `json:"messageExpression,omitempty"`

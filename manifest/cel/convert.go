@@ -53,14 +53,14 @@ func (c *converter) convert(s *openapi.Schema, path []string) *structuralschema.
 	for _, name := range slices.Sorted(maps.Keys(s.Properties)) {
 		node.Properties[name] = *c.convert(s.Properties[name], append(path, "properties", name))
 	}
-	if len(s.Rules) > 0 {
+	if len(s.Validations) > 0 {
 		c.hasRules = true
-		c.addRules(node, s.Rules, path)
+		c.addRules(node, s.Validations, path)
 	}
 	return node
 }
 
-func (c *converter) addRules(node *structuralschema.Structural, rules []openapi.Rule, path []string) {
+func (c *converter) addRules(node *structuralschema.Structural, rules []openapi.ValidationRule, path []string) {
 	candidate := *node
 	for _, r := range rules { // without its reason, since the server drops the message of a "duplicate"
 		candidate.XValidations = append(candidate.XValidations, apiextensionsv1.ValidationRule{

@@ -47,7 +47,7 @@ func (g *objectGenerator) findRules(s *openapi.Schema) bool {
 	if s == nil {
 		return false
 	}
-	for _, rule := range s.Rules {
+	for _, rule := range s.Validations {
 		g.ruled[s] = true
 		for _, match := range quotedInRule.FindAllStringSubmatch(rule.Rule, -1) {
 			g.words = append(g.words, match[1]+match[2])
@@ -86,7 +86,7 @@ func (g *objectGenerator) field(s *openapi.Schema) (name string, found bool) {
 			continue
 		}
 		all = append(all, name)
-		if g.ruled[s.Properties[name]] || slices.ContainsFunc(s.Rules, func(r openapi.Rule) bool { return strings.Contains(r.Rule, "."+name) }) {
+		if g.ruled[s.Properties[name]] || slices.ContainsFunc(s.Validations, func(r openapi.ValidationRule) bool { return strings.Contains(r.Rule, "."+name) }) {
 			ruled = append(ruled, name)
 		}
 	}
