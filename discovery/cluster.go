@@ -69,7 +69,8 @@ func newCluster(config *rest.Config, o options) (c *Cluster, err error) {
 			return nil, err
 		}
 	}
-	c = &Cluster{connection: transport.Share(conn, o.logger), options: o}
+	c = &Cluster{options: o}
+	c.connection = transport.Share(transport.Common{Conn: conn, Logger: o.logger, Confirm: c.confirm})
 	c.catalog.Store(new(Catalog).indexed())
 	if o.document == nil {
 		c.fetcher = &fetcher{conn: conn}

@@ -146,13 +146,13 @@ func (c *Cluster) longestUnread(entries []*api, since time.Time) []*api {
 	return entries[:max(count, 0)]
 }
 
-// Confirm makes sure that what the catalog says of one group-version is at most
+// confirm makes sure that what the catalog says of one group-version is at most
 // maxAge old. It asks an add-on itself, because discovery can go on listing one
 // for a minute after it has died. With a maxAge of zero it waits its turn, as a miss does.
 //
 // If the group-version could not be asked, its resources are marked [Resource.Stale],
 // and the error is an [*UnavailableError] or a [*ForbiddenError]. Its absence is no error.
-func (c *Cluster) Confirm(ctx context.Context, gv schema.GroupVersion, maxAge time.Duration) (err error) {
+func (c *Cluster) confirm(ctx context.Context, gv schema.GroupVersion, maxAge time.Duration) (err error) {
 	if c.fetcher == nil {
 		return nil
 	}

@@ -23,7 +23,7 @@ type series struct {
 
 // readMetrics returns some of the API server's metrics, by name. The rest, which is many megabytes, is not kept.
 func (e *examination) readMetrics(ctx context.Context, names ...string) (map[string][]series, error) {
-	conn, _ := transport.SharedBy(e.client.Cluster())
+	conn := transport.SharedBy(e.client.Cluster()).Conn
 	if conn == nil {
 		return nil, errors.New("there is no cluster to ask")
 	}

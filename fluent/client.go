@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/flowcontrol"
 
@@ -24,6 +25,7 @@ type Client struct {
 	conn     *transport.Conn // nil if there is only a document
 	throttle flowcontrol.RateLimiter
 	logger   *slog.Logger
+	confirm  func(ctx context.Context, gv schema.GroupVersion, maxAge time.Duration) error
 	trackers *track.Group
 	tree     atomic.Pointer[tree]
 }
@@ -46,8 +48,9 @@ func New(ctx context.Context, config *rest.Config, options ...discovery.Option) 
 // FromCluster returns a client for a cluster that is loaded already, such as
 // the one behind a mapper. The two share their connection and their catalog.
 func FromCluster(cluster *discovery.Cluster) *Client {
-	c := &Client{cluster: cluster, trackers: &track.Group{Cluster: cluster}}
-	if c.conn, c.logger = transport.SharedBy(cluster); c.conn == nil {
+	shared := transport.SharedBy(cluster)
+	c := &Client{cluster: cluster, conn: shared.Conn, logger: shared.Logger, confirm: shared.Confirm, trackers: &track.Group{Cluster: cluster}}
+	if c.conn == nil {
 		return c
 	}
 	config := c.conn.Config

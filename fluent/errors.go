@@ -124,7 +124,7 @@ func (c *Client) explainStatus(ctx context.Context, r call, status *apierrors.St
 	gv := schema.GroupVersion{Group: group, Version: version}
 	isDown := status.Status().Code == http.StatusServiceUnavailable && version != "" && !skew.IsBuiltIn(group)
 	if isDown && !c.isStale(gv) || version != "" && isMissingPath(status) {
-		_ = c.cluster.Confirm(ctx, gv, 0) // if the context has ended, the status is still the better error
+		_ = c.confirm(ctx, gv, 0) // if the context has ended, the status is still the better error
 	}
 	if isDown {
 		return unavailable(r, status)

@@ -114,7 +114,7 @@ func (h handle) confirm(ctx context.Context, maxAge time.Duration) (target, erro
 		if confirmed = t.String(); t.Stale {
 			maxAge = 0 // it may be back
 		}
-		if failure = h.client.cluster.Confirm(ctx, t.GroupVersionKind().GroupVersion(), maxAge); ctx.Err() != nil {
+		if failure = h.client.confirm(ctx, t.GroupVersionKind().GroupVersion(), maxAge); ctx.Err() != nil {
 			return t, context.Cause(ctx)
 		}
 	}

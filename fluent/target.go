@@ -54,7 +54,7 @@ func (h handle) subresourceOf(ctx context.Context, resource discovery.Resource) 
 	named := func(sub discovery.Subresource) bool { return sub.Name == *h.subresource }
 	if !slices.ContainsFunc(resource.Subresources, named) {
 		// A CRD can gain one. Any other failure marks the resource stale.
-		if err := h.client.cluster.Confirm(ctx, resource.GroupVersionKind().GroupVersion(), 0); ctx.Err() != nil {
+		if err := h.client.confirm(ctx, resource.GroupVersionKind().GroupVersion(), 0); ctx.Err() != nil {
 			return target{}, err
 		}
 		if resource, err = h.client.Catalog().Resolve(resource.String()); err != nil {

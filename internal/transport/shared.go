@@ -1,23 +1,35 @@
 package transport
 
-import "log/slog"
+import (
+	"context"
+	"log/slog"
+	"time"
 
-// Shared is what a discovery.Cluster and the clients on top of it have in common.
-//
-// A Cluster embeds it, and [SharedBy] reads it, so that it is no part of the exported API.
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Common is what a discovery.Cluster and the clients on top of it have in common.
+type Common struct {
+	// Conn is nil if there is no cluster.
+	Conn   *Conn
+	Logger *slog.Logger
+	// Confirm makes sure that what the catalog says of one group-version is at most maxAge old.
+	Confirm func(ctx context.Context, gv schema.GroupVersion, maxAge time.Duration) error
+}
+
+// Shared hides a [Common] from the exported API: a Cluster embeds it, and [SharedBy] reads it.
 type Shared struct {
-	conn   *Conn
-	logger *slog.Logger
+	common Common
 }
 
-// Share returns the value to embed. The connection is nil if there is no cluster.
-func Share(conn *Conn, logger *slog.Logger) Shared {
-	return Shared{conn, logger}
+// Share returns the value to embed.
+func Share(common Common) Shared {
+	return Shared{common}
 }
 
-func (s Shared) shared() Shared { return s }
+func (s Shared) shared() Common { return s.common }
 
-// SharedBy returns the connection and the logger of a value that embeds [Shared].
-func SharedBy(owner interface{ shared() Shared }) (*Conn, *slog.Logger) {
-	return owner.shared().conn, owner.shared().logger
+// SharedBy returns what a value that embeds [Shared] holds.
+func SharedBy(owner interface{ shared() Common }) Common {
+	return owner.shared()
 }
