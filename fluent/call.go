@@ -98,9 +98,9 @@ func (c *Client) admit(ctx context.Context, r call) (transport.Request, error) {
 		return transport.Request{}, errOffline
 	}
 	request := r.request()
-	if c.throttle != nil {
+	if c.conn.Throttle != nil {
 		start := time.Now()
-		if err := c.throttle.Wait(ctx); err != nil {
+		if err := c.conn.Throttle.Wait(ctx); err != nil {
 			return request, fmt.Errorf("waiting for the client's rate limiter: %w", err)
 		}
 		c.conn.MeasureThrottling(ctx, request, time.Since(start))

@@ -1,7 +1,6 @@
 package fluent
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -11,7 +10,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/util/flowcontrol"
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/discovery"
@@ -23,7 +21,6 @@ import (
 type Client struct {
 	cluster  *discovery.Cluster
 	conn     *transport.Conn // nil if there is only a document
-	throttle flowcontrol.RateLimiter
 	logger   *slog.Logger
 	confirm  func(ctx context.Context, gv schema.GroupVersion, maxAge time.Duration) error
 	trackers *track.Group
@@ -46,18 +43,10 @@ func New(ctx context.Context, config *rest.Config, options ...discovery.Option) 
 }
 
 // FromCluster returns a client for a cluster that is loaded already, such as
-// the one behind a mapper. The two share their connection and their catalog.
+// the one behind a mapper. The two share their connection, its rate limit and their catalog.
 func FromCluster(cluster *discovery.Cluster) *Client {
 	shared := transport.SharedBy(cluster)
-	c := &Client{cluster: cluster, conn: shared.Conn, logger: shared.Logger, confirm: shared.Confirm, trackers: &track.Group{Cluster: cluster}}
-	if c.conn == nil {
-		return c
-	}
-	config := c.conn.Config
-	if c.throttle = config.RateLimiter; c.throttle == nil && config.QPS > 0 {
-		c.throttle = flowcontrol.NewTokenBucketRateLimiter(config.QPS, cmp.Or(config.Burst, rest.DefaultBurst))
-	}
-	return c
+	return &Client{cluster: cluster, conn: shared.Conn, logger: shared.Logger, confirm: shared.Confirm, trackers: &track.Group{Cluster: cluster}}
 }
 
 // Cluster returns what the client knows of the cluster, for a RESTMapper, for schemas and for validation.

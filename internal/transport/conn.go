@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/flowcontrol"
 )
 
 const maxRedirects = 5
@@ -29,6 +30,8 @@ var errNoConfig = errors.New("there is no cluster to talk to: the rest.Config is
 type Conn struct {
 	// Config is a copy of the caller's. Do not change it.
 	Config *rest.Config
+	// Throttle is the rate limit that Config asks for, or nil. It is for calls on objects, and not for loading.
+	Throttle flowcontrol.RateLimiter
 	*Reader
 
 	client *http.Client
@@ -40,7 +43,10 @@ func New(config *rest.Config, client *http.Client, maxBytes int) (*Conn, error) 
 	if config == nil {
 		return nil, errNoConfig
 	}
-	c := &Conn{Config: CopyConfig(config), Reader: NewReader(maxBytes)}
+	c := &Conn{Config: CopyConfig(config), Reader: NewReader(maxBytes), Throttle: config.RateLimiter}
+	if c.Throttle == nil && config.QPS > 0 {
+		c.Throttle = flowcontrol.NewTokenBucketRateLimiter(config.QPS, cmp.Or(config.Burst, rest.DefaultBurst))
+	}
 	base, _, err := rest.DefaultServerUrlFor(c.Config)
 	if err != nil {
 		return nil, fmt.Errorf("the server's address is unusable: %w", err)
