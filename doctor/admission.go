@@ -19,13 +19,13 @@ func (e *examination) examineAdmission(ctx context.Context, definitions []*defin
 		if listAll(ctx, e, plural+"."+admissionGroup, func(c *configuration) {
 			webhooks = append(webhooks, c.webhooks("/apis/"+admissionGroup+"/v1/"+plural+"/"+c.Metadata.Name)...)
 		}) {
-			e.count(admissionWebhooks, 0)
+			e.count(CategoryAdmissionWebhooks, 0)
 		}
 	}
 	if len(webhooks) == 0 {
 		return
 	}
-	e.count(admissionWebhooks, len(webhooks))
+	e.count(CategoryAdmissionWebhooks, len(webhooks))
 	outcomes := e.probeAdmission(ctx, webhooks, definitions, namespaces)
 	parallel.Each(len(webhooks), func(i int) {
 		w := webhooks[i]

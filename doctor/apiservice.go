@@ -55,7 +55,7 @@ func (e *examination) examineAggregatedAPIs(ctx context.Context) (dead []string)
 		}
 	})
 	if listed {
-		e.count(aggregatedAPIs, len(services))
+		e.count(CategoryAggregatedAPIs, len(services))
 	} else { // any group that is not built in may be one
 		addOns = slices.DeleteFunc(e.client.Catalog().GroupVersions(), func(gv schema.GroupVersion) bool { return skew.IsBuiltIn(gv.Group) })
 	}

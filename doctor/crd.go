@@ -81,14 +81,14 @@ func (e *examination) listCRDs(ctx context.Context) (definitions []*definition) 
 		definitions = append(definitions, d)
 	})
 	if listed {
-		e.count(crds, len(definitions))
+		e.count(CategoryCRDs, len(definitions))
 	}
 	return definitions
 }
 
 func (e *examination) examineCRDs(ctx context.Context, definitions []*definition) {
-	if e.hasCounted(crds) {
-		e.count(conversionWebhooks, 0)
+	if e.hasCounted(CategoryCRDs) {
+		e.count(CategoryConversionWebhooks, 0)
 	}
 	isBroken := make([]bool, len(definitions))
 	parallel.Each(len(definitions), func(i int) {
@@ -139,7 +139,7 @@ func (e *examination) examineCRD(ctx context.Context, d *definition) (findings d
 
 	var inspected diag.Warnings
 	if d.Webhook() != nil {
-		e.count(conversionWebhooks, 1)
+		e.count(CategoryConversionWebhooks, 1)
 		inspected = append(b.inspectBundle(time.Now()), e.inspectService(ctx, b)...)
 	}
 	refusal, refused := d.Refusal()

@@ -72,7 +72,8 @@ func Examine(ctx context.Context, c *fluent.Client, options Options) (*Report, e
 	return e.report(ctx)
 }
 
-// Cluster returns only the findings of [Examine].
+// Cluster returns only the findings of [Examine]. Like that, it stores nothing, and
+// probes admission webhooks with dry runs unless [Options.ReadOnly] is set.
 func Cluster(ctx context.Context, c *fluent.Client, options Options) (diag.Warnings, error) {
 	report, err := Examine(ctx, c, options)
 	if err != nil {
@@ -88,7 +89,7 @@ type examination struct {
 
 	mutex    sync.Mutex
 	findings diag.Warnings
-	counts   map[string]int
+	counts   map[Category]int
 	// listed holds how many objects each resource had, since one may be listed twice.
 	listed map[schema.GroupResource]int
 }
@@ -98,7 +99,7 @@ func newExamination(c *fluent.Client, options Options) (_ *examination, err erro
 		return nil, errors.New("a read-only examination cannot create in a dry run: choose one of the two")
 	}
 	options.Timeout, options.Namespace = cmp.Or(options.Timeout, 5*time.Second), cmp.Or(options.Namespace, "default")
-	e := &examination{Options: options, client: c, counts: map[string]int{}, listed: map[schema.GroupResource]int{}}
+	e := &examination{Options: options, client: c, counts: map[Category]int{}, listed: map[schema.GroupResource]int{}}
 	if options.Target == "" {
 		return e, nil
 	}

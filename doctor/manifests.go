@@ -35,7 +35,7 @@ func ExamineManifests(ctx context.Context, c *fluent.Client, documents []manifes
 	if err != nil {
 		return nil, err
 	}
-	e.count(manifests, len(documents))
+	e.count(CategoryManifests, len(documents))
 	e.add(Manifests(documents)...)
 
 	var proposed []*definition
@@ -47,7 +47,7 @@ func ExamineManifests(ctx context.Context, c *fluent.Client, documents []manifes
 	}
 	var installed []*definition
 	if c != nil {
-		e.count(liveObjects, 0)
+		e.count(CategoryLiveObjects, 0)
 		eachList(len(proposed), func(i int) { e.examineReplacement(ctx, proposed[i], origins[i]) })
 	}
 	if c != nil && e.target > 0 {

@@ -39,7 +39,7 @@ func (e *examination) listNamespaces(ctx context.Context) (namespaces []*namespa
 		namespaces = append(namespaces, n)
 	})
 	if listed {
-		e.count(allNamespaces, len(namespaces))
+		e.count(CategoryNamespaces, len(namespaces))
 	}
 	return namespaces
 }

@@ -23,30 +23,56 @@ type Report struct {
 	_ struct{}
 }
 
-// Count is how many things of one sort were examined.
+// Count is how many things of one category were examined.
 type Count struct {
-	// What is "manifest", "aggregated API", "CRD", "conversion webhook", "admission webhook", "Namespace" or "live object".
-	What  string `json:"what"`
-	Count int    `json:"count"`
+	Category Category `json:"category"`
+	Count    int      `json:"count"`
 
 	_ struct{}
 }
 
+// Category is a sort of thing that the doctor examines. A later release may add more.
+type Category string
+
+// The categories.
 const (
-	manifests          = "manifest"
-	aggregatedAPIs     = "aggregated API"
-	crds               = "CRD"
-	conversionWebhooks = "conversion webhook"
-	admissionWebhooks  = "admission webhook"
-	allNamespaces      = "Namespace"
-	liveObjects        = "live object"
+	CategoryManifests          Category = "manifests"
+	CategoryAggregatedAPIs     Category = "aggregated-apis"
+	CategoryCRDs               Category = "crds"
+	CategoryConversionWebhooks Category = "conversion-webhooks"
+	CategoryAdmissionWebhooks  Category = "admission-webhooks"
+	CategoryNamespaces         Category = "namespaces"
+	CategoryLiveObjects        Category = "live-objects"
 )
+
+// categories are in the order of a report.
+var categories = []struct {
+	Category
+	noun string
+}{
+	{CategoryManifests, "manifest"},
+	{CategoryAggregatedAPIs, "aggregated API"},
+	{CategoryCRDs, "CRD"},
+	{CategoryConversionWebhooks, "conversion webhook"},
+	{CategoryAdmissionWebhooks, "admission webhook"},
+	{CategoryNamespaces, "Namespace"},
+	{CategoryLiveObjects, "live object"},
+}
+
+func (c Category) noun() string {
+	for _, known := range categories {
+		if known.Category == c {
+			return known.noun
+		}
+	}
+	return string(c)
+}
 
 // String returns the report for people, safe for a terminal. Its layout may change.
 func (r *Report) String() string {
 	var counts []string
 	for _, c := range r.Examined {
-		counts = append(counts, text.Count(c.Count, c.What))
+		counts = append(counts, text.Count(c.Count, c.Category.noun()))
 	}
 	examined := "Examined " + cmp.Or(joined(counts), "nothing")
 	if r.Target != "" {
@@ -71,13 +97,13 @@ func joined(items []string) string {
 	return strings.Join(items[:len(items)-1], ", ") + " and " + items[len(items)-1]
 }
 
-func (e *examination) count(what string, n int) {
+func (e *examination) count(what Category, n int) {
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
 	e.counts[what] += n
 }
 
-func (e *examination) hasCounted(what string) bool {
+func (e *examination) hasCounted(what Category) bool {
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
 	_, counted := e.counts[what]
@@ -93,11 +119,11 @@ func (e *examination) report(ctx context.Context) (*Report, error) {
 		return cmp.Or(strings.Compare(a.Subject, b.Subject), strings.Compare(string(a.Code), string(b.Code)), strings.Compare(a.Message, b.Message))
 	})
 	for _, n := range e.listed {
-		e.count(liveObjects, n)
+		e.count(CategoryLiveObjects, n)
 	}
-	for _, what := range []string{manifests, aggregatedAPIs, crds, conversionWebhooks, admissionWebhooks, allNamespaces, liveObjects} {
-		if n, examined := e.counts[what]; examined {
-			r.Examined = append(r.Examined, Count{What: what, Count: n})
+	for _, known := range categories {
+		if n, examined := e.counts[known.Category]; examined {
+			r.Examined = append(r.Examined, Count{Category: known.Category, Count: n})
 		}
 	}
 	if e.target > 0 {
