@@ -64,7 +64,7 @@ func (m *collector) Collect(metrics chan<- prometheus.Metric) {
 	m.mutex.Lock()
 	for _, c := range m.caches {
 		for _, s := range c.statuses() {
-			add(stateMetric, 1, s.Name, string(s.State), s.Reason, string(s.Cause))
+			add(stateMetric, 1, s.Name, string(s.State), string(s.Reason), string(s.Cause))
 			add(runningMetric, map[State]float64{Running: 1, Degraded: 1}[s.State], s.Name)
 		}
 		for _, w := range c.client.Warnings() {

@@ -60,7 +60,7 @@ func start(t *testing.T, m manager.Manager) {
 	t.Cleanup(func() { assert.NoError(t, <-ended) })
 }
 
-func await(t *testing.T, m manager.Manager, state optional.State, reason string) optional.Status {
+func await(t *testing.T, m manager.Manager, state optional.State, reason optional.Reason) optional.Status {
 	t.Helper()
 	var status optional.Status
 	require.EventuallyWithT(t, func(c *assert.CollectT) {

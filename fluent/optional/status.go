@@ -36,14 +36,29 @@ const (
 	Stopped State = "stopped"
 )
 
+// Reason says in a word why an optional controller is not simply running. A later release may add more.
+type Reason string
+
+// The reasons.
+const (
+	ReasonNotServed Reason = "not-served"
+	ReasonForbidden Reason = "forbidden"
+	// ReasonUnavailable is for an API that is down or hangs, on an API server that works.
+	ReasonUnavailable       Reason = "unavailable"
+	ReasonServerUnavailable Reason = "server-unavailable"
+	ReasonConversionFailed  Reason = "conversion-failed"
+	// ReasonControllerFailed is for a failure of the set-up function, or of the controller.
+	ReasonControllerFailed Reason = "controller-failed"
+)
+
 // Status is the state of one optional controller, and why.
 type Status struct {
 	Name  string
 	State State
 	// Kinds are those of the version that it runs or waits for. There are none if no version is served.
 	Kinds []schema.GroupVersionKind
-	// Reason is Err in one word, or "": not-served, forbidden, unavailable, server-away, conversion-failed or controller-failed.
-	Reason string
+	// Reason is "" if Err is nil.
+	Reason Reason
 	// Cause is the doctor's code for a broken conversion webhook, going by the server's message, or "".
 	Cause diag.Code
 	// Err is an [*UnusableError], or the failure of the set-up function or of the controller.
@@ -63,6 +78,7 @@ func (s Status) String() string {
 }
 
 // Statuses returns that of each optional controller, in the order in which they were added.
+// A watch from [Owns] or [Watches] is no controller, and only logs its state.
 func Statuses(m manager.Manager) []Status {
 	c, err := cacheOf(m)
 	if err != nil {
@@ -110,11 +126,11 @@ func (f *follower) report(state State, v *version, err error) {
 		}
 	}
 	if conversion, ok := errors.AsType[*fluent.ConversionError](err); ok {
-		next.Reason, next.Cause = "conversion-failed", conversion.Cause
+		next.Reason, next.Cause = ReasonConversionFailed, conversion.Cause
 	} else if unusable, ok := errors.AsType[*UnusableError](err); ok {
-		next.Reason = track.ReasonOf(unusable.Err)
+		next.Reason = Reason(track.ReasonOf(unusable.Err))
 	} else if err != nil {
-		next.Reason = "controller-failed"
+		next.Reason = ReasonControllerFailed
 	}
 	isNew := next.State != last.State || next.Reason != last.Reason || next.Cause != last.Cause || err == nil && !slices.Equal(next.Kinds, last.Kinds)
 	if !isNew {

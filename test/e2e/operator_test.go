@@ -123,7 +123,7 @@ func (o *operator) status(name string) optional.Status {
 }
 
 // awaitState logs how long it took, for the figures in the docs.
-func (o *operator) awaitState(t *testing.T, name string, state optional.State, reason string) optional.Status {
+func (o *operator) awaitState(t *testing.T, name string, state optional.State, reason optional.Reason) optional.Status {
 	t.Helper()
 	start := time.Now()
 	require.EventuallyWithT(t, func(c *assert.CollectT) {

@@ -310,7 +310,7 @@ func TestAnIngressControllerGoesOnThroughAnUpgrade(t *testing.T) {
 
 	away.Store(true)
 	require.NoError(t, s.cluster.Restart(t.Context(), "1.22"))
-	o.awaitState(t, "ingresses", optional.Degraded, "server-away")
+	o.awaitState(t, "ingresses", optional.Degraded, optional.ReasonServerUnavailable)
 	time.Sleep(6 * time.Second) // past the grace period
 	assert.Equal(t, optional.Degraded, o.status("ingresses").State, "nothing is concluded")
 	assert.Equal(t, 1, o.count("set up cm"))

@@ -9,27 +9,20 @@ import (
 	"github.com/kubefluent/kubefluent/discovery"
 )
 
-// The reasons why a resource is not usable.
-const (
-	NotServed   = "not-served"
-	Forbidden   = "forbidden"
-	Unavailable = "unavailable"
-	ServerAway  = "server-away"
-)
-
 // ReasonOf puts a failure in one word, which unlike its message is the same each time. For nil it is "".
+// The words are those of package optional's Reason.
 func ReasonOf(err error) string {
 	switch {
 	case err == nil:
 		return ""
+	case errors.As(err, new(*discovery.ForbiddenError)), apierrors.IsForbidden(err):
+		return "forbidden"
 	case isServerAway(err):
-		return ServerAway
+		return "server-unavailable"
 	case meta.IsNoMatchError(err):
-		return NotServed
-	case apierrors.IsForbidden(err):
-		return Forbidden
+		return "not-served"
 	}
-	return Unavailable
+	return "unavailable"
 }
 
 // isServerAway reports whether a failure says nothing about the resource, because discovery as a whole failed.
