@@ -28,9 +28,9 @@ type settings struct {
 }
 
 // Grace sets how long a controller goes on while its API fails. Its cache may
-// be stale for that long. The default is 30 seconds.
+// be stale for that long. The default is 30 seconds; with zero it stops at the first failure.
 func Grace(period time.Duration) Option {
-	return func(s *settings) { s.grace = period }
+	return func(s *settings) { s.grace = max(period, time.Nanosecond) } // zero would mean the default
 }
 
 // NewManager is controller-runtime's NewManager, with the cache that optional controllers need.
@@ -69,7 +69,7 @@ func NewManager(config *rest.Config, options manager.Options, more ...Option) (m
 			}
 			cluster, _ = discovery.ClusterOf(mapper)
 		}
-		all, err = newKindCache(config, options, newCache, &track.Group{Cluster: cluster, Grace: max(chosen.grace, 0)}, log)
+		all, err = newKindCache(config, options, newCache, &track.Group{Cluster: cluster, Grace: chosen.grace}, log)
 		return all, err
 	}
 	options.NewClient = func(config *rest.Config, options client.Options) (client.Client, error) {
