@@ -39,8 +39,9 @@ type Options struct {
 	SkipValidation bool
 	// Rules, from cel.NewRules, adds a CRD's CEL rules to those checks.
 	Rules manifest.Rules
-	// Owner becomes an owner of each object, and of the set's parent, so that they are deleted with it.
-	// If it has a namespace, that must be Namespace. See [metav1.NewControllerRef].
+	// Owner becomes an owner of the objects, and of the set's parent, so that they are deleted with it. See [metav1.NewControllerRef].
+	// An object that is marked to keep, or has [NoOwnerAnnotation], is left out. An owner of a
+	// namespaced kind must be in Namespace, and any other object outside that namespace then fails.
 	Owner *metav1.OwnerReference
 
 	// Wait waits until the objects are ready, prunes only then, and waits until what it pruned is gone. A dry run does not wait.

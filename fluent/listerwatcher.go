@@ -23,6 +23,8 @@ import (
 // An object that does not fit the Go type costs only itself. It is reported as
 // a warning, and never looks deleted: the informer keeps its last version that
 // did fit, if any, and [ListerWatcher.DecodeError] says that this is out of date.
+// For that it refers to each object that it has delivered. So a transform saves
+// memory only if it changes the object in place, and it must be safe to repeat.
 type ListerWatcher struct {
 	handle  handle
 	goType  reflect.Type

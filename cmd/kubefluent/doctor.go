@@ -62,7 +62,7 @@ searches the manifests and, if one is configured, the cluster; --live=false leav
 	}
 	input.addFlags(cmd)
 	cmd.Flags().StringVar(&options.Target, "target", "", "also find what a later `release` of Kubernetes, such as 1.38, no longer serves")
-	cmd.Flags().BoolVar(&live, "live", false, "with -f, also hold the CRDs against the installed ones and their objects")
+	cmd.Flags().BoolVar(&live, "live", false, "with -f, also hold the CRDs against the installed ones and their objects; --target does too, unless --live=false")
 	cmd.Flags().BoolVar(&options.DryRunCreate, "dry-run-create", false, "probe a conversion webhook that has no objects by creating one in a dry run")
 	cmd.Flags().BoolVar(&options.ReadOnly, "read-only", false, "send no dry run, so that admission webhooks are only inspected")
 	cmd.Flags().DurationVar(&options.Timeout, "probe-timeout", 0, "how long a backend has to respond (default 5s)")

@@ -55,7 +55,7 @@ func NewServer(files fs.FS) (*Server, error) {
 // and which the caller closes. A fault that is injected or undone there ends the
 // watches at its path, as a real outage would.
 //
-// Until then it lends config's credentials to all who can reach loopback, so it is for test clusters only.
+// Until it is closed it lends config's credentials to all who can reach loopback, so it is for test clusters only.
 func NewProxy(config *rest.Config) (*Server, error) {
 	proxy, err := transport.NewProxy(config)
 	if err != nil {

@@ -39,7 +39,7 @@ var (
 	majorVersion = regexp.MustCompile(`^v([2-9]|[1-9]\d+)$`)
 )
 
-// Validate reports whether the options can be used, so that a mistake is found before anything is loaded.
+// Validate checks the form of Package, so that a mistake is found before anything is loaded.
 func (o Options) Validate() error {
 	if !importPath.MatchString(o.Package) {
 		return fmt.Errorf("the package must be the import path of the output folder, such as example.com/shop/kube, not %q", o.Package)

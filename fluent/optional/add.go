@@ -13,7 +13,8 @@ import (
 // Setup is usually a reconciler's SetupWithManager, unchanged. It is called anew
 // for each run, on every replica, and what it adds to the manager that it is
 // given stops with that run. If it fails or panics, that is logged, and it is
-// called again after a pause. Health checks belong outside of it.
+// called again after a pause. Health checks, webhooks and metrics handlers
+// belong to the whole process, so add them outside of it.
 //
 // The controller also waits for any other kind that it watches and that is not
 // usable, but it finds that out only by trying, so name them here.

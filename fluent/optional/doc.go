@@ -26,7 +26,8 @@
 //
 // The manager's cache keeps each kind apart, so none can hold up another. All
 // of cache.Options apply, and ByObject and IndexField may name a kind that is
-// not installed. The reconciler can use any client of the manager, as before.
+// not installed. A Transform should change its object in place, and be safe to repeat.
+// The reconciler can use any client of the manager, as before.
 //
 // A read of a kind that is not usable returns an [*UnusableError] at once. A custom
 // resource that does not fit its Go type costs only itself: it is logged, causes no

@@ -34,6 +34,7 @@ func Grace(period time.Duration) Option {
 }
 
 // NewManager is controller-runtime's NewManager, with the cache that optional controllers need.
+// It reads discovery at once, so it fails if the API server cannot be reached.
 //
 // Unless the options have a MapperProvider, the mapper is package discovery's, and logs to the manager's logger.
 // [discovery.ClusterOf] reaches its cluster.
