@@ -46,8 +46,8 @@ type Options struct {
 
 	// Wait waits until the objects are ready, prunes only then, and waits until what it pruned is gone. A dry run does not wait.
 	Wait bool
-	// Timeout is how long Wait may take in all, and how long an object that is recreated may take to go. The default is five minutes.
-	Timeout time.Duration
+	// WaitTimeout is how long Wait may take in all, and how long an object that is recreated may take to go. The default is five minutes.
+	WaitTimeout time.Duration
 
 	// Set names the set that the objects belong to, and its parent ConfigMap.
 	Set string
@@ -81,7 +81,7 @@ type Options struct {
 func Apply(ctx context.Context, c *fluent.Client, documents []manifest.Document, options Options) (*Result, error) {
 	options.FieldManager, options.Namespace = cmp.Or(options.FieldManager, "kubefluent"), cmp.Or(options.Namespace, "default")
 	options.Parallelism, options.CRDTimeout = cmp.Or(max(options.Parallelism, 0), 8), cmp.Or(options.CRDTimeout, time.Minute)
-	options.Timeout = cmp.Or(max(options.Timeout, 0), 5*time.Minute)
+	options.WaitTimeout = cmp.Or(max(options.WaitTimeout, 0), 5*time.Minute)
 	r := &run{Options: options, client: c, documents: documents}
 	err := r.execute(ctx)
 
@@ -111,7 +111,7 @@ type run struct {
 	ownerNamespace string
 	definitions    memo[schema.GroupKind, *crd.Definition]
 	shapes         memo[schema.GroupVersionKind, fields.Shape]
-	// waited is how much of Timeout is used up.
+	// waited is how much of WaitTimeout is used up.
 	waited time.Duration
 
 	mutex    sync.Mutex

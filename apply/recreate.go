@@ -51,7 +51,7 @@ func (w *write) recreate(ctx context.Context, refusal error) (*unstructured.Unst
 	if w.live = nil; w.DryRun {
 		return w.previewUnderAnotherName(ctx), nil
 	}
-	err := poll(ctx, w.Timeout, func(ctx context.Context) (bool, error) {
+	err := poll(ctx, w.WaitTimeout, func(ctx context.Context) (bool, error) {
 		reason := whyNotGone(ctx, w.objects(), w.it.Name, old.GetUID())
 		return reason == nil, reason
 	})

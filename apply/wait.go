@@ -113,7 +113,7 @@ func (r *run) await(ctx context.Context, pending []*awaited, state string) error
 	}
 	started := time.Now()
 	defer func() { r.waited += time.Since(started) }()
-	timedOut := poll(ctx, r.Timeout-r.waited, func(ctx context.Context) (bool, error) {
+	timedOut := poll(ctx, r.WaitTimeout-r.waited, func(ctx context.Context) (bool, error) {
 		r.check(ctx, pending)
 		if pending = slices.DeleteFunc(pending, func(a *awaited) bool { return a.reason == nil }); r.OnWait != nil {
 			r.OnWait(changesOf(pending, state))
@@ -127,7 +127,7 @@ func (r *run) await(ctx context.Context, pending []*awaited, state string) error
 	if timedOut == nil {
 		pending = slices.DeleteFunc(pending, func(a *awaited) bool { return !a.hasFailed() })
 	} else if failure.cause = context.Cause(ctx); failure.cause == nil {
-		failure.cause = &rewordedError{context.DeadlineExceeded, fmt.Sprintf("timed out after %s", r.Timeout)}
+		failure.cause = &rewordedError{context.DeadlineExceeded, fmt.Sprintf("timed out after %s", r.WaitTimeout)}
 	}
 	failure.Changes = changesOf(pending, state)
 	for i, a := range pending {

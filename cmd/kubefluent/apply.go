@@ -36,7 +36,7 @@ func (a *app) applyCommand() *cobra.Command {
 				return errors.New("--prune needs --set NAME, to know which objects are yours")
 			case options.PruneDefinitions && !options.Prune:
 				return errors.New("--prune-definitions needs --prune")
-			case options.Timeout <= 0:
+			case options.WaitTimeout <= 0:
 				return errors.New("--timeout must be more than zero")
 			}
 			documents, err := a.readManifests(input, args)
@@ -65,7 +65,7 @@ func (a *app) applyCommand() *cobra.Command {
 	flags.Lookup("dry-run").NoOptDefVal = "server"
 	flags.BoolVar(&options.Diff, "diff", false, "show each change as a unified diff; with --dry-run, before it is made")
 	flags.BoolVar(&options.Wait, "wait", false, "wait until the objects are ready, then prune, and wait until what was pruned is gone")
-	flags.DurationVar(&options.Timeout, "timeout", 5*time.Minute, "the longest time to wait")
+	flags.DurationVar(&options.WaitTimeout, "timeout", 5*time.Minute, "the longest time to wait")
 	flags.BoolVar(&validate, "validate", true, "check on the client what the server cannot; turn it off for an API whose schema is wrong")
 	flags.StringVar(&options.Set, "set", "", "`name` of the set that the objects belong to")
 	flags.BoolVar(&options.Prune, "prune", false, "delete the set's members that are not in the input")

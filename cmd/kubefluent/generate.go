@@ -129,7 +129,7 @@ func (a *app) writeOutput(output *generate.Output, dir string, check bool) error
 	}
 	result := generated{slices.Sorted(maps.Keys(output.Files)), orNone(changes.Written), orNone(changes.Removed), orNone(output.Warnings)}
 	err = a.print(result, func(w io.Writer) { result.summarize(w, dir, check) })
-	if check && !changes.None() {
+	if check && !changes.Empty() {
 		refusal = cmp.Or(refusal, failed(fmt.Errorf("%s is out of date; generate again without --check", dir)))
 	}
 	return cmp.Or(err, refusal)

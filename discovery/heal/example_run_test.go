@@ -21,7 +21,7 @@ func ExampleRun() {
 	}
 	cmd := exec.CommandContext(ctx, "sh", "-c", `grep current-context "$KUBECONFIG"`) // or helm, or kubectl
 	cmd.Stdout = os.Stdout
-	if err := heal.Run(ctx, config, cmd, heal.RunOptions{Context: "staging"}); err != nil {
+	if err := heal.Run(ctx, config, cmd, heal.RunOptions{ContextName: "staging"}); err != nil {
 		log.Fatal(err)
 	}
 	// Output: current-context: staging

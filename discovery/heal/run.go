@@ -18,9 +18,9 @@ import (
 // RunOptions adjust [Run]. The zero value is ready.
 type RunOptions struct {
 	Options
-	// Context and Namespace are the name and the namespace of the one context in
+	// ContextName and Namespace are the name and the namespace of the one context in
 	// the command's kubeconfig. By default they are "kubefluent" and none.
-	Context, Namespace string
+	ContextName, Namespace string
 	// Signals are passed on to the command while it runs. See [os/signal.Notify].
 	Signals <-chan os.Signal
 
@@ -31,7 +31,7 @@ type RunOptions struct {
 // waits for it. The error of a command that failed is an [*exec.ExitError].
 // If ctx ends, the command is killed, unless [exec.CommandContext] has arranged its end.
 //
-// The command gets a KUBECONFIG of its own, which leads to a proxy on loopback.
+// The command gets a KUBECONFIG of its own in cmd.Env, which leads to a proxy on loopback.
 // The proxy uses TLS, refuses any request without this run's random token, and
 // sends the rest to the configured server alone. The real credentials are
 // neither written down nor shown to the command. Watches, logs, exec and
@@ -54,7 +54,7 @@ func Run(ctx context.Context, config *rest.Config, cmd *exec.Cmd, options RunOpt
 		return fmt.Errorf("the command's kubeconfig needs a writable folder; set TMPDIR to one: %w", err)
 	}
 	defer os.RemoveAll(dir)
-	kubeconfig, err := p.writeKubeconfig(dir, cmp.Or(options.Context, "kubefluent"), options.Namespace)
+	kubeconfig, err := p.writeKubeconfig(dir, cmp.Or(options.ContextName, "kubefluent"), options.Namespace)
 	if err != nil {
 		return fmt.Errorf("writing the command's kubeconfig: %w", err)
 	}

@@ -54,7 +54,7 @@ func start(ctx context.Context, t *testing.T, config *rest.Config, options heal.
 
 func TestTheCommandGetsAPrivateKubeconfigThatIsGoneAtTheEnd(t *testing.T) {
 	config := &rest.Config{Host: publish(t, danglingV2).URL, BearerToken: testkit.Token}
-	r := start(t.Context(), t, config, heal.RunOptions{Context: "staging", Namespace: "shop"})
+	r := start(t.Context(), t, config, heal.RunOptions{ContextName: "staging", Namespace: "shop"})
 	written, err := clientcmd.LoadFromFile(r.kubeconfig)
 	require.NoError(t, err)
 	assert.Equal(t, "staging", written.CurrentContext)

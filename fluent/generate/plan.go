@@ -25,8 +25,8 @@ type Changes struct {
 	_ struct{}
 }
 
-// None reports whether the folder is up to date.
-func (c Changes) None() bool {
+// Empty reports whether the folder is up to date.
+func (c Changes) Empty() bool {
 	return len(c.Written)+len(c.Removed) == 0
 }
 

@@ -25,7 +25,7 @@ func (o *Output) Write(dir string) (Changes, error) {
 	}
 	defer root.Close()
 	changes, err := o.plan(root)
-	if err != nil || changes.None() {
+	if err != nil || changes.Empty() {
 		return changes, err
 	}
 	t := transaction{root: root, staging: ".kubefluent-" + rand.Text()} // the go command ignores a name with a dot first

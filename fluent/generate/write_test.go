@@ -24,7 +24,7 @@ func TestWriteRemovesOnlyItsOwnStaleFiles(t *testing.T) {
 	require.NoError(t, err)
 	assert.NoDirExists(t, dir)
 	assert.Equal(t, planned, write(t, both, dir))
-	assert.True(t, write(t, both, dir).None())
+	assert.True(t, write(t, both, dir).Empty())
 
 	write(t, both, filepath.Join(dir, "nested"))
 	others := map[string]string{
@@ -52,7 +52,7 @@ func TestUnreadableInputRemovesNothing(t *testing.T) {
 	dir := t.TempDir()
 	other := definition("b.example.com", "Other", "")
 	write(t, fromCRDs(t, decode(t, groupA, groupB, other)), dir)
-	assert.True(t, write(t, fromCRDs(t, decode(t, groupA, groupB+"}", other+"}")), dir).None())
+	assert.True(t, write(t, fromCRDs(t, decode(t, groupA, groupB+"}", other+"}")), dir).Empty())
 
 	changes := write(t, fromCRDs(t, decode(t, definition("a.example.com", "Thing", "more: {}"), groupB, other+"}")), dir)
 	assert.Equal(t, generate.Changes{Written: []string{"a.example.com/v1/thing_methods.go", thingTypes}}, changes, "the other group keeps both kinds")

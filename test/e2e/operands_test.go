@@ -181,7 +181,7 @@ func TestRecreatingIsOptInAndNeverLosesData(t *testing.T) {
 
 // whileWaiting returns options that wait, and that call act whenever something is pending.
 func whileWaiting(act func(pending []apply.Change)) apply.Options {
-	return apply.Options{Set: "set", Prune: true, Wait: true, Timeout: patience, OnWait: func(pending []apply.Change) {
+	return apply.Options{Set: "set", Prune: true, Wait: true, WaitTimeout: patience, OnWait: func(pending []apply.Change) {
 		if len(pending) > 0 {
 			act(pending)
 		}
@@ -200,7 +200,7 @@ func TestTheOldGoesOnlyAfterTheNewIsReady(t *testing.T) {
 	onControlled(t, func(t *testing.T, s site) {
 		held := withMetadata(configMap("old"), "finalizers: [example.com/hold]")
 		s.apply(t, pruning, held)
-		impatient := apply.Options{Set: "set", Prune: true, Wait: true, Timeout: time.Second}
+		impatient := apply.Options{Set: "set", Prune: true, Wait: true, WaitTimeout: time.Second}
 		result, err := s.tryApply(t, impatient, deployment, secret)
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 		assert.Regexp(t, `^waiting for 1 object: timed out after 1s:\n  Deployment \w+/web created: input.yaml:1: not ready: \w+`, err.Error())

@@ -320,11 +320,11 @@ func TestAnInterruptedRunIsFinishedByTheNext(t *testing.T) {
 			_, err := s.in("cm").Apply(t.Context(), object(t, kindNamed("ConfigMap", "taken", "data: {a: a, b: b}")), fluent.FieldManager("kubectl"))
 			require.NoError(t, err)
 
-			doomed.namespace, options.Timeout = s.namespace, 300*time.Millisecond
+			doomed.namespace, options.WaitTimeout = s.namespace, 300*time.Millisecond
 			left.Store(allowed)
 			_, _ = doomed.tryApply(t, options, configMap("taken"), typed("b"), repeating("args: [a]"))
 
-			options.Timeout = patience
+			options.WaitTimeout = patience
 			s.apply(t, options, configMap("taken"), typed("b"), repeating(""))
 			assert.Equal(t, []string{"recreated", "taken"}, slices.Concat(s.names(t, "secrets", fluent.Labels(partOf)), s.names(t, "cm", fluent.Labels(partOf))), "after request %d", allowed)
 			assert.Equal(t, map[string]any{"a": "1"}, s.field(t, configMap("taken"), "data"), "after request %d", allowed)
