@@ -16,7 +16,8 @@ type ChangeType string
 
 // The types of change.
 const (
-	// Added and Removed are about one resource at one version.
+	// Added and Removed are about one resource at one version. When an unavailable
+	// group-version goes before it ever said what it serves, there is one Removed with no resource.
 	Added   ChangeType = "added"
 	Removed ChangeType = "removed"
 	// Unavailable and Recovered are about a whole group-version, which may never have said what it serves.
@@ -37,7 +38,8 @@ type Change struct {
 }
 
 // Changes yields each change to the catalog since this call, until the context
-// ends. Given groups, it yields only theirs. While the API server itself is
+// ends; for what is there already, read the [Catalog]. Given groups, such as
+// "apps" or "" for the core group, it yields only theirs. While the API server itself is
 // away it yields nothing, because that says nothing about any API.
 //
 // While any such loop runs, the cluster asks the server about every 5 seconds
@@ -119,7 +121,9 @@ func (f *follower) differences(seen map[schema.GroupVersion]seenAPI, catalog *Ca
 	}
 	for _, gv := range slices.SortedFunc(maps.Keys(seen), byPath) {
 		if catalog.byGV[gv] == nil && catalog.doubts[rootOf(gv.Group)] == nil {
-			missingIn(Removed, seen[gv].resources, nil)
+			if missingIn(Removed, seen[gv].resources, nil); seen[gv].down && len(seen[gv].resources) == 0 {
+				changes = append(changes, Change{Type: Removed, GroupVersion: gv})
+			}
 			delete(seen, gv)
 		}
 	}

@@ -79,6 +79,18 @@ func TestChangesTellWhatComesGoesFailsAndRecovers(t *testing.T) {
 	}
 }
 
+func TestAnAPIThatNeverWorkedIsSeenToGo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := small.NewInProcess(t)
+		next := collectChanges(t, load(t, server.Config(), discovery.OnDemand()), "dead.example.com")
+		server.Set("/apis/dead.example.com/v1", fluenttest.Status(http.StatusServiceUnavailable))
+		server.Set("/apis", small.Replace(`"items":[`, `"items":[{"metadata":{"name":"dead.example.com"},"versions":[{"version":"v1","freshness":"Stale"}]},`))
+		assert.Equal(t, []string{"unavailable dead.example.com/v1"}, next(time.Minute))
+		server.Set("/apis", nil)
+		assert.Equal(t, []string{"removed dead.example.com/v1"}, next(time.Minute))
+	})
+}
+
 func TestFollowersShareOnePollThatEndsWithTheLast(t *testing.T) {
 	for _, followers := range []int{1, 100} {
 		synctest.Test(t, func(t *testing.T) {
