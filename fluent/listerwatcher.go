@@ -157,6 +157,9 @@ func (lw *ListerWatcher) WatchWithContext(ctx context.Context, options metav1.Li
 	if err != nil {
 		return nil, err
 	}
+	if options.SendInitialEvents != nil && *options.SendInitialEvents { // a wrapper has hidden IsWatchListSemanticsUnSupported
+		return nil, errors.New("a ListerWatcher does not stream a list; list, and then watch")
+	}
 	s.query.Set("allowWatchBookmarks", "true") // a watch that is silent for long is ended
 	if options.TimeoutSeconds != nil {
 		s.query.Set("timeoutSeconds", strconv.FormatInt(*options.TimeoutSeconds, 10))

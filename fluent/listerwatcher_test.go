@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -49,4 +50,20 @@ func TestAnObjectThatDoesNotDecodeCostsOnlyItselfInAnInformer(t *testing.T) {
 	require.NoError(t, errors.Join(source.DecodeError("ns", "b"), source.DecodeError("ns", "never")))
 	assert.Len(t, warnings, 3, "once for each")
 	assert.Contains(t, <-warnings, "ns/never: ")
+}
+
+func TestAnInformerSyncsThroughAWrappedListerWatcher(t *testing.T) {
+	c, server := smallCluster(t)
+	server.Inject(podsPath, script(page("", 1, pod("a", 1)), thenSilence("")))
+	source := c.Resource("pods").Namespace("ns").ListerWatcher(&corev1.Pod{})
+	wrapped := &toolscache.ListWatch{ListWithContextFunc: source.ListWithContext, WatchFuncWithContext: source.WatchWithContext}
+	informer := toolscache.NewSharedIndexInformer(wrapped, &corev1.Pod{}, 0, nil)
+	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer stop()
+	running.Go(func() { informer.RunWithContext(ctx) })
+
+	require.True(t, toolscache.WaitForCacheSync(ctx.Done(), informer.HasSynced))
+	assert.Equal(t, []string{"ns/a"}, informer.GetStore().ListKeys())
 }
