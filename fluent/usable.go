@@ -66,7 +66,9 @@ func (h handle) usable(ctx context.Context, options []Option) (discovery.Resourc
 
 func (h handle) probe(ctx context.Context, s settings, resource discovery.Resource) error {
 	exact := handle{client: h.client, names: []string{resource.String()}, namespace: h.namespace, allNamespaces: h.namespace == nil}
-	s.metadataOnly, s.once, s.onWarning = true, true, func(diag.Warning) {}
+	if s.metadataOnly, s.once = true, true; s.onWarning == nil {
+		s.onWarning = func(diag.Warning) {} // the controller's own calls log them
+	}
 	s.query = maps.Clone(s.query)
 	s.query.Set("limit", "1")
 	s.query.Set("timeout", probeTimeout.String())
