@@ -92,8 +92,13 @@ func Apply(ctx context.Context, c *fluent.Client, documents []manifest.Document,
 		}
 	}
 	result.Changes = append(result.Changes, r.pruned...)
-	if failed := slices.DeleteFunc(slices.Clone(result.Changes), func(c Change) bool { return c.Action != Failed }); len(failed) > 0 && err == nil {
-		err = &FailedError{Changes: failed}
+	if failed := slices.DeleteFunc(slices.Clone(result.Changes), func(c Change) bool { return c.Action != Failed }); len(failed) > 0 {
+		switch {
+		case err == nil:
+			err = &FailedError{Changes: failed}
+		case errors.As(err, new(*WaitError)): // one deletion was refused, and another did not finish
+			err = errors.Join(&FailedError{Changes: failed}, err)
+		}
 	}
 	return result, err
 }

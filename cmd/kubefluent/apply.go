@@ -124,7 +124,7 @@ func (a *app) printApplied(result *apply.Result, applyErr error, dryRun bool) er
 			fmt.Fprintln(w, "This was a dry run; nothing was stored.")
 		}
 	})
-	if some := (*apply.FailedError)(nil); errors.As(applyErr, &some) { // each is listed above
+	if some := (*apply.FailedError)(nil); errors.As(applyErr, &some) && !errors.As(applyErr, new(*apply.WaitError)) { // each is listed above
 		applyErr = fmt.Errorf("%s failed", text.Count(len(some.Changes), "object"))
 	}
 	return cmp.Or(failed(applyErr), err, a.tolerate(result.Warnings))
