@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"log"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+
 	"github.com/kubefluent/kubefluent/discovery"
 	"github.com/kubefluent/kubefluent/fluent"
 	"github.com/kubefluent/kubefluent/fluent/fluenttest"
@@ -56,6 +58,37 @@ func ExampleResource_Served() {
 	served, err := sample().Resource("certificates.cert-manager.io").Served(context.Background())
 	fmt.Println(served, err)
 	// Output: false <nil>
+}
+
+func ExampleResource_Usable() {
+	err := sample().Resource("certificates.cert-manager.io").Usable(context.Background())
+	fmt.Println(meta.IsNoMatchError(err))
+	// Output: true
+}
+
+func ExampleResource_While() {
+	server, err := fluenttest.NewServer(fluenttest.Sample())
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer server.Close()
+	c, err := fluent.New(context.Background(), server.Config(), discovery.OnDemand())
+	if err != nil {
+		log.Fatal(err)
+	}
+	if _, err = server.AddCRD([]byte(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, spec: {group: cert-manager.io,
+		scope: Namespaced, names: {plural: certificates, kind: Certificate}, versions: [{name: v1, served: true}]}}`)); err != nil {
+		log.Fatal(err)
+	}
+
+	err = c.Resource("certificates.cert-manager.io").While(context.Background(), func(context.Context) error {
+		fmt.Println("usable") // a controller would run here, until this function's context ends
+		return nil
+	})
+	fmt.Println(err)
+	// Output:
+	// usable
+	// <nil>
 }
 
 func ExampleNode() {
