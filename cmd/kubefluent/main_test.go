@@ -111,7 +111,7 @@ func TestJSONHasThePromisedKeys(t *testing.T) {
 		"validate --demo -f -":                  "results.file results.line results.apiVersion results.kind results.name results.status results.problems.field results.problems.line results.problems.message",
 		"validate --demo -f @manifests":         "results.problems",
 		"apply --demo -f -":                     "warnings changes.apiVersion changes.kind changes.namespace changes.name changes.action changes.error",
-		"doctor -f -":                           "findings examined.what examined.count",
+		"doctor -f -":                           "findings examined.category examined.count",
 	} {
 		var result any
 		require.NoError(t, json.Unmarshal([]byte(invoke(t.Context(), bad, line+" -o json").stdout), &result), line)

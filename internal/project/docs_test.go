@@ -96,7 +96,9 @@ func TestSnippetsCompileAndTheREADMEsPrintsWhatItSays(t *testing.T) {
 		use(name, path)
 	}
 	for _, layer := range layers {
-		use(filepath.Base(layer), module+layer)
+		if name := filepath.Base(layer); snippetImports[name] == "" {
+			use(name, module+layer)
+		}
 	}
 
 	// An overlay puts the program within the module without writing there.
