@@ -65,7 +65,7 @@ func TestExitCodesAndMessages(t *testing.T) {
 		{"load --demo extra", 2, "", "usage is"},
 		{"lod", 2, "", "Did you mean this?"},
 		{"tree --demo /apis/noid.example.com", 0, "POST  /apis/noid.example.com/v1alpha1/watch", ""},
-		{"tree --spec @documents/cut.yaml", 0, "GET  /a", "the YAML breaks"},
+		{"tree --spec @documents/cut.yaml", 0, "GET  /a", "line 6: invalid YAML"},
 		{"tree --demo /apis/aps", 1, "", `did you mean "apps"`},
 		{"resolve --demo all", 0, "statefulsets", ""},
 		{"resolve --demo ingresses.v1beta1.extensions", 1, "", "removed in Kubernetes 1.22"},
