@@ -53,15 +53,15 @@ func TestAStockManagerDiesWhereOursLives(t *testing.T) {
 	config.Impersonate.UserName = user
 	cases := map[string]struct {
 		kind   client.Object
-		reason string
+		reason optional.Reason
 		cause  diag.Code
 	}{
-		"absent":         {ofKind("absent.example.com/v1", "Thing"), "not-served", ""},
-		"forbidden":      {&corev1.Secret{}, "forbidden", ""},
-		"down":           {ofKind("down.example.com/v1alpha1", "Widget"), "unavailable", ""},
-		"no CA":          {ofKind("noca.hooks.example.com/v2", "Gadget"), "conversion-failed", diag.CABundleWrongCA},
-		"no Service":     {ofKind("noservice.hooks.example.com/v2", "Gadget"), "conversion-failed", diag.ServiceMissing},
-		"silent webhook": {ofKind("silent.hooks.example.com/v2", "Gadget"), "conversion-failed", diag.BackendTimeout},
+		"absent":         {ofKind("absent.example.com/v1", "Thing"), optional.ReasonNotServed, ""},
+		"forbidden":      {&corev1.Secret{}, optional.ReasonForbidden, ""},
+		"down":           {ofKind("down.example.com/v1alpha1", "Widget"), optional.ReasonUnavailable, ""},
+		"no CA":          {ofKind("noca.hooks.example.com/v2", "Gadget"), optional.ReasonConversionFailed, diag.CABundleWrongCA},
+		"no Service":     {ofKind("noservice.hooks.example.com/v2", "Gadget"), optional.ReasonConversionFailed, diag.ServiceMissing},
+		"silent webhook": {ofKind("silent.hooks.example.com/v2", "Gadget"), optional.ReasonConversionFailed, diag.BackendTimeout},
 	}
 	// For half a minute after a webhook breaks, the server still answers from its cache.
 	require.Eventually(t, func() bool {
