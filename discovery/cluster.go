@@ -112,7 +112,7 @@ func (c *Cluster) Refresh(ctx context.Context) error {
 	if c.fetcher == nil {
 		return nil
 	}
-	refresh := c.refreshes.get(ctx, &c.clock, c.clock.now(), func(ctx context.Context, _ error) (error, *Attempt) { return c.load(ctx), nil }) //nolint:revive,staticcheck // the error is the value
+	refresh := c.refreshes.get(ctx, &c.clock, c.clock.now(), func(ctx context.Context, _ error) (error, *Attempt) { return c.load(ctx), nil }) //nolint:staticcheck // the error is the value
 	if refresh.failed != nil {
 		return refresh.failed.Err
 	}

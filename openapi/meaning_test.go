@@ -3,7 +3,6 @@ package openapi_test
 import (
 	"encoding/json"
 	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -24,7 +23,7 @@ func TestAValidDocumentIsNotBlamed(t *testing.T) {
 		_, warnings := doc.Repair()
 		assert.Empty(t, warnings.Without(diag.NotConvertible), name)
 		for _, loss := range losses {
-			assert.True(t, strings.Contains(fmt.Sprint([]diag.Warning(warnings)), loss), "%s does not report %s", name, loss)
+			assert.Contains(t, fmt.Sprint([]diag.Warning(warnings)), loss, name)
 		}
 	}
 }

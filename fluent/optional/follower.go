@@ -159,7 +159,7 @@ var errTakenOver = errors.New("another version has taken over")
 func (f *follower) runOnce(ctx context.Context, start outlook) error {
 	r := newRun(ctx, f.parent, f.cache)
 	for k, term := range start.terms {
-		r.dependOn(k, term)
+		r.dependOn(term, k)
 	}
 	if _, err := guard.Call(func() (struct{}, error) { return struct{}{}, start.version.setup(r) }); err != nil {
 		r.end(fmt.Errorf("the set-up function failed: %w", err))

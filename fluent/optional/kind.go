@@ -192,7 +192,7 @@ func (k *kind) require(ctx context.Context) (_ *store, err error) {
 }
 
 func (k *kind) newStoreLocked(ctx, term context.Context) (*store, error) {
-	s, err := newStore(ctx, k, term)
+	s, err := newStore(ctx, term, k)
 	if err != nil {
 		return nil, err
 	}

@@ -81,7 +81,7 @@ func (r *run) Add(runnable manager.Runnable) error {
 }
 
 // dependOn makes the run end when a kind is no longer usable.
-func (r *run) dependOn(k *kind, term context.Context) {
+func (r *run) dependOn(term context.Context, k *kind) {
 	r.mutex.Lock()
 	known := r.kinds[k]
 	r.kinds[k] = true
@@ -132,7 +132,7 @@ func (c *runCache) GetInformer(ctx context.Context, object client.Object, option
 	var informer cache.Informer
 	term, err := k.term(ctx)
 	if err == nil {
-		c.run.dependOn(k, term)
+		c.run.dependOn(term, k)
 		err = k.use(ctx, func(ctx context.Context, s *store) (err error) {
 			informer, err = s.GetInformer(ctx, object, options...)
 			return err

@@ -36,7 +36,7 @@ type store struct {
 	spoil   context.CancelCauseFunc
 }
 
-func newStore(ctx context.Context, k *kind, term context.Context) (_ *store, err error) {
+func newStore(ctx, term context.Context, k *kind) (_ *store, err error) {
 	s := &store{kind: k, term: term, forgetTerm: func() bool { return false }}
 	options := k.cache.options
 	options.ByObject = k.byObject
