@@ -223,7 +223,7 @@ func TestFaultsInFrontOfARealServerReachARunningController(t *testing.T) {
 		s.apply(t, apply.Options{}, thing(group, reason))
 		o.awaitNote(t, "thing/"+reason)
 		undo := inject()
-		o.awaitState(t, "things", optional.Waiting, reason)
+		o.awaitState(t, "things", optional.Waiting, optional.Reason(reason))
 		undo()
 	}
 	o.awaitState(t, "things", optional.Running, "")
