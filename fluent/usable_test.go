@@ -121,7 +121,8 @@ func TestWhileFollowsTheTable(t *testing.T) {
 
 		events := make(chan string, 100)
 		after := func(pause time.Duration) (seen []string) {
-			for time.Sleep(pause); len(events) > 0; {
+			time.Sleep(pause)
+			for synctest.Wait(); len(events) > 0; { // which also orders the reads of the log
 				seen = append(seen, <-events)
 			}
 			return seen
