@@ -245,7 +245,8 @@ func program(t *testing.T, folder string, config *rest.Config, args ...string) *
 	t.Helper()
 	binary := once(t, folder, func() (string, error) {
 		binary := filepath.Join(scratch, filepath.Base(folder))
-		said, err := exec.CommandContext(t.Context(), "go", "build", "-C", filepath.Join("..", "..", folder), "-o", binary, ".").CombinedOutput()
+		// As users build it, whatever GOFLAGS says.
+		said, err := exec.CommandContext(t.Context(), "go", "build", "-C", filepath.Join("..", "..", folder), "-race=false", "-o", binary, ".").CombinedOutput()
 		if err != nil {
 			return "", fmt.Errorf("%w: %s", err, said)
 		}
