@@ -14,6 +14,7 @@ import (
 	"k8s.io/kube-openapi/pkg/util/proto"
 
 	"github.com/kubefluent/kubefluent/discovery/heal"
+	"github.com/kubefluent/kubefluent/openapi"
 	"github.com/kubefluent/kubefluent/openapi/kin"
 	"github.com/kubefluent/kubefluent/openapi/kube"
 	"github.com/kubefluent/kubefluent/test/lab"
@@ -32,6 +33,7 @@ func TestHealingRescuesUnmodifiedClientGo(t *testing.T) {
 	plain := faulty(t, "1.34").Config(lab.Admin)
 	healed := rest.CopyConfig(plain)
 	healed.Wrap(heal.Transport(heal.Options{}))
+	healed.Timeout = 2 * patience   // a busy server is slow to merge its documents
 	plain.Timeout = 5 * time.Second // or it would wait for the hanging add-on
 
 	_, err := clientGoModels(plain)
@@ -55,9 +57,16 @@ func TestHealingRescuesUnmodifiedClientGo(t *testing.T) {
 func TestARepairedClusterPassesKinOpenAPI(t *testing.T) {
 	t.Parallel()
 	c := connect(t, gateway(t, faulty(t, "1.34").Config(lab.Admin), func(http.ResponseWriter, *http.Request) bool { return false }))
-	apps, err := c.Cluster().Document(t.Context(), schema.GroupVersion{Group: "apps", Version: "v1"})
-	require.NoError(t, err)
-	for _, doc := range append(c.Catalog().Documents(), apps) {
+	var docs []*openapi.Document
+	for _, gv := range []schema.GroupVersion{{Group: "apps", Version: "v1"}, {Group: "badparam.example.com", Version: "v1alpha1"}, {Group: "dangling.example.com", Version: "v1alpha1"}} {
+		doc, err := c.Cluster().Document(t.Context(), gv)
+		require.NoError(t, err)
+		docs = append(docs, doc)
+	}
+	if *exhaustive { // kin-openapi takes minutes over the whole of /openapi/v2 under the race detector
+		docs = append(docs, c.Catalog().Documents()...)
+	}
+	for _, doc := range docs {
 		loaded, _, err := kin.Load(doc)
 		require.NoError(t, err)
 		require.NoError(t, loaded.Validate(t.Context()))

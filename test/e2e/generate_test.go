@@ -95,7 +95,7 @@ func TestGeneratedCodeOfAStockClusterPassesVet(t *testing.T) {
 	if !*exhaustive {
 		t.Skip("a faulty cluster has all that a stock one has; run with -exhaustive")
 	}
-	for _, release := range releases {
+	for _, release := range releases() {
 		output, err := generateAll(t.Context(), private(t, release))
 		require.NoError(t, err)
 		vetGenerated(t, output)

@@ -35,8 +35,13 @@ func blamed(warnings diag.Warnings) (names []string) {
 }
 
 func TestStockClustersLoadCleanAndWhole(t *testing.T) {
-	for _, release := range []string{"1.17", "1.25", "1.34"} {
+	all := releases()
+	if *exhaustive {
+		all = append(all, "1.25")
+	}
+	for _, release := range all {
 		t.Run(release, func(t *testing.T) {
+			t.Parallel()
 			cluster := private(t, release)
 			config := cluster.Config(lab.Admin)
 			result := command[loaded](t, config, 0, "load", "--strict")

@@ -42,7 +42,7 @@ const (
 )
 
 var (
-	releases = []string{"1.17", "1.22", "1.34"}
+	exhaustive = flag.Bool("exhaustive", false, "use more releases, every case in place of a sample, and the tests that take minutes")
 
 	// Clusters and programs are made on first use, and shared by the tests.
 	made     sync.Map // key → func() (any, error)
@@ -53,7 +53,7 @@ var (
 func TestMain(m *testing.M) {
 	ctrl.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())
-	if err := flag.Set("test.parallel", "12"); err != nil { // the tests mostly wait; the command line still overrules this
+	if err := flag.Set("test.parallel", "8"); err != nil { // the tests mostly wait; the command line still overrules this
 		panic(err)
 	}
 	var err error
@@ -63,6 +63,14 @@ func TestMain(m *testing.M) {
 	defer os.RemoveAll(scratch)
 	defer stoppers.Range(func(cluster, _ any) bool { cluster.(*lab.Cluster).Stop(); return true })
 	m.Run()
+}
+
+// releases are the oldest and the newest that are tested and, with -exhaustive, one between.
+func releases() []string {
+	if *exhaustive {
+		return []string{"1.17", "1.22", "1.34"}
+	}
+	return []string{"1.17", "1.34"}
 }
 
 func once[T any](t *testing.T, key string, create func() (T, error)) T {
@@ -125,7 +133,7 @@ func private(t *testing.T, release string) *lab.Cluster {
 // onEachRelease runs a test on each faulty cluster, in a namespace of its own.
 func onEachRelease(t *testing.T, test func(t *testing.T, s site)) {
 	t.Helper()
-	for _, release := range releases {
+	for _, release := range releases() {
 		t.Run(release, func(t *testing.T) { test(t, newSite(t, faulty(t, release))) })
 	}
 }

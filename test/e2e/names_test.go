@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -46,6 +47,9 @@ func TestVersionSkewIsExplained(t *testing.T) {
 		{"1.22", "networking.k8s.io/v1beta1", "removed in Kubernetes 1.22; Ingress is served as networking.k8s.io/v1, so change the apiVersion"},
 		{"1.34", "extensions/v1beta1", "removed in Kubernetes 1.22; Ingress is served as networking.k8s.io/v1, so change the apiVersion"},
 	} {
+		if !slices.Contains(releases(), tc.release) {
+			continue
+		}
 		s := newSite(t, faulty(t, tc.release))
 		_, err := s.Cluster().ResolveKind(t.Context(), schema.FromAPIVersionAndKind(tc.apiVersion, "Ingress"))
 		require.ErrorContains(t, err, tc.advice)

@@ -310,10 +310,14 @@ func TestAnInterruptedRunIsFinishedByTheNext(t *testing.T) {
 	repeating := func(rest string) string {
 		return kindNamed("PodTemplate", "merged", "template: {spec: {containers: [{name: a, image: a, env: [{name: A}, {name: A}], "+rest+"}]}}")
 	}
+	step := int64(3)
+	if *exhaustive {
+		step = 1
+	}
 	onControlled(t, func(t *testing.T, s site) {
 		var left atomic.Int64
 		doomed, options := site{Client: dying(t, s.cluster, &left)}, apply.Options{Set: "set", Prune: true, Force: true, Diff: true, Wait: true, Parallelism: 1}
-		for allowed := int64(1); ; allowed++ {
+		for allowed := int64(1); ; allowed += step {
 			s.namespace = unique("n")
 			require.NoError(t, s.cluster.Create(t.Context(), "%s", kindNamed("Namespace", s.namespace, "")))
 			s.apply(t, pruning, configMap("old"), typed("a"), repeating(""))
@@ -333,7 +337,7 @@ func TestAnInterruptedRunIsFinishedByTheNext(t *testing.T) {
 				assert.NotRegexp(t, "args|-merge", s.read(t, repeating("")).Object, "after request %d", allowed)
 			}
 			if left.Load() > 0 {
-				t.Logf("interrupted after each of %d requests", allowed-1)
+				t.Logf("interrupted at %d places", allowed/step)
 				require.Greater(t, allowed, int64(20))
 				return
 			}

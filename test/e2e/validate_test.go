@@ -3,7 +3,6 @@ package e2e
 import (
 	"encoding/json"
 	"errors"
-	"flag"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -24,8 +23,6 @@ import (
 	"github.com/kubefluent/kubefluent/manifest"
 	"github.com/kubefluent/kubefluent/test/lab"
 )
-
-var exhaustive = flag.Bool("exhaustive", false, "try every mutation of the fixtures, not a sample")
 
 // oracle holds our verdicts against the server's strict dry run.
 type oracle struct {

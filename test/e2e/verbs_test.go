@@ -183,7 +183,7 @@ func TestTheTreeCallsAnyMethod(t *testing.T) {
 }
 
 func TestWarningHeadersReachTheCaller(t *testing.T) {
-	for _, release := range []string{"1.22", "1.34"} { // 1.17 sends none
+	for _, release := range releases()[1:] { // 1.17 sends none
 		var heard diag.Warnings
 		collect(t, newSite(t, faulty(t, release)).Resource("componentstatuses").List(t.Context(),
 			fluent.Fields("metadata.name=none"), fluent.OnWarning(func(w diag.Warning) { heard = append(heard, w) })))
