@@ -22,7 +22,6 @@ type Client struct {
 	cluster  *discovery.Cluster
 	conn     *transport.Conn // nil if there is only a document
 	logger   *slog.Logger
-	confirm  func(ctx context.Context, gv schema.GroupVersion, maxAge time.Duration) error
 	trackers *track.Group
 	tree     atomic.Pointer[tree]
 }
@@ -46,7 +45,7 @@ func New(ctx context.Context, config *rest.Config, options ...discovery.Option) 
 // the one behind a mapper. The two share their connection, its rate limit and their catalog.
 func FromCluster(cluster *discovery.Cluster) *Client {
 	shared := transport.SharedBy(cluster)
-	return &Client{cluster: cluster, conn: shared.Conn, logger: shared.Logger, confirm: shared.Confirm, trackers: &track.Group{Cluster: cluster}}
+	return &Client{cluster: cluster, conn: shared.Conn, logger: shared.Logger, trackers: &track.Group{Cluster: cluster}}
 }
 
 // Cluster returns what the client knows of the cluster, for a RESTMapper, for schemas and for validation.
@@ -85,4 +84,8 @@ func (c *Client) Config() *rest.Config {
 		return nil
 	}
 	return transport.CopyConfig(c.conn.Config)
+}
+
+func (c *Client) confirm(ctx context.Context, gv schema.GroupVersion, maxAge time.Duration) error {
+	return transport.SharedBy(c.cluster).Confirm(ctx, gv, maxAge)
 }
