@@ -141,10 +141,11 @@ func interleave(t *testing.T, random *rand.Rand, namespace string, contenders [2
 		}
 	}
 	for i, c := range contenders {
-		c.namespace, options[i].Parallelism, done[i], running = namespace, 1, make(chan struct{}), append(running, i)
+		options[i].Namespace, options[i].Parallelism, done[i], running = namespace, 1, make(chan struct{}), append(running, i)
+		input := documents(t, inputs[i]...)
 		go func() {
 			defer close(done[i])
-			_, errs[i] = c.tryApply(t, options[i], inputs[i]...)
+			_, errs[i] = apply.Apply(t.Context(), c.Client, input, options[i])
 		}()
 		advance(i)
 	}
