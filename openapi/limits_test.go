@@ -69,3 +69,25 @@ func TestParseAllocatesNothingForTheInsideOfASchema(t *testing.T) {
 	}
 	assert.InDelta(t, allocations(1), allocations(1000), 20)
 }
+
+func TestManyPathsKeepTheirOrderAndTheLimitOnWarnings(t *testing.T) {
+	const count = 3000 // enough for two walkers
+	var paths, want []string
+	for i := range count {
+		paths, want = append(paths, fmt.Sprintf(`"/p%d":{"get":{"responses":{"200":{"description":""}}}}`, i)), append(want, fmt.Sprintf("GET /p%d", i))
+	}
+	for _, limit := range []int{10, count / 2, count - 1, count} {
+		doc, err := openapi.Parse([]byte(`{"swagger":"2.0","info":{"title":"t","version":"1"},"paths":{`+strings.Join(paths, ",")+`}}`), openapi.WithLimits(diag.Limits{Warnings: limit}))
+		require.NoError(t, err)
+		var operations, subjects []string
+		for _, operation := range doc.Operations() {
+			operations = append(operations, operation.Method+" "+operation.Path)
+		}
+		for _, w := range doc.Warnings().Only(diag.MissingOperationID) {
+			subjects = append(subjects, w.Subject)
+		}
+		assert.Equal(t, want, operations)
+		assert.Equal(t, want[:limit], subjects)
+		assert.Len(t, doc.Warnings().Only(diag.LimitExceeded), min(count-limit, 1))
+	}
+}

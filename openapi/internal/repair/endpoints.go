@@ -1,8 +1,8 @@
 package repair
 
 import (
-	"hash/maphash"
 	"iter"
+	"slices"
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/jsontree"
@@ -19,16 +19,34 @@ type Endpoint struct {
 // maxExpected bounds the room that is made for endpoints in advance, since the paths may hold none.
 const maxExpected = 1 << 14
 
+// manyPaths is how many it takes for two walkers to pay off. The split does not depend on the machine, so neither does the result.
+const manyPaths = 1024
+
 // Endpoints repairs the frame of a document in place, checks its paths, and returns the endpoints in the order written.
-func Endpoints(doc *index.Document, root *jsontree.Node) ([]Endpoint, diag.Warnings) {
+func Endpoints(doc *index.Document, root *jsontree.Node) (endpoints []Endpoint, _ diag.Warnings) {
 	w := NewWalker(doc)
-	w.repeats = &repeats{seed: maphash.MakeSeed(), byHash: map[uint64]repeat{}}
+	w.repeats = newRepeats()
 	w.Frame(root)
 	w.parser = new(jsontree.Parser) // the frame's nodes stay in use
 
-	endpoints := make([]Endpoint, 0, min(3*root.Get("paths").Len(), maxExpected))
+	if items := slices.Collect(Paths(root)); len(items) < manyPaths {
+		endpoints = w.endpointsOf(items)
+	} else {
+		other, rest := NewWalker(doc), make(chan []Endpoint)
+		w.copied += max(doc.Limits.Expansion-w.copied, 0) / 2 // each gets half of what is left
+		other.repeats, other.copied = newRepeats(), w.copied
+		go func() { rest <- other.endpointsOf(items[len(items)/2:]) }()
+		endpoints = append(w.endpointsOf(items[:len(items)/2]), <-rest...)
+		w.Append(other.Faults)
+	}
+	w.CheckIDs(endpoints)
+	return endpoints, w.Faults
+}
+
+func (w *Walker) endpointsOf(items []*jsontree.Node) []Endpoint {
+	endpoints := make([]Endpoint, 0, min(3*len(items), maxExpected))
 	kinds, actions := map[string]index.Kind{}, map[string]string{}
-	for item := range Paths(root) {
+	for _, item := range items {
 		w.parser.Recycle()
 		path := string(item.Name)
 		if !w.Path(path, item) {
@@ -42,8 +60,7 @@ func Endpoints(doc *index.Document, root *jsontree.Node) ([]Endpoint, diag.Warni
 			})
 		}
 	}
-	w.CheckIDs(endpoints)
-	return endpoints, w.Faults
+	return endpoints
 }
 
 // readOnce lets all the nodes of one text share one value.

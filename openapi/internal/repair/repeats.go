@@ -19,6 +19,10 @@ type repeats struct {
 	bytes  int
 }
 
+func newRepeats() *repeats {
+	return &repeats{seed: maphash.MakeSeed(), byHash: map[uint64]repeat{}}
+}
+
 type repeat struct {
 	shape    *Shape
 	raw      []byte

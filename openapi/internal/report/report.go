@@ -125,19 +125,34 @@ func (l *Log) Lose(format string, args ...any) bool {
 	return false
 }
 
-func (l *Log) add(list *diag.Warnings, code diag.Code, action diag.Action, format string, args []any) {
-	switch limit := l.Doc.Limits.Warnings; {
-	case l.Muted || len(*list) > limit:
-	case len(*list) == limit:
+// Append takes over the faults of a later part of the document, from another log.
+func (l *Log) Append(faults diag.Warnings) {
+	for _, fault := range faults {
+		if l.hasRoom(&l.Faults) {
+			l.Faults = append(l.Faults, fault)
+		}
+	}
+}
+
+// hasRoom reports whether a list takes another warning. The first time that it does not, it says so in the list.
+func (l *Log) hasRoom(list *diag.Warnings) bool {
+	limit := l.Doc.Limits.Warnings
+	if len(*list) == limit {
 		*list = append(*list, diag.Warning{
 			Code: diag.LimitExceeded, Action: diag.Skipped, Source: l.Doc.Name, Remedy: diag.LimitExceeded.Remedy(),
 			Message: fmt.Sprintf("further warnings are %v", &diag.LimitError{Limit: "Warnings", Value: limit}),
 		})
-	default:
-		subject, owner := l.culprit()
-		*list = append(*list, diag.Warning{
-			Code: code, Action: action, Source: l.Doc.Name, Remedy: code.Remedy(), Subject: text.Clip(subject, maxMessage), APIService: owner,
-			Pointer: text.Clip(l.Place()[1:], 8*maxMessage), Message: text.Clip(fmt.Sprintf(format, args...), maxMessage),
-		})
 	}
+	return len(*list) < limit
+}
+
+func (l *Log) add(list *diag.Warnings, code diag.Code, action diag.Action, format string, args []any) {
+	if l.Muted || !l.hasRoom(list) {
+		return
+	}
+	subject, owner := l.culprit()
+	*list = append(*list, diag.Warning{
+		Code: code, Action: action, Source: l.Doc.Name, Remedy: code.Remedy(), Subject: text.Clip(subject, maxMessage), APIService: owner,
+		Pointer: text.Clip(l.Place()[1:], 8*maxMessage), Message: text.Clip(fmt.Sprintf(format, args...), maxMessage),
+	})
 }
