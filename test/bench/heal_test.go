@@ -12,21 +12,16 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	protobuf "google.golang.org/protobuf/proto"
 	clientdiscovery "k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 
 	"github.com/kubefluent/kubefluent/discovery/heal"
-	"github.com/kubefluent/kubefluent/internal/gnostic"
 )
 
 // publishV2 serves a document on loopback with no compression, so that nothing hides what heal adds.
 func publishV2(b *testing.B, asJSON []byte) string {
 	b.Helper()
-	message, err := gnostic.V2(asJSON)
-	require.NoError(b, err)
-	asProtobuf, err := protobuf.Marshal(message)
-	require.NoError(b, err)
+	asProtobuf := toProtobuf(b, asJSON)
 	etag := fmt.Sprintf(`"%x"`, sha256.Sum256(asJSON))
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body := asJSON

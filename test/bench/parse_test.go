@@ -62,26 +62,43 @@ func clientGoModels(document *gnosticv2.Document) (any, error) {
 	return []any{document, models}, err
 }
 
+func parseAsClientGo(data []byte) (any, error) {
+	var document gnosticv2.Document
+	if err := protobuf.Unmarshal(data, &document); err != nil {
+		return nil, err
+	}
+	return clientGoModels(&document)
+}
+
+func toProtobuf(b *testing.B, asJSON []byte) []byte {
+	b.Helper()
+	message, err := gnostic.V2(asJSON)
+	require.NoError(b, err)
+	data, err := protobuf.Marshal(message)
+	require.NoError(b, err)
+	return data
+}
+
 func unmarshal[T any](data []byte) (any, error) {
 	var document T
 	return &document, json.Unmarshal(data, &document)
 }
 
-func BenchmarkParse(b *testing.B) {
+func onEachSpec(b *testing.B, benchmark func(b *testing.B, asJSON []byte)) {
 	for _, input := range []struct {
 		name, recorded string
 		crds           int
 	}{{"stock", "v2-1.34.json", stockCRDs}, {"crds", "v2-1.34-586-crds.json", manyCRDs}} {
-		b.Run(input.name, func(b *testing.B) { benchmarkParsers(b, spec(b, input.recorded, input.crds)) })
+		b.Run(input.name, func(b *testing.B) { benchmark(b, spec(b, input.recorded, input.crds)) })
 	}
 }
 
+func BenchmarkParse(b *testing.B) {
+	onEachSpec(b, benchmarkParsers)
+}
+
 func benchmarkParsers(b *testing.B, asJSON []byte) {
-	message, err := gnostic.V2(asJSON)
-	require.NoError(b, err)
-	asProtobuf, err := protobuf.Marshal(message)
-	require.NoError(b, err)
-	object := oneObject(b, message.GetInfo().GetTitle() == "Generated")
+	object := oneObject(b, bytes.Contains(asJSON, []byte(`"title":"Generated"`)))
 
 	for _, parser := range []struct {
 		name  string
@@ -89,13 +106,7 @@ func benchmarkParsers(b *testing.B, asJSON []byte) {
 		parse func([]byte) (any, error)
 	}{
 		{"jsontext-scan", asJSON, scanTokens},
-		{"client-go", asProtobuf, func(data []byte) (any, error) {
-			var document gnosticv2.Document
-			if err := protobuf.Unmarshal(data, &document); err != nil {
-				return nil, err
-			}
-			return clientGoModels(&document)
-		}},
+		{"client-go", toProtobuf(b, asJSON), parseAsClientGo},
 		{"kubefluent", asJSON, func(data []byte) (any, error) { return openapi.Parse(data) }},
 		{"kubefluent-check", asJSON, func(data []byte) (any, error) {
 			doc, err := openapi.Parse(data)
