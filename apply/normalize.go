@@ -116,21 +116,3 @@ func dropFrom(content map[string]any, path []string, when func(any) bool, names 
 }
 
 func isAnything(any) bool { return true }
-
-func isBlank(value any) bool {
-	switch value := value.(type) {
-	case map[string]any:
-		return len(value) == 0
-	case []any:
-		return len(value) == 0
-	}
-	return value == "" || value == int64(0)
-}
-
-// mapAt returns the map at a path itself, not a copy, or nil.
-func mapAt(content map[string]any, path ...string) map[string]any {
-	for _, name := range path {
-		content, _ = content[name].(map[string]any)
-	}
-	return content
-}
