@@ -54,11 +54,10 @@ func TestACRDComesAndGoesWithoutARestart(t *testing.T) {
 	})
 }
 
-// TestOutagesAndRestarts has one cluster of its own for each release, since it stops things.
+// TestOutagesAndRestarts has one cluster of its own for each release, since it stops things. It counts goroutines, so it runs alone.
 func TestOutagesAndRestarts(t *testing.T) {
 	for _, release := range releases() {
 		t.Run(release, func(t *testing.T) {
-			t.Parallel()
 			s := newSite(t, private(t, release))
 			t.Run("a group goes down and comes back", func(t *testing.T) { testGroupOutage(t, s) })
 			t.Run("calls go on during refreshes", func(t *testing.T) { testCallsDuringRefreshes(t, s) })
