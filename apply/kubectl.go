@@ -47,9 +47,12 @@ func (m manager) isEditor() bool {
 // What people have added by hand remains theirs.
 func (w *write) succeedKubectl(ctx context.Context, m managers, object *unstructured.Unstructured) managers {
 	before := m
-	if applied := w.lastApplied(ctx, object, m); applied != nil {
+	if applied := lastApplied(object, m); applied != nil {
 		// The entry of a client-side apply also has the server's defaults, which should stay as they are.
-		inherited := fields.Within(m.inherit(manager.isClientSideApplier).ours.fields, applied)
+		entry := m.inherit(manager.isClientSideApplier).ours.fields
+		inherited := fields.Within(entry, applied) // with its nulls, which kubectl create stores as empty values
+		w.normalize(ctx, &unstructured.Unstructured{Object: applied})
+		inherited = inherited.Union(fields.Within(entry, applied))
 		if !slices.ContainsFunc(m.others, manager.isClientSideApplier) {
 			inherited = fields.Within(fields.Of(ownable(applied), w.shape(ctx)), object.Object)
 		}
@@ -86,7 +89,7 @@ func (m managers) shelterMetadata(object *unstructured.Unstructured) managers {
 }
 
 // lastApplied returns the manifest of the last client-side apply, or nil.
-func (r *run) lastApplied(ctx context.Context, object *unstructured.Unstructured, m managers) (applied map[string]any) {
+func lastApplied(object *unstructured.Unstructured, m managers) (applied map[string]any) {
 	annotation, _ := mapAt(object.Object, "metadata", "annotations")[lastAppliedAnnotation].(string)
 	isCopied := slices.ContainsFunc(m.others, func(other manager) bool {
 		return other.fields.Has(lastAppliedPath) && !other.isClientSideApplier() && !other.isMaker()
@@ -94,7 +97,6 @@ func (r *run) lastApplied(ctx context.Context, object *unstructured.Unstructured
 	if isCopied || json.Unmarshal([]byte(annotation), &applied) != nil || applied["kind"] != object.GetKind() {
 		return nil
 	}
-	r.normalize(ctx, &unstructured.Unstructured{Object: applied})
 	return applied
 }
 

@@ -329,6 +329,13 @@ func TestApplyStoresWhatKubectlDoes(t *testing.T) {
 		for _, maker := range makers {
 			t.Run(strings.Join(append([]string{"made-by"}, maker...), " "), func(t *testing.T) {
 				c := contest{newSite(t, s.cluster), newSite(t, s.cluster), group, histories(), &versionLog{lastGet: map[string]string{}}}
+				if slices.Equal(maker, []string{"create"}) {
+					if s.cluster.Version == "1.17" {
+						t.Skip("it keeps no record of what kubectl create set")
+					}
+					// Nothing tells that manifest from its defaults, so they are filled in again. In these, kubectl keeps the old ones.
+					maps.DeleteFunc(c.histories, func(name string, _ history) bool { return name == "daemons" || name == "policy" || name == "tag" })
+				}
 				config := s.cluster.Config(lab.Admin)
 				config.Wrap(c.versions.wrap)
 				c.ours.Client = connect(t, config, discovery.OnDemand())
