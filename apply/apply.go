@@ -51,7 +51,7 @@ type Options struct {
 
 	// Set names the set that the objects belong to, and its parent ConfigMap.
 	Set string
-	// Adopt takes objects from other sets, instead of failing them.
+	// Adopt takes objects from other sets, instead of failing them. It also takes Set from another Owner.
 	Adopt bool
 	// Prune deletes the members of Set that are not among the documents.
 	Prune bool

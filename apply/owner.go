@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 )
@@ -20,6 +21,19 @@ func (r *run) findOwner(ctx context.Context) error {
 		return fmt.Errorf("the owner, %s %s, has the UID %q and not %q", r.Owner.Kind, r.Owner.Name, owner.UID, r.Owner.UID)
 	}
 	r.ownerNamespace = owner.Namespace
+	return nil
+}
+
+// otherOwnerOf returns an owner of a set's parent that is not this run's, or nil. One that was made again under its name is the same.
+func (r *run) otherOwnerOf(parent metav1.Object) *metav1.OwnerReference {
+	identify := func(owner *metav1.OwnerReference) identity {
+		return Change{APIVersion: owner.APIVersion, Kind: owner.Kind, Name: owner.Name}.identity()
+	}
+	for _, owner := range parent.GetOwnerReferences() {
+		if r.Owner != nil && identify(&owner) != identify(r.Owner) {
+			return &owner
+		}
+	}
 	return nil
 }
 

@@ -104,6 +104,9 @@ func (r *run) openSet(ctx context.Context) (*set, error) {
 	case !hasKinds:
 		return nil, fmt.Errorf("%s has lost its annotation %s; restore it, or delete the ConfigMap to start the set anew", s, kindsAnnotation)
 	}
+	if other := r.otherOwnerOf(parent); other != nil && !r.Adopt {
+		return nil, fmt.Errorf("%s belongs to %s %s, whose objects a prune would delete; give each owner a set of its own, or adopt it", s, other.Kind, other.Name)
+	}
 	s.recorded = extent{splitList(kinds), splitList(annotations[namespacesAnnotation]).Insert(s.namespace)}
 	s.parent, s.opened = parent, s.recorded
 	return s, nil

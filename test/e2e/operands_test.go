@@ -121,6 +121,11 @@ func TestTheOwnerTakesItsObjectsAlong(t *testing.T) {
 		input := []string{configMap("owned"), annotated(configMap("kept"), apply.KeepAnnotation, "true"), annotated(role, apply.NoOwnerAnnotation, "true")}
 		s.apply(t, owned, input...)
 		assert.Len(t, outcomes(s.apply(t, owned, input...), apply.Unchanged), 3)
+		other := s.read(t, input[1])
+		_, err = s.tryApply(t, apply.Options{Set: "set", Prune: true, Owner: metav1.NewControllerRef(other, other.GroupVersionKind())}, configMap("theirs"))
+		require.ErrorContains(t, err, "belongs to Secret s")
+		assert.Equal(t, []string{"kept", "owned", "set"}, s.names(t, "cm"))
+
 		require.NoError(t, s.in("secrets").Delete(t.Context(), "s"))
 		require.Eventually(t, func() bool { return fmt.Sprint(s.names(t, "cm")) == "[kept]" }, patience, tick)
 
