@@ -16,6 +16,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/kubefluent/kubefluent/apply"
@@ -238,4 +240,15 @@ func ExampleApply_diff() {
 	// +metadata:
 	// +  name: db
 	// +  namespace: shop
+}
+
+func TestAMissingKindIsNeverTakenForOneThatIsNotServed(t *testing.T) {
+	c, server := emptyCluster(func(*http.Request) {})
+	defer server.Close()
+	untyped := []manifest.Document{{Object: &unstructured.Unstructured{Object: map[string]any{"metadata": map[string]any{"name": "a"}}}}}
+	for _, options := range []apply.Options{{}, {Owner: &metav1.OwnerReference{Name: "a"}}} {
+		_, err := apply.Apply(t.Context(), c, untyped, options)
+		require.ErrorContains(t, err, "has no apiVersion or kind")
+		assert.False(t, meta.IsNoMatchError(err))
+	}
 }

@@ -13,10 +13,13 @@ import (
 
 // findOwner makes sure that the owner exists: the garbage collector deletes at once what refers to one that does not.
 func (r *run) findOwner(ctx context.Context) error {
+	if r.Owner.APIVersion == "" || r.Owner.Kind == "" {
+		return fmt.Errorf("the owner %q has no apiVersion or kind; a Go object often lacks them, so name its kind to NewControllerRef", r.Owner.Name)
+	}
 	owner, err := r.metadataOf(r.Owner.APIVersion, r.Owner.Kind, r.Namespace).Get(ctx, r.Owner.Name, quiet())
 	switch {
 	case err != nil:
-		return fmt.Errorf("reading the owner, %s %s: %w", r.Owner.Kind, r.Owner.Name, err)
+		return fmt.Errorf("reading the owner, %s %s, for the namespace %s: %w", r.Owner.Kind, r.Owner.Name, r.Namespace, err)
 	case owner.UID != r.Owner.UID:
 		return fmt.Errorf("the owner, %s %s, has the UID %q and not %q", r.Owner.Kind, r.Owner.Name, owner.UID, r.Owner.UID)
 	}

@@ -86,7 +86,7 @@ func (r *run) plan(ctx context.Context) {
 func (r *run) discoverMissing(ctx context.Context) {
 	groups := sets.New[string]()
 	for _, d := range r.documents {
-		if d.Object == nil || r.defined[d.Object.GroupVersionKind().GroupKind()] != nil {
+		if d.Object == nil || d.Object.GetKind() == "" || r.defined[d.Object.GroupVersionKind().GroupKind()] != nil {
 			continue
 		}
 		if _, err := r.client.Catalog().ResolveKind(d.Object.GroupVersionKind()); err != nil {
@@ -107,6 +107,9 @@ func (r *run) prepare(ctx context.Context, it *item) (*unstructured.Unstructured
 		return nil, err
 	}
 	it.APIVersion, it.Kind, it.Namespace, it.Name = object.GetAPIVersion(), object.GetKind(), object.GetNamespace(), object.GetName()
+	if it.APIVersion == "" || it.Kind == "" {
+		return nil, errors.New("it has no apiVersion or kind; manifest.FromObjects gives a Go object its own")
+	}
 	for _, duplicate := range it.document.Problems {
 		r.warn(diag.Warning{
 			Code: diag.DuplicateKey, Action: diag.Repaired, Subject: it.subject(), Source: fmt.Sprintf("%s:%d", it.File, duplicate.Line),

@@ -11,7 +11,7 @@ import (
 	"github.com/kubefluent/kubefluent/internal/text"
 )
 
-// Document is one object and where it came from. One made by hand needs only Object.
+// Document is one object and where it came from. One made by hand needs only Object; see [FromObjects].
 type Document struct {
 	File string
 	Line int

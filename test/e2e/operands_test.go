@@ -12,10 +12,14 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/kubefluent/kubefluent/apply"
 	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/manifest"
 	"github.com/kubefluent/kubefluent/test/lab"
 )
 
@@ -132,6 +136,24 @@ func TestTheOwnerTakesItsObjectsAlong(t *testing.T) {
 		s.apply(t, apply.Options{}, secret)
 		_, err = s.tryApply(t, owned, input...)
 		require.ErrorContains(t, err, "has the UID")
+	})
+}
+
+func TestGoObjectsAreAppliedAndSettle(t *testing.T) {
+	onControlled(t, func(t *testing.T, s site) {
+		web, labels := metav1.ObjectMeta{Name: "web"}, map[string]string{"a": "b"}
+		input, err := manifest.FromObjects(clientgoscheme.Scheme,
+			&corev1.Service{ObjectMeta: web, Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 80}}}},
+			&corev1.Secret{ObjectMeta: web, StringData: labels},
+			&appsv1.Deployment{ObjectMeta: web, Spec: appsv1.DeploymentSpec{Selector: &metav1.LabelSelector{MatchLabels: labels}, Template: corev1.PodTemplateSpec{
+				ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "web", Image: "web"}}},
+			}}})
+		require.NoError(t, err)
+		for _, want := range []apply.Action{apply.Created, apply.Unchanged} {
+			result, err := apply.Apply(t.Context(), s.Client, input, apply.Options{Namespace: s.namespace, Force: true})
+			require.NoError(t, err)
+			assert.Len(t, outcomes(result, want), len(input))
+		}
 	})
 }
 
