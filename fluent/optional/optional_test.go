@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -184,4 +185,24 @@ func TestAListThatFailsAfterTheProbePassedIsNoHang(t *testing.T) {
 	require.Eventually(t, func() bool {
 		return apierrors.IsNotFound(m.GetCache().Get(t.Context(), client.ObjectKey{Name: "a"}, newCertificate())) && optional.Ready(m)(nil) == nil
 	}, patience, tick)
+}
+
+func TestOwnersAreReconciledWhenTheOwnedKindGoes(t *testing.T) {
+	t.Parallel()
+	m, server := newManager(t)
+	var sawUsable, sawAbsent atomic.Bool
+	owner := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Namespace"}}
+	require.NoError(t, optional.Add(m, "owners", func(run manager.Manager) error {
+		return ctrl.NewControllerManagedBy(run).For(owner).WatchesRawSource(optional.Owns(run, owner, newCertificate())).
+			Complete(reconcile.Func(func(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
+				err := m.GetCache().Get(ctx, client.ObjectKey{Namespace: "a", Name: "a"}, newCertificate())
+				sawUsable.Store(apierrors.IsNotFound(err) && !meta.IsNoMatchError(err))
+				sawAbsent.Store(meta.IsNoMatchError(err))
+				return ctrl.Result{}, nil
+			}))
+	}, owner))
+	start(t, m)
+	require.Eventually(t, sawUsable.Load, patience, tick)
+	server.RemoveCRD(schema.GroupResource{Group: "cert-manager.io", Resource: "certificates"})
+	require.Eventually(t, sawAbsent.Load, patience, tick)
 }

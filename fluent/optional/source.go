@@ -29,7 +29,7 @@ func Watches(m manager.Manager, object client.Object, events handler.EventHandle
 }
 
 // Owns is [Watches] in place of a builder's Owns: an event on an owned object reconciles its owner.
-// Each time that the owned kind becomes usable, every owner is reconciled, so that it can make its objects.
+// Each time that the owned kind becomes usable or stops being so, every owner is reconciled, so that it can make its objects or do without.
 func Owns(m manager.Manager, owner, owned client.Object, predicates ...predicate.Predicate) source.Source {
 	gvk, err := apiutil.GVKForObject(owner, m.GetScheme())
 	if err != nil {
@@ -77,9 +77,11 @@ type optionalWatch struct {
 	follower *follower
 	err      error
 	requests queue
+	life     context.Context // the controller's
 }
 
-func newWatch(m manager.Manager, object client.Object, events handler.EventHandler, predicates []predicate.Predicate, begin func(context.Context, queue) error) source.Source {
+// newWatch calls onTurn when the kind becomes usable, and when it stops being so.
+func newWatch(m manager.Manager, object client.Object, events handler.EventHandler, predicates []predicate.Predicate, onTurn func(context.Context, queue) error) source.Source {
 	w := &optionalWatch{}
 	gvk, _ := apiutil.GVKForObject(object, m.GetScheme()) // newFollower meets the error
 	w.name = "watch of " + nameOf(gvk)
@@ -92,7 +94,13 @@ func newWatch(m manager.Manager, object client.Object, events handler.EventHandl
 			if err := kind.WaitForSync(ctx); err != nil || ctx.Err() != nil {
 				return err
 			}
-			return begin(ctx, w.requests)
+			if err := onTurn(ctx, w.requests); err != nil {
+				return err
+			}
+			if <-ctx.Done(); w.life.Err() != nil {
+				return nil
+			}
+			return onTurn(w.life, w.requests)
 		}))
 	}}})
 	return w
@@ -102,7 +110,7 @@ func (w *optionalWatch) Start(ctx context.Context, requests queue) error {
 	if w.err != nil {
 		return fmt.Errorf("the optional %s: %w", w.name, w.err)
 	}
-	w.requests = requests
+	w.requests, w.life = requests, ctx
 	go func() { _ = w.follower.Start(ctx) }() // it never fails
 	return nil
 }
