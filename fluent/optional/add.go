@@ -36,7 +36,7 @@ type Version struct {
 //
 // A version that is served and fails is waited for: an outage never changes the choice.
 func AddFirst(m manager.Manager, name string, versions ...Version) error {
-	f, err := newFollower(m, name, versions)
+	f, err := newFollower(m, "controller", name, versions)
 	if err != nil {
 		return fmt.Errorf("the optional controller %q: %w", name, err)
 	}

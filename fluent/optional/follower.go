@@ -26,6 +26,7 @@ const provenAfter = 3 * time.Second
 // follower runs one optional controller or watch, again and again.
 type follower struct {
 	name     string
+	noun     string // for the log
 	parent   manager.Manager
 	cache    *kindCache
 	log      logr.Logger
@@ -40,7 +41,7 @@ type version struct {
 	learned []*kind
 }
 
-func newFollower(m manager.Manager, name string, versions []Version) (*follower, error) {
+func newFollower(m manager.Manager, noun, name string, versions []Version) (*follower, error) {
 	c, err := cacheOf(m)
 	if err != nil {
 		return nil, err
@@ -49,7 +50,7 @@ func newFollower(m manager.Manager, name string, versions []Version) (*follower,
 	if name == "" || len(versions) == 0 || slices.ContainsFunc(versions, incomplete) {
 		return nil, errors.New("it needs a name, a set-up function, and an object of each kind that it waits for")
 	}
-	f := &follower{name: name, parent: m, cache: c, log: c.log.WithValues("controller", name)}
+	f := &follower{name: name, noun: noun, parent: m, cache: c, log: c.log.WithValues(noun, name)}
 	for _, v := range versions {
 		ours := &version{setup: v.Setup}
 		for _, object := range v.Objects {

@@ -84,8 +84,8 @@ type optionalWatch struct {
 func newWatch(m manager.Manager, object client.Object, events handler.EventHandler, predicates []predicate.Predicate, onTurn func(context.Context, queue) error) source.Source {
 	w := &optionalWatch{}
 	gvk, _ := apiutil.GVKForObject(object, m.GetScheme()) // newFollower meets the error
-	w.name = "watch of " + nameOf(gvk)
-	w.follower, w.err = newFollower(m, w.name, []Version{{Objects: []client.Object{object}, Setup: func(r manager.Manager) error {
+	w.name = nameOf(gvk)
+	w.follower, w.err = newFollower(m, "watch", w.name, []Version{{Objects: []client.Object{object}, Setup: func(r manager.Manager) error {
 		return r.Add(anyReplica(func(ctx context.Context) error {
 			kind := source.Kind(r.GetCache(), object, events, predicates...)
 			if err := kind.Start(ctx, w.requests); err != nil {
@@ -108,7 +108,7 @@ func newWatch(m manager.Manager, object client.Object, events handler.EventHandl
 
 func (w *optionalWatch) Start(ctx context.Context, requests queue) error {
 	if w.err != nil {
-		return fmt.Errorf("the optional %s: %w", w.name, w.err)
+		return fmt.Errorf("the optional watch of %s: %w", w.name, w.err)
 	}
 	w.requests, w.life = requests, ctx
 	go func() { _ = w.follower.Start(ctx) }() // it never fails
@@ -116,7 +116,7 @@ func (w *optionalWatch) Start(ctx context.Context, requests queue) error {
 }
 
 func (w *optionalWatch) String() string {
-	return "optional " + w.name
+	return "optional watch of " + w.name
 }
 
 // anyReplica needs no leadership: the controller that started the source has seen to that.

@@ -141,10 +141,10 @@ func (f *follower) report(state State, v *version, err error) {
 	switch {
 	case !isNew || state == Stopped || state == Waiting && err == nil:
 	case state == Failed:
-		f.log.Error(err, "the optional controller failed, and will be tried again")
+		f.log.Error(err, "the optional "+f.noun+" failed, and will be tried again")
 	case err != nil:
-		f.log.Info("the optional controller is "+string(state), "reason", next.Reason, "detail", text.Line(err.Error()))
+		f.log.Info("the optional "+f.noun+" is "+string(state), "reason", next.Reason, "detail", text.Line(err.Error()))
 	default:
-		f.log.Info("the optional controller is "+string(state), "kind", nameOf(next.Kinds[0]))
+		f.log.Info("the optional "+f.noun+" is "+string(state), "kind", nameOf(next.Kinds[0]))
 	}
 }
