@@ -3,6 +3,7 @@ package apply
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/kubefluent/kubefluent/diag"
@@ -113,7 +114,11 @@ func (e *WaitError) Error() string {
 	if e.cause != nil {
 		heading = fmt.Sprintf("waiting for %s: %v:", text.Count(len(e.Changes), "object"), e.cause)
 	}
-	return listChanges(heading, e.Changes, len(e.Changes))
+	pending := slices.Clone(e.Changes)
+	for i := range pending {
+		pending[i].Action = "" // so that the text is the same in each reconcile
+	}
+	return listChanges(heading, pending, len(pending))
 }
 
 // Unwrap returns each object's error, and why the wait ended.

@@ -44,7 +44,7 @@ var remedies = map[Code]string{
 	UndecodableObject: "Correct the object, or use Go types that match the installed CRD.",
 
 	ApplyFallback:     "The object is applied all the same. If the message names a fault of the manifest, correct it; otherwise upgrade the server or the add-on.",
-	PruneSkipped:      "Correct the failures and apply again.",
+	PruneSkipped:      "Apply again, when every object can be applied and is ready.",
 	PruneHeldBack:     "Apply again when that kind can be listed; the set still records it.",
 	PruneProtected:    "Delete it by hand when nothing needs its contents.",
 	KindGone:          "Nothing to do: its objects went with it.",

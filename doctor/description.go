@@ -88,7 +88,7 @@ func summarize(faults diag.Warnings) (findings diag.Warnings) {
 		case slices.Contains(beyondRepair, key.code) || finding.APIService == "" && slices.Contains(unreadable, key.code):
 			finding.Remedy = withCommand(finding.Remedy, command)
 		default:
-			finding.Remedy = withCommand(healIt, command)
+			finding.Remedy = withCommand(healIt, "kubefluent load") // which lists each place
 		}
 		findings = append(findings, finding)
 	}

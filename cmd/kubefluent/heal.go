@@ -68,7 +68,10 @@ func (a *app) heal(ctx context.Context, args []string) error {
 	} else if err != nil {
 		return err
 	}
-	return a.tolerate(warnings)
+	if a.strict && len(warnings) > 0 { // tolerate would count only those that were shown
+		return failed(errors.New("--strict refuses the faults that were worked around"))
+	}
+	return nil
 }
 
 // contextName returns "" if there is no kubeconfig, as within a cluster.
