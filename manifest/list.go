@@ -46,7 +46,7 @@ func (d *Document) typeProblems(content map[string]any) (problems []Problem) {
 		at := (*field)(nil).child(name)
 		value, _ := content[name].(string)
 		if value == "" {
-			problems = append(problems, d.problem(at, "is required, and must be a string"))
+			problems = append(problems, d.problem(at, "required, and must be a string"))
 		} else if gv, err := schema.ParseGroupVersion(value); name == "apiVersion" && (err != nil || gv.Version == "") {
 			problems = append(problems, d.problem(at, "must be VERSION or GROUP/VERSION"))
 		}

@@ -69,7 +69,7 @@ func TestDecode(t *testing.T) {
 		"an object with items":  {"{apiVersion: a.io/v1, kind: Cart, metadata: {name: c}, items: []}", []string{"1 a.io/v1 Cart/c"}},
 		"a misspelled items":    {"{apiVersion: v1, kind: List, item: [" + secretA + "]}", []string{"1 v1 List/"}},
 		"items twice":           {"{apiVersion: v1, kind: List, items: [" + secretA + "], items: []}", []string{"1 v1 List/"}},
-		"an untyped item":       {"apiVersion: v1\nkind: List\nitems:\n- metadata: {name: b}", []string{"4 ! apiVersion: is required, and must be a string"}},
+		"an untyped item":       {"apiVersion: v1\nkind: List\nitems:\n- metadata: {name: b}", []string{"4 ! apiVersion: required, and must be a string"}},
 		"one bad document": {
 			secretA + "\n---\na: 1\n\tb: 2\n---\ntext\n---\nkind: A\napiVersion: a/b/c\n---\n" + secretA,
 			[]string{
