@@ -230,7 +230,7 @@ func TestTheOldGoesOnlyAfterTheNewIsReady(t *testing.T) {
 		impatient := apply.Options{Set: "set", Prune: true, Wait: true, WaitTimeout: time.Second}
 		result, err := s.tryApply(t, impatient, deployment, secret)
 		require.ErrorIs(t, err, context.DeadlineExceeded)
-		assert.Regexp(t, `^waiting for 1 object: timed out after 1s:\n  Deployment \w+/web created: input.yaml:1: not ready: \w+`, err.Error())
+		assert.Regexp(t, `^waiting for 1 object: timed out after 1s:\n  Deployment \w+/web: input.yaml:1: not ready: \w+`, err.Error())
 		assert.Len(t, result.Warnings.Only(diag.PruneSkipped), 1)
 		assert.Nil(t, s.read(t, held).GetDeletionTimestamp())
 
@@ -240,7 +240,7 @@ func TestTheOldGoesOnlyAfterTheNewIsReady(t *testing.T) {
 		ready.Prune = false
 		s.apply(t, ready, deployment)
 		_, err = s.tryApply(t, impatient, deployment)
-		require.ErrorContains(t, err, "old pruned: not gone: it is being deleted, and is held only by its finalizers: example.com/hold")
+		require.ErrorContains(t, err, "old: not gone: it is being deleted, and is held only by its finalizers: example.com/hold")
 
 		back := s.apply(t, apply.Options{Set: "set"}, held)
 		assert.Contains(t, back.Warnings.Only(diag.ObjectTerminating).String(), "example.com/hold")
