@@ -97,7 +97,7 @@ func newWatch(m manager.Manager, object client.Object, events handler.EventHandl
 			if err := onTurn(ctx, w.requests); err != nil {
 				return err
 			}
-			if <-ctx.Done(); w.life.Err() != nil {
+			if <-ctx.Done(); isClosed(w.life.Done()) {
 				return nil
 			}
 			return onTurn(w.life, w.requests)

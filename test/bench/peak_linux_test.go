@@ -26,7 +26,7 @@ func TestMain(m *testing.M) {
 		return
 	}
 	before := peakKilobytes()
-	data, err := os.ReadFile(file)
+	data, err := os.ReadFile(file) //nolint:gosec // the benchmark names it
 	switch {
 	case err != nil:
 	case filepath.Base(file) == "client-go":
