@@ -23,9 +23,6 @@ jobs:
           cache-dependency-path: |
             go.sum
             test/go.sum
-      - uses: actions/setup-node@v4
-        with:
-          node-version: 20
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none

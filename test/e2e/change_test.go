@@ -56,7 +56,7 @@ func TestACRDComesAndGoesWithoutARestart(t *testing.T) {
 
 // TestOutagesAndRestarts has one cluster of its own for each release, since it stops things. It counts goroutines, so it runs alone.
 func TestOutagesAndRestarts(t *testing.T) {
-	for _, release := range releases() {
+	for _, release := range newestOrBoth() {
 		t.Run(release, func(t *testing.T) {
 			s := newSite(t, private(t, release))
 			t.Run("a group goes down and comes back", func(t *testing.T) { testGroupOutage(t, s) })

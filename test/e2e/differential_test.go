@@ -319,9 +319,9 @@ func (c contest) run(t *testing.T, maker ...string) {
 }
 
 func TestApplyStoresWhatKubectlDoes(t *testing.T) {
-	makers := [][]string{nil, {"apply"}}
+	makers := [][]string{nil}
 	if *exhaustive {
-		makers = append(makers, []string{"apply", "--server-side"}, []string{"create"}, []string{"create", "--save-config"}, []string{"apply", "--field-manager", "ci"})
+		makers = append(makers, []string{"apply"}, []string{"apply", "--server-side"}, []string{"create"}, []string{"create", "--save-config"}, []string{"apply", "--field-manager", "ci"})
 	}
 	onControlled(t, func(t *testing.T, s site) {
 		group := unique("g") + ".example.com"

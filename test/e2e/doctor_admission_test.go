@@ -149,7 +149,7 @@ func admissionCases(release string) []admissionCase {
 
 func TestTheDoctorJudgesAdmissionWebhooks(t *testing.T) {
 	t.Parallel()
-	for _, release := range []string{"1.17", "1.34"} {
+	for _, release := range newestOrBoth() {
 		t.Run(release, func(t *testing.T) {
 			t.Parallel()
 			cluster := private(t, release)

@@ -20,9 +20,7 @@ import (
 
 // TestTheDoctorsForecastComesTrue holds what it says of each kind of each release against every later server.
 func TestTheDoctorsForecastComesTrue(t *testing.T) {
-	if !*exhaustive {
-		t.Skip("it starts six releases; pass -exhaustive")
-	}
+	onlyIfExhaustive(t, "it starts six releases")
 	var earlier []schema.GroupVersionKind
 	outcomes := map[bool]int{}
 	for _, release := range []string{"1.17", "1.21", "1.22", "1.25", "1.29", "1.34"} {
@@ -64,9 +62,7 @@ func TestTheDoctorsForecastComesTrue(t *testing.T) {
 
 // TestARemovedBuiltInVersionInManagedFieldsIsHarmless is why the doctor looks for stale entries only in custom resources.
 func TestARemovedBuiltInVersionInManagedFieldsIsHarmless(t *testing.T) {
-	if !*exhaustive {
-		t.Skip("it upgrades a cluster; pass -exhaustive")
-	}
+	onlyIfExhaustive(t, "it upgrades a cluster")
 	cluster := private(t, "1.22")
 	s := newSite(t, cluster)
 	const autoscaler = `{apiVersion: autoscaling/%s, kind: HorizontalPodAutoscaler, metadata: {name: a}, spec: {maxReplicas: %d, scaleTargetRef: {kind: Deployment, name: a}}}`

@@ -74,7 +74,7 @@ func TestTheDoctorFindsEachTrueCause(t *testing.T) {
 
 func TestTheDoctorFollowsMiswiredThings(t *testing.T) {
 	t.Parallel()
-	for _, release := range []string{"1.17", "1.34"} {
+	for _, release := range newestOrBoth() {
 		t.Run(release, func(t *testing.T) {
 			cluster := private(t, release)
 			config := cluster.Config(lab.Admin)

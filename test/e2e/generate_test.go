@@ -67,7 +67,7 @@ func vetGenerated(t *testing.T, output *generate.Output) {
 
 func TestGeneratedCodeOfAFaultyClusterPassesVet(t *testing.T) {
 	t.Parallel()
-	for _, release := range []string{"1.17", "1.34"} {
+	for _, release := range newestOrBoth() {
 		cluster, output := faulty(t, release), &generate.Output{}
 		require.EventuallyWithT(t, func(c *assert.CollectT) { // on a busy machine any add-on can be late
 			var err error
@@ -92,9 +92,7 @@ func TestGeneratedCodeOfAFaultyClusterPassesVet(t *testing.T) {
 }
 
 func TestGeneratedCodeOfAStockClusterPassesVet(t *testing.T) {
-	if !*exhaustive {
-		t.Skip("a faulty cluster has all that a stock one has; run with -exhaustive")
-	}
+	onlyIfExhaustive(t, "a faulty cluster has all that a stock one has")
 	for _, release := range releases() {
 		output, err := generateAll(t.Context(), private(t, release))
 		require.NoError(t, err)

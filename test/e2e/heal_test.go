@@ -181,6 +181,7 @@ func TestHelmFailsAloneAndWorksUnderHeal(t *testing.T) {
 }
 
 func TestTheNodeClientFailsAloneAndWorksUnderHeal(t *testing.T) {
+	onlyIfExhaustive(t, "it needs Node.js, and installs from npm")
 	t.Parallel()
 	library, err := lab.NodeClient(t.Context())
 	requireStarted(t, err)

@@ -72,6 +72,7 @@ type swagger struct {
 }
 
 func TestTheV2ThatHealBuildsAgreesWithTheServers(t *testing.T) {
+	onlyIfExhaustive(t, "it takes a minute under the race detector")
 	t.Parallel()
 	s := newSite(t, faulty(t, "1.34"))
 	withoutV2 := gateway(t, s.cluster.Config(lab.Admin), refusing("/openapi/v2", http.StatusInternalServerError))

@@ -73,6 +73,21 @@ func releases() []string {
 	return []string{"1.17", "1.34"}
 }
 
+// newestOrBoth is for a test that is costly on each release. Only -exhaustive also runs it on the oldest.
+func newestOrBoth() []string {
+	if *exhaustive {
+		return []string{"1.17", "1.34"}
+	}
+	return []string{"1.34"}
+}
+
+func onlyIfExhaustive(t *testing.T, reason string) {
+	t.Helper()
+	if !*exhaustive {
+		t.Skip(reason + "; pass -exhaustive")
+	}
+}
+
 func once[T any](t *testing.T, key string, create func() (T, error)) T {
 	t.Helper()
 	get, _ := made.LoadOrStore(key, sync.OnceValues(create))

@@ -283,6 +283,7 @@ func TestTwoReplicasHandOver(t *testing.T) {
 }
 
 func TestAnIngressControllerGoesOnThroughAnUpgrade(t *testing.T) {
+	onlyIfExhaustive(t, "it upgrades a cluster")
 	t.Parallel()
 	s := newSite(t, private(t, "1.21"))
 	var away atomic.Bool

@@ -222,6 +222,7 @@ func TestASetOfFormat1AlwaysOpens(t *testing.T) {
 }
 
 func TestASetSurvivesTheUpgradeThatMovesIngress(t *testing.T) {
+	onlyIfExhaustive(t, "it upgrades a cluster")
 	old := func(apiVersion, name string) string {
 		return fmt.Sprintf(`{apiVersion: %s, kind: Ingress, metadata: {name: %s}, spec: {backend: {serviceName: web, servicePort: 80}}}`, apiVersion, name)
 	}
