@@ -252,3 +252,24 @@ func TestAMissingKindIsNeverTakenForOneThatIsNotServed(t *testing.T) {
 		assert.False(t, meta.IsNoMatchError(err))
 	}
 }
+
+func TestAControllersChangeAfterTheReadIsNotTakenForOurs(t *testing.T) {
+	const stored = `{"apiVersion":"v1","kind":"ConfigMap","data":{"a":%q},"metadata":{"name":"a",%s"managedFields":[
+		{"manager":"controller","operation":"Update","fieldsV1":{"f:metadata":{"f:annotations":{".":{},"f:revision":{}}}}},
+		{"manager":"kubefluent","operation":"Apply","apiVersion":"v1","fieldsV1":{"f:data":{"f:a":{}}}}]}}`
+	for value, want := range map[string]apply.Action{"1": apply.Unchanged, "2": apply.Configured} {
+		c, server := emptyCluster(nil)
+		t.Cleanup(server.Close)
+		server.Inject("/api/v1/*", fluenttest.Handler(func(w http.ResponseWriter, r *http.Request) {
+			if r.Method == http.MethodGet {
+				fmt.Fprintf(w, stored, "1", "")
+			} else {
+				fmt.Fprintf(w, stored, value, `"annotations":{"revision":"1"},`)
+			}
+		}))
+		// The empty map makes it uncertain whether the object is unchanged, so it is sent.
+		result, err := apply.Apply(t.Context(), c, documents(`{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, binaryData: {}, data: {a: "`+value+`"}}`), apply.Options{})
+		require.NoError(t, err)
+		assert.Equal(t, want, result.Changes[0].Action)
+	}
+}

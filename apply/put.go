@@ -63,6 +63,8 @@ type write struct {
 	oneVersion bool
 	// sent is set once a write was tried.
 	sent bool
+	// unguarded is set after a server-side apply with no resourceVersion, whose result may hold another's change since the read.
+	unguarded bool
 }
 
 // put makes one object as the item says.
@@ -127,7 +129,8 @@ func (w *write) outcomeOf(before, after *unstructured.Unstructured) outcome {
 		defer w.set.mutex.Unlock()
 		w.set.enrolled = true
 		return outcome{Created, nil, after}
-	case before == after || reflect.DeepEqual(w.it.substance(before), w.it.substance(after)):
+	case before == after || reflect.DeepEqual(w.it.substance(before), w.it.substance(after)),
+		w.unguarded && reflect.DeepEqual(w.it.substance(w.withOthersChanges(before, after)), w.it.substance(after)):
 		return outcome{Unchanged, before, after}
 	}
 	return outcome{Configured, before, after}

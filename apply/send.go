@@ -33,7 +33,20 @@ func (w *write) send(ctx context.Context) (*unstructured.Unstructured, error) {
 	if err != nil {
 		return nil, err
 	}
+	w.unguarded = w.object.GetResourceVersion() == ""
 	return w.settleManagers(ctx, applied, false)
+}
+
+// withOthersChanges returns a copy of an earlier state, with the values that others alone own in a later one.
+func (w *write) withOthersChanges(before, after *unstructured.Unstructured) *unstructured.Unstructured {
+	caughtUp, m := before.DeepCopy(), w.managersOf(after)
+	for path := range m.theirs().Leaves().Difference(m.ours.fields).All() {
+		switch value, _ := fields.Get(after.Object, path); value.(type) {
+		case string, bool, int64, float64: // a map or a list may have parts that are ours
+			fields.Put(caughtUp.Object, path, value)
+		}
+	}
+	return caughtUp
 }
 
 // quietApplySince is the first release that stores nothing for an apply that changes nothing.
