@@ -48,14 +48,14 @@ func (m manager) isEditor() bool {
 func (w *write) succeedKubectl(ctx context.Context, m managers, object *unstructured.Unstructured) managers {
 	before := m
 	if applied := lastApplied(object, m); applied != nil {
-		// The entry of a client-side apply also has the server's defaults, which should stay as they are.
-		entry := m.inherit(manager.isClientSideApplier).ours.fields
-		inherited := fields.Within(entry, applied) // with its nulls, which kubectl create stores as empty values
+		emptied := w.nullsStoredAsText(ctx, applied, object)
 		w.normalize(ctx, &unstructured.Unstructured{Object: applied})
-		inherited = inherited.Union(fields.Within(entry, applied))
+		// The entry of a client-side apply also has the server's defaults, which should stay as they are.
+		inherited := fields.Within(m.inherit(manager.isClientSideApplier).ours.fields, applied)
 		if !slices.ContainsFunc(m.others, manager.isClientSideApplier) {
 			inherited = fields.Within(fields.Of(ownable(applied), w.shape(ctx)), object.Object)
 		}
+		inherited = inherited.Union(emptied)
 		inherited.Insert(lastAppliedPath)
 		m = m.without(manager.isClientSideApplier)
 		m.ours.fields = m.ours.fields.Union(inherited)
@@ -70,6 +70,18 @@ func (w *write) succeedKubectl(ctx context.Context, m managers, object *unstruct
 		m = m.shelterMetadata(object)
 	}
 	return m
+}
+
+// nullsStoredAsText finds the nulls of a manifest that kubectl create has stored as "".
+func (w *write) nullsStoredAsText(ctx context.Context, manifest map[string]any, object *unstructured.Unstructured) *fieldpath.Set {
+	found := fieldpath.NewSet()
+	for path := range fields.Of(ownable(manifest), w.shape(ctx)).All() {
+		written, _ := fields.Get(manifest, path)
+		if stored, _ := fields.Get(object.Object, path); written == nil && stored == "" {
+			found.Insert(path)
+		}
+	}
+	return found
 }
 
 // shelterMetadata gives an owner to the labels and annotations that have none. A server removes them along with the last one that had.
