@@ -88,16 +88,20 @@ func skipContainer(data []byte, at, depth int) int {
 	}
 }
 
+// everyByte is a variable so that its multiples stay in registers.
+var everyByte uint64 = 0x0101010101010101
+
 func skipString(data []byte, at int) int {
 	if peek(data, at) != '"' {
 		return invalid
 	}
-	for at++; at > 0; {
-		// Eight bytes at a time: a byte's high bit is set in stops if it is a quote, a backslash or a control.
-		const each = 0x0101010101010101
-		for ; at+8 <= len(data); at += 8 {
-			word := binary.LittleEndian.Uint64(data[at : at+8])
-			if stops := (((word ^ '"'*each) - each) | ((word ^ '\\'*each) - each) | (word - ' '*each)) &^ word & (0x80 * each); stops != 0 {
+	one, two, bang, backslash, high := everyByte, 2*everyByte, 0x21*everyByte, '\\'*everyByte, 0x80*everyByte
+	for at++; at > 0; at++ {
+		// Eight bytes at a time. A byte's high bit is set in stops if it is a quote or a control, which
+		// are below 0x21 with their second bit flipped, or a backslash.
+		for last := len(data) - 8; at <= last; at += 8 {
+			word := binary.LittleEndian.Uint64(data[at : at+8 : len(data)])
+			if stops := ((word ^ two - bang) | (word ^ backslash - one)) &^ word & high; stops != 0 {
 				at += bits.TrailingZeros64(stops) / 8
 				break
 			}
@@ -105,28 +109,23 @@ func skipString(data []byte, at int) int {
 		switch c := peek(data, at); {
 		case c == '"':
 			return at + 1
-		case c == '\\':
-			at = skipEscape(data, at)
 		case c < ' ':
 			return invalid
-		default:
+		case c == '\\':
 			at++
-		}
-	}
-	return invalid
-}
-
-func skipEscape(data []byte, at int) int {
-	switch peek(data, at+1) {
-	case '"', '\\', '/', 'b', 'f', 'n', 'r', 't':
-		return at + 2
-	case 'u':
-		for digit := at + 2; digit < at+6; digit++ {
-			if c := peek(data, digit); (c < '0' || c > '9') && (c|0x20 < 'a' || c|0x20 > 'f') {
+			switch peek(data, at) {
+			case '"', '\\', '/', 'b', 'f', 'n', 'r', 't':
+			case 'u':
+				for range 4 {
+					at++
+					if c := peek(data, at); (c < '0' || c > '9') && (c|0x20 < 'a' || c|0x20 > 'f') {
+						return invalid
+					}
+				}
+			default:
 				return invalid
 			}
 		}
-		return at + 6
 	}
 	return invalid
 }
