@@ -71,7 +71,7 @@ func TestParseAllocatesNothingForTheInsideOfASchema(t *testing.T) {
 }
 
 func TestManyPathsKeepTheirOrderAndTheLimitOnWarnings(t *testing.T) {
-	const count = 3000 // enough for two walkers
+	const count = 3000
 	var paths, want []string
 	for i := range count {
 		paths, want = append(paths, fmt.Sprintf(`"/p%d":{"get":{"responses":{"200":{"description":""}}}}`, i)), append(want, fmt.Sprintf("GET /p%d", i))

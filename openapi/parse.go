@@ -47,25 +47,25 @@ func Parse(data []byte, opts ...Option) (*Document, error) {
 	if err != nil {
 		return nil, fmt.Errorf("not a usable OpenAPI document: %w", err)
 	}
-	endpoints, faults := repair.Endpoints(indexed, &root)
-	return newDocument(indexed, &root, endpoints, slices.Concat(text.Faults, faults)), nil
+	return newDocument(indexed, &root), nil
 }
 
-func newDocument(indexed *index.Document, frame *jsontree.Node, endpoints []repair.Endpoint, warnings diag.Warnings) *Document {
-	d := &Document{
-		handle: indexed.Handle(), index: indexed, warnings: warnings, operations: make([]*Operation, len(endpoints)),
-		info: Info{
-			Format: indexed.Version, Source: indexed.Name, Partial: indexed.Partial,
-			Title: frame.Get("info").Get("title").Text(), Version: frame.Get("info").Get("version").Text(),
-		},
-		mediaTypes: map[string][]string{"consumes": textsOf(frame.Get("consumes")), "produces": textsOf(frame.Get("produces"))},
+func newDocument(indexed *index.Document, root *jsontree.Node) *Document {
+	d := &Document{handle: indexed.Handle(), index: indexed, operations: []*Operation{}}
+	d.warnings = slices.Concat(indexed.Faults, repair.Endpoints(indexed, root, d.addOperation))
+	d.info = Info{
+		Format: indexed.Version, Source: indexed.Name, Partial: indexed.Partial,
+		Title: root.Get("info").Get("title").Text(), Version: root.Get("info").Get("version").Text(),
 	}
-	operations := make([]Operation, len(endpoints)) // one allocation for all
-	for i, e := range endpoints {
-		operations[i] = Operation{Method: e.Method, Path: e.Path, ID: e.ID, Action: e.Action, Kind: GroupVersionKind(e.Kind), document: d}
-		d.operations[i] = &operations[i]
-	}
+	d.mediaTypes = map[string][]string{"consumes": textsOf(root.Get("consumes")), "produces": textsOf(root.Get("produces"))}
 	d.schemaWarnings = sync.OnceValue(func() diag.Warnings { return repair.Check(indexed) })
 	d.byKind = sync.OnceValue(d.indexKinds)
 	return d
+}
+
+func (d *Document) addOperation(method, path string, n *jsontree.Node) {
+	d.operations = append(d.operations, &Operation{
+		Method: method, Path: path, ID: n.Get("operationId").Text(), Action: n.Get("x-kubernetes-action").Text(),
+		Kind: GroupVersionKind(index.KindOf(n.Get(index.KindExtension))), document: d,
+	})
 }

@@ -43,11 +43,10 @@ func WriteForConversion(ctx context.Context, doc *index.Document) ([]byte, diag.
 }
 
 func (e *exporter) write(ctx context.Context) ([]byte, diag.Warnings, error) {
-	endpoints, _ := repair.Endpoints(e.Doc, new(e.Doc.Scan()))
 	e.components, e.ids, e.pathByShape, e.comparisons = newComponentNames(e.Doc), newNames(), map[string]*pathHolder{}, maxComparisonsInAll
-	for _, endpoint := range endpoints {
-		e.ids.reserved[endpoint.ID] = true
-	}
+	repair.Endpoints(e.Doc, new(e.Doc.Scan()), func(_, _ string, operation *jsontree.Node) {
+		e.ids.reserved[operation.Get("operationId").Text()] = true
+	})
 
 	root := new(e.Doc.Scan())
 	e.Frame(root)
@@ -58,7 +57,6 @@ func (e *exporter) write(ctx context.Context) ([]byte, diag.Warnings, error) {
 		}
 		e.exportPath(item)
 	}
-	e.CheckIDs(endpoints)
 	for n := range index.SectionOf(root, e.Doc.SchemaSection()).All {
 		if ctx.Err() != nil {
 			return nil, nil, ctx.Err()

@@ -1,7 +1,6 @@
 package repair
 
 import (
-	"bytes"
 	"iter"
 	"regexp"
 	"slices"
@@ -12,24 +11,6 @@ import (
 	"github.com/kubefluent/kubefluent/internal/pathtemplate"
 	"github.com/kubefluent/kubefluent/openapi/internal/index"
 )
-
-var pathsMember = []byte("paths")
-
-func (w *Walker) moveToPath(path string) {
-	w.MoveTo("#")
-	w.Enter(pathsMember)
-	w.Enter([]byte(path))
-}
-
-// enterOperation moves from a path to one of its operations.
-func (w *Walker) enterOperation(method string) {
-	if member := strings.ToLower(method); index.Methods[member] != "" {
-		w.Enter([]byte(member))
-	} else {
-		w.Enter([]byte("additionalOperations"))
-		w.Enter([]byte(method))
-	}
-}
 
 // Operations yields the operations of a repaired path item, each after its method.
 func Operations(item *jsontree.Node) iter.Seq2[string, *jsontree.Node] {
@@ -59,7 +40,8 @@ func checkMethods(w *Walker, operations *jsontree.Node) bool {
 
 // Path moves to a path and repairs its item. It reports whether the path is usable.
 func (w *Walker) Path(path string, item *jsontree.Node) bool {
-	w.moveToPath(path)
+	w.MoveTo("#/paths")
+	w.Enter([]byte(path))
 	w.Code = diag.InvalidPath
 	variables, err := pathtemplate.Variables(path)
 	switch {
@@ -75,18 +57,29 @@ func (w *Walker) Path(path string, item *jsontree.Node) bool {
 	}
 	shared := w.dropUnusedPathParameters(item, variables, make([]string, 0, 4))
 	for method, operation := range Operations(item) {
-		depth := w.Depth()
-		w.enterOperation(method)
+		if w.Truncate(2); string(operation.Name) == method { // the fixed ones are in lower case
+			w.Enter([]byte("additionalOperations"))
+		}
+		w.Enter(operation.Name)
 		w.declareVariables(operation, variables, shared)
-		if len(bytes.TrimSpace(operation.Get("operationId").Bytes())) == 0 {
-			w.Warn(diag.MissingOperationID, diag.Repaired, "no operationId; the endpoint works under a derived name")
-			operation.Set("operationId", jsontree.NewString(pathtemplate.OperationID(method, path)))
-		}
-		for w.Depth() > depth {
-			w.Leave()
-		}
+		w.checkID(operation, method, path)
 	}
+	w.Truncate(2)
 	return true
+}
+
+// checkID leaves an operation with an operationId, and reports one that an earlier operation has too.
+func (w *Walker) checkID(operation *jsontree.Node, method, path string) {
+	id := operation.Get("operationId").Text()
+	if strings.TrimSpace(id) == "" {
+		w.Warn(diag.MissingOperationID, diag.Repaired, "no operationId; the endpoint works under a derived name")
+		id = pathtemplate.OperationID(method, path)
+		operation.Set("operationId", jsontree.NewString(id))
+	}
+	if w.ids[id] && id != pathtemplate.OperationID(method, path) {
+		w.Warn(diag.DuplicateOperationID, diag.Kept, "the operationId %q is not unique; the endpoint works all the same", id)
+	}
+	w.ids[id] = true
 }
 
 // declareVariables leaves an operation with a parameter for each variable that its path does not declare.

@@ -31,14 +31,15 @@ type lookups struct {
 	targets      map[targetKey]*jsontree.Node
 	widened      map[string]*widening
 	patterns     map[string]error
-	copied       int // bytes that inlining has added
-	nesting      int // targets that are being walked, one for the sake of another
+	ids          map[string]bool // of the operations so far
+	copied       int             // bytes that inlining has added
+	nesting      int             // targets that are being walked, one for the sake of another
 }
 
 // NewWalker returns a walker at the root of a document.
 func NewWalker(doc *index.Document) *Walker {
 	return &Walker{Log: report.Log{Doc: doc}, Grammar: grammars[doc.Release](), parser: new(jsontree.Parser), lookups: &lookups{
-		finder: doc.NewFinder(), targets: map[targetKey]*jsontree.Node{}, widened: map[string]*widening{}, patterns: map[string]error{},
+		finder: doc.NewFinder(), targets: map[targetKey]*jsontree.Node{}, widened: map[string]*widening{}, patterns: map[string]error{}, ids: map[string]bool{},
 	}}
 }
 

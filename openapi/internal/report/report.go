@@ -2,7 +2,6 @@
 package report
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -10,10 +9,8 @@ import (
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/text"
 	"github.com/kubefluent/kubefluent/openapi/internal/index"
+	"github.com/kubefluent/kubefluent/openapi/internal/source"
 )
-
-// maxMessage keeps a huge key or value from making a huge warning.
-const maxMessage = 400
 
 // Log is where a walk is, and what it has found.
 type Log struct {
@@ -44,6 +41,9 @@ func (l *Log) EnterItem(index int) { l.position = append(l.position, step{nil, i
 
 // Leave moves back to the parent.
 func (l *Log) Leave() { l.position = l.position[:len(l.position)-1] }
+
+// Truncate moves back to a depth.
+func (l *Log) Truncate(depth int) { l.position = l.position[:depth] }
 
 // Depth returns the number of steps from the root.
 func (l *Log) Depth() int { return len(l.position) }
@@ -125,34 +125,17 @@ func (l *Log) Lose(format string, args ...any) bool {
 	return false
 }
 
-// Append takes over the faults of a later part of the document, from another log.
-func (l *Log) Append(faults diag.Warnings) {
-	for _, fault := range faults {
-		if l.hasRoom(&l.Faults) {
-			l.Faults = append(l.Faults, fault)
-		}
-	}
-}
-
-// hasRoom reports whether a list takes another warning. The first time that it does not, it says so in the list.
-func (l *Log) hasRoom(list *diag.Warnings) bool {
-	limit := l.Doc.Limits.Warnings
-	if len(*list) == limit {
-		*list = append(*list, diag.Warning{
-			Code: diag.LimitExceeded, Action: diag.Skipped, Source: l.Doc.Name, Remedy: diag.LimitExceeded.Remedy(),
-			Message: fmt.Sprintf("further warnings are %v", &diag.LimitError{Limit: "Warnings", Value: limit}),
-		})
-	}
-	return len(*list) < limit
-}
-
 func (l *Log) add(list *diag.Warnings, code diag.Code, action diag.Action, format string, args []any) {
-	if l.Muted || !l.hasRoom(list) {
+	limit := l.Doc.Limits.Warnings
+	if l.Muted || len(*list) > limit {
 		return
 	}
+	if len(*list) == limit {
+		*list = append(*list, l.Doc.Warning(diag.LimitExceeded, diag.Skipped, "", "further warnings are %v", &diag.LimitError{Limit: "Warnings", Value: limit}))
+		return
+	}
+	warning := l.Doc.Warning(code, action, l.Place()[1:], format, args...)
 	subject, owner := l.culprit()
-	*list = append(*list, diag.Warning{
-		Code: code, Action: action, Source: l.Doc.Name, Remedy: code.Remedy(), Subject: text.Clip(subject, maxMessage), APIService: owner,
-		Pointer: text.Clip(l.Place()[1:], 8*maxMessage), Message: text.Clip(fmt.Sprintf(format, args...), maxMessage),
-	})
+	warning.Subject, warning.APIService = text.Clip(subject, source.MaxMessage), owner
+	*list = append(*list, warning)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/input"
 	"github.com/kubefluent/kubefluent/internal/jsontree"
+	"github.com/kubefluent/kubefluent/internal/text"
 	"github.com/kubefluent/kubefluent/internal/yamljson"
 )
 
@@ -62,11 +63,20 @@ func levels(member []byte) int {
 	return 0
 }
 
+// MaxMessage keeps a huge key or value from making a huge warning.
+const MaxMessage = 400
+
+// Warning returns a warning about this document.
+func (t *Text) Warning(code diag.Code, action diag.Action, pointer, format string, args ...any) diag.Warning {
+	return diag.Warning{
+		Code: code, Action: action, Source: t.Name, Remedy: code.Remedy(),
+		Pointer: text.Clip(pointer, 8*MaxMessage), Message: text.Clip(fmt.Sprintf(format, args...), MaxMessage),
+	}
+}
+
 // Note records a fault of the text as a whole.
 func (t *Text) Note(code diag.Code, action diag.Action, pointer, format string, args ...any) {
-	t.Faults = append(t.Faults, diag.Warning{
-		Code: code, Action: action, Source: t.Name, Pointer: pointer, Message: fmt.Sprintf(format, args...), Remedy: code.Remedy(),
-	})
+	t.Faults = append(t.Faults, t.Warning(code, action, pointer, format, args...))
 }
 
 func isBlank(text []byte) bool {
