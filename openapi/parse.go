@@ -52,7 +52,7 @@ func Parse(data []byte, opts ...Option) (*Document, error) {
 
 func newDocument(indexed *index.Document, root *jsontree.Node) *Document {
 	d := &Document{handle: indexed.Handle(), index: indexed, operations: []*Operation{}}
-	d.warnings = slices.Concat(indexed.Faults, repair.Endpoints(indexed, root, d.addOperation))
+	d.warnings = slices.Concat(indexed.Faults, d.readOperations(root))
 	d.info = Info{
 		Format: indexed.Version, Source: indexed.Name, Partial: indexed.Partial,
 		Title: root.Get("info").Get("title").Text(), Version: root.Get("info").Get("version").Text(),
@@ -63,9 +63,17 @@ func newDocument(indexed *index.Document, root *jsontree.Node) *Document {
 	return d
 }
 
-func (d *Document) addOperation(method, path string, n *jsontree.Node) {
-	d.operations = append(d.operations, &Operation{
-		Method: method, Path: path, ID: n.Get("operationId").Text(), Action: n.Get("x-kubernetes-action").Text(),
-		Kind: GroupVersionKind(index.KindOf(n.Get(index.KindExtension))), document: d,
+// readOperations also returns the faults of everything but the named schemas.
+func (d *Document) readOperations(root *jsontree.Node) diag.Warnings {
+	kinds := map[string]GroupVersionKind{} // by their text, so that operations share the strings
+	return repair.Endpoints(d.index, root, func(method, path string, n *jsontree.Node) {
+		operation := &Operation{Method: method, Path: path, ID: n.Get("operationId").Text(), Action: n.Get("x-kubernetes-action").Text(), document: d}
+		if written := n.Get(index.KindExtension); written != nil {
+			if operation.Kind = kinds[string(written.Raw)]; operation.Kind.Kind == "" {
+				operation.Kind = GroupVersionKind(index.KindOf(new(jsontree.Parser).Unfold(written)))
+				kinds[string(written.Raw)] = operation.Kind
+			}
+		}
+		d.operations = append(d.operations, operation)
 	})
 }

@@ -199,6 +199,16 @@ func TestTextThatRepeatsIsJudgedInEachPlace(t *testing.T) {
 	}, got)
 }
 
+func TestTextThatRepeatsIsHeldToTheLimitAtEachDepth(t *testing.T) {
+	const list = `"parameters":[{"name":"limit","in":"query","type":"integer","required":true}]`
+	data := `{"swagger":"2.0","paths":{"/a":{` + list + `,"get":{"operationId":"a","responses":{"200":{}},` + list + `}}}}`
+	doc, err := openapi.Parse([]byte(data), openapi.WithLimits(diag.Limits{Depth: 5}))
+	require.NoError(t, err)
+	require.Len(t, doc.Warnings(), 1)
+	assert.Equal(t, diag.LimitExceeded, doc.Warnings()[0].Code)
+	assert.Equal(t, "/paths/~1a/get/parameters/0/required", doc.Warnings()[0].Pointer)
+}
+
 func TestALoopIsFoundInTextThatIsValidElsewhere(t *testing.T) {
 	const item = `{"parameters":[{"name":"s","in":"query","schema":{"$ref":"#/paths/~1b/parameters/0/schema"}}]}`
 	warnings := parse(t, []byte(`{"openapi":"3.0.0","paths":{"/a":`+item+`,"/b":`+item+`}}`)).Warnings()

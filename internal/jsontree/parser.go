@@ -81,7 +81,7 @@ func (p *Parser) read(n *Node, start, levels, depth int) (end int) {
 	if levels > 0 && (kind == Object || kind == Array && (depth == 0 || levels >= All-depth)) {
 		first := len(p.pending)
 		end = p.readChildren(start, levels-1, depth+1)
-		n.Kind, n.Children = kind, p.Copy(p.pending[first:])
+		n.Kind, n.Children = kind, p.store(p.pending[first:])
 		p.pending = p.pending[:first]
 	} else if end = skipValue(p.data, start, depth); end >= 0 {
 		n.Kind, n.Folded = kind, kind >= Array
@@ -126,9 +126,9 @@ func (p *Parser) readChildren(at, levels, depth int) int {
 	}
 }
 
-// Copy copies nodes, but not their children, to the parser's memory. The copy
+// store copies nodes, but not their children, to the parser's memory. The copy
 // has no spare capacity, so that appending to it cannot overwrite a neighbour.
-func (p *Parser) Copy(nodes []Node) []Node {
+func (p *Parser) store(nodes []Node) []Node {
 	if len(nodes) > cap(p.chunk)-len(p.chunk) {
 		p.chunk = make([]Node, 0, max(len(nodes), min(2*cap(p.chunk)+16, maxChunk)))
 	}

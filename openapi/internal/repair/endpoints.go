@@ -9,12 +9,12 @@ import (
 )
 
 // Endpoints repairs the frame of a document in place, and returns its faults and those of the paths.
-// It passes on each usable operation in the order written. The node is valid only during that call.
+// It passes on each usable operation in the order written. The node is valid only during that call, and its members may be folded.
 func Endpoints(doc *index.Document, root *jsontree.Node, found func(method, path string, operation *jsontree.Node)) diag.Warnings {
 	w := NewWalker(doc)
-	w.repeats = newRepeats()
 	w.Frame(root)
 	w.parser = new(jsontree.Parser) // the frame's nodes stay in use
+	w.repeats = new(repeats)
 	for item := range Paths(root) {
 		w.parser.Recycle()
 		if path := string(item.Name); w.Path(path, item) {

@@ -104,7 +104,6 @@ func (g *Grammar) defineSchema(section string, release index.Release) {
 // definePaths takes the fields that operations and path items have in this version only.
 func (g *Grammar) definePaths(operationFields, itemFields fields) {
 	parameters := arrayOf(g.Parameter).then(dropRepeatedParameters).reportedAs(diag.InvalidParameter).repeated()
-	g.Parameter.repeats = true
 	responses := &Shape{
 		Noun: "responses", Code: diag.InvalidResponse, kind: jsontree.Object, Each: g.Response, extensible: true, repeats: true,
 		after: finishResponses,

@@ -7,58 +7,38 @@ import (
 	"github.com/kubefluent/kubefluent/internal/jsontree"
 )
 
-// maxRepeatBytes bounds the text whose nodes are kept. That is enough for about a thousand CRDs.
-const maxRepeatBytes = 16 << 20
-
-// repeats remembers the repaired form of text that had no fault. Its nodes are
-// shared, so no rule may change them, apart from the items of a list of parameters.
-type repeats struct {
-	seed   maphash.Seed
-	byHash map[uint64]repeat // the text as the key would be copied, and hashed again as the map grows
-	parser jsontree.Parser   // is never recycled
-	bytes  int
-}
-
-func newRepeats() *repeats {
-	return &repeats{seed: maphash.MakeSeed(), byHash: map[uint64]repeat{}}
-}
+// repeats is a cache of text that has no fault, whichever path it is in. A few hundred
+// slots do, since Kubernetes repeats a text either everywhere or in neighbouring paths.
+type repeats [512]repeat
 
 type repeat struct {
-	shape    *Shape
-	raw      []byte
-	children []jsontree.Node
+	raw               []byte
+	shape             *Shape
+	depth             int
+	hasPathParameters bool
 }
 
-// conformOnce is conform for a folded node whose text may have been met before.
+var repeatSeed = maphash.MakeSeed()
+
+// conformOnce is conform for folded text that may have been met before.
+// Such text stays folded, unless it has to be held against the path.
 func (w *Walker) conformOnce(n *jsontree.Node, s *Shape) bool {
-	memo, hash := w.repeats, maphash.Bytes(w.repeats.seed, n.Raw)
-	if known := memo.byHash[hash]; known.shape == s && bytes.Equal(known.raw, n.Raw) {
-		n.Children, n.Folded = w.lend(known.children, s), false
+	raw, known := n.Raw, &w.repeats[maphash.Bytes(repeatSeed, n.Raw)%uint64(len(w.repeats))]
+	if known.shape == s && known.depth == w.Depth() && bytes.Equal(known.raw, raw) {
+		if known.hasPathParameters {
+			w.parser.Unfold(n)
+		}
 		return true
 	}
-	if memo.bytes += len(n.Raw); memo.bytes > maxRepeatBytes {
-		return w.conform(n, s)
-	}
-	raw, faults, placed, parser := n.Raw, w.Count, w.placed, w.parser
-	if w.parser = &memo.parser; s.listsRepeats() { // a new list has mostly items that are known
-		n.Replace(w.parser.Shallow(raw))
-	}
+	verdicts := w.Count + w.placed
 	keep := w.conform(n, s)
-	if w.parser = parser; keep && w.Count == faults && w.placed == placed {
-		memo.byHash[hash], n.Children = repeat{s, raw, n.Children}, w.lend(n.Children, s)
+	if keep && w.Count+w.placed == verdicts {
+		*known = repeat{raw: raw, shape: s, depth: w.Depth()}
+		if s.Each == w.Grammar.Parameter {
+			for range w.PathParameters(n) {
+				known.hasPathParameters = true
+			}
+		}
 	}
 	return keep
-}
-
-// listsRepeats holds for a list of parameters.
-func (s *Shape) listsRepeats() bool {
-	return s.Each != nil && s.Each.repeats
-}
-
-// lend copies the children that a rule may change, and shares the rest.
-func (w *Walker) lend(children []jsontree.Node, s *Shape) []jsontree.Node {
-	if s.listsRepeats() {
-		return w.parser.Copy(children)
-	}
-	return children
 }

@@ -88,7 +88,7 @@ func (w *Walker) declareVariables(operation *jsontree.Node, variables, declared 
 	for _, name := range variables {
 		if !slices.Contains(declared, name) {
 			w.Warn(diag.UndeclaredPathParameter, diag.Repaired, "the path has {%s}, but no such parameter is declared", name)
-			list := operation.Ensure("parameters", jsontree.NewArray())
+			list := w.parser.Unfold(operation.Ensure("parameters", jsontree.NewArray()))
 			list.Children, declared = append(list.Children, w.NewPathParameter(name)), append(declared, name)
 		}
 	}
