@@ -31,12 +31,8 @@ func (e *exporter) adaptOrRefuse(n *jsontree.Node, s *repair.Shape) bool {
 	case s.Role == repair.Mapping:
 		e.pointAtName(n)
 	case n.Kind == jsontree.Array:
-		for i := range n.Children {
-			if n.Children[i].Kind != jsontree.Dropped {
-				e.EnterItem(i)
-				e.adapt(&n.Children[i], s.Each)
-				e.Leave()
-			}
+		for item := range e.Children(n) {
+			e.adapt(item, s.Each)
 		}
 		if s.Role == repair.Servers && e.toV2() && n.Len() > 1 {
 			e.Lose("Swagger 2.0 has one host; only the first server's is kept")
@@ -67,15 +63,13 @@ func (e *exporter) adaptObject(n *jsontree.Node, s *repair.Shape) bool {
 		adaptation(e, n)
 	}
 	var setAside []*jsontree.Node
-	for member := range n.All {
-		e.Enter(member.Name)
+	for member := range e.Children(n) {
 		field := s.Member(member.Name)
 		if field.Since > e.newest {
 			e.loseField(member, field.Since)
 			setAside, field = append(setAside, member), &repair.Shape{Role: repair.FreeForm}
 		}
 		e.adapt(member, field)
-		e.Leave()
 	}
 	repair.Demote(n, setAside...)
 	switch s.Role {

@@ -90,20 +90,10 @@ func (w *Walker) Scrub(n *jsontree.Node) bool {
 	if w.parser.Unfold(n); n.Kind == jsontree.Object {
 		w.dropDuplicateKeys(n)
 	}
-	for i := range n.Children {
-		child := &n.Children[i]
-		if child.Kind == jsontree.Dropped {
-			continue
-		}
-		if n.Kind == jsontree.Object {
-			w.Enter(child.Name)
-		} else {
-			w.EnterItem(i)
-		}
+	for child := range w.Children(n) {
 		if !w.Scrub(child) {
 			child.Drop()
 		}
-		w.Leave()
 	}
 	return n.Kind != jsontree.Number || checkNumber(w, n)
 }

@@ -91,10 +91,8 @@ func (w *Walker) conform(n *jsontree.Node, s *Shape) bool {
 	case jsontree.Object:
 		w.visitMembers(n, s)
 	case jsontree.Array:
-		for i := range n.Children {
-			w.EnterItem(i)
-			w.Visit(&n.Children[i], s.Each)
-			w.Leave()
+		for item := range w.Children(n) {
+			w.Visit(item, s.Each)
 		}
 	default:
 		if s.values != nil && !slices.Contains(s.values, string(n.Bytes())) {

@@ -2,11 +2,13 @@
 package report
 
 import (
+	"iter"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/internal/jsontree"
 	"github.com/kubefluent/kubefluent/internal/text"
 	"github.com/kubefluent/kubefluent/openapi/internal/index"
 	"github.com/kubefluent/kubefluent/openapi/internal/source"
@@ -27,17 +29,29 @@ type Log struct {
 	lastPath struct{ path, methods string }
 }
 
-// step is a member's name or, if index is not negative, an item's index.
+// step is a member's name or, if that is nil, an item's index.
 type step struct {
 	name  []byte
 	index int
 }
 
 // Enter moves to a member.
-func (l *Log) Enter(name []byte) { l.position = append(l.position, step{name, -1}) }
+func (l *Log) Enter(name []byte) { l.position = append(l.position, step{name: name}) }
 
-// EnterItem moves to an item.
-func (l *Log) EnterItem(index int) { l.position = append(l.position, step{nil, index}) }
+// Children moves to each member or item of the current value in turn, and back.
+func (l *Log) Children(n *jsontree.Node) iter.Seq[*jsontree.Node] {
+	return func(yield func(*jsontree.Node) bool) {
+		for i := range n.Children {
+			if child := &n.Children[i]; child.Kind != jsontree.Dropped {
+				l.position = append(l.position, step{child.Name, i})
+				more := yield(child)
+				if l.Leave(); !more {
+					return
+				}
+			}
+		}
+	}
+}
 
 // Leave moves back to the parent.
 func (l *Log) Leave() { l.position = l.position[:len(l.position)-1] }
@@ -66,7 +80,7 @@ func (l *Log) Place() string {
 func placeOf(position []step) string {
 	place := []byte("#")
 	for _, s := range position {
-		if place = append(place, '/'); s.index >= 0 {
+		if place = append(place, '/'); s.name == nil {
 			place = strconv.AppendInt(place, int64(s.index), 10)
 		} else {
 			place = append(place, index.Escape(string(s.name))...)
@@ -90,7 +104,7 @@ func (l *Log) Within(names ...string) bool {
 
 // Here names the current value for a message.
 func (l *Log) Here() string {
-	if last := l.position[len(l.position)-1]; last.index < 0 {
+	if last := l.position[len(l.position)-1]; last.name != nil {
 		return strconv.Quote(string(last.name))
 	}
 	return "an item"
