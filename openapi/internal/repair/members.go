@@ -33,33 +33,48 @@ func Demote(parent *jsontree.Node, members ...*jsontree.Node) {
 	}
 }
 
+// dropRepeatsBy keeps the last child of each key.
+func dropRepeatsBy(n *jsontree.Node, keyOf func(*jsontree.Node) string, dropped func(key string)) {
+	if len(n.Children) < 2 {
+		return
+	}
+	seen := make(map[string]*jsontree.Node, len(n.Children))
+	for child := range n.All {
+		key := keyOf(child)
+		if earlier := seen[key]; earlier != nil {
+			dropped(key)
+			earlier.Drop()
+		}
+		seen[key] = child
+	}
+}
+
+func (w *Walker) dropDuplicateKeys(n *jsontree.Node) {
+	if mayRepeatKey(n.Children) {
+		dropRepeatsBy(n, func(member *jsontree.Node) string { return string(member.Name) }, func(key string) {
+			w.Enter([]byte(key))
+			w.Warn(diag.DuplicateKey, diag.Repaired, "the key %q appears twice; the last one counts", key)
+			w.Leave()
+		})
+	}
+}
+
 // smallObject is the size up to which comparing every pair of keys beats a map.
 const smallObject = 32
 
-// dropDuplicateKeys keeps the last member of each name.
-func (w *Walker) dropDuplicateKeys(n *jsontree.Node) {
-	var last map[string]int
-	if len(n.Children) > smallObject {
-		last = make(map[string]int, len(n.Children))
-		for i := range n.Children {
-			if n.Children[i].Kind != jsontree.Dropped {
-				last[string(n.Children[i].Name)] = i
+func mayRepeatKey(members []jsontree.Node) bool {
+	if len(members) > smallObject {
+		return true
+	}
+	for i := range members {
+		name := members[i].Name
+		for j := range members[:i] {
+			if bytes.Equal(members[j].Name, name) {
+				return true
 			}
 		}
 	}
-	for i := range n.Children {
-		child := &n.Children[i]
-		recurs := last != nil && last[string(child.Name)] != i
-		for j := i + 1; last == nil && j < len(n.Children) && !recurs; j++ {
-			recurs = string(n.Children[j].Name) == string(child.Name) && n.Children[j].Kind != jsontree.Dropped
-		}
-		if recurs && child.Kind != jsontree.Dropped {
-			w.Enter(child.Name)
-			w.Warn(diag.DuplicateKey, diag.Repaired, "the key %q appears twice; the last one counts", child.Name)
-			w.Leave()
-			child.Drop()
-		}
-	}
+	return false
 }
 
 // requireFields reports whether an object has the fields without which it is useless.

@@ -6,7 +6,6 @@ import (
 	"net/url"
 	"regexp"
 	"regexp/syntax"
-	"slices"
 	"strconv"
 
 	"github.com/kubefluent/kubefluent/internal/jsontree"
@@ -90,24 +89,6 @@ func dropRepeatedTags(w *Walker, n *jsontree.Node) bool {
 	dropRepeatsBy(n, func(tag *jsontree.Node) string { return tag.Get("name").Text() },
 		func(name string) { w.Skipped("the tag %q is declared twice", name) })
 	return true
-}
-
-// dropRepeatsBy keeps the last item of each key.
-func dropRepeatsBy(list *jsontree.Node, keyOf func(*jsontree.Node) string, dropped func(key string)) {
-	if len(list.Children) < 2 {
-		return
-	}
-	seen := make(map[string]bool, len(list.Children))
-	for i := range slices.Backward(list.Children) {
-		if item := &list.Children[i]; item.Kind != jsontree.Dropped {
-			key := keyOf(item)
-			if seen[key] {
-				dropped(key)
-				item.Drop()
-			}
-			seen[key] = true
-		}
-	}
 }
 
 func atMostOneOf(preferred, other string) rule {
