@@ -7,9 +7,9 @@ import (
 	"github.com/kubefluent/kubefluent/internal/jsontree"
 )
 
-// repeats is a cache of text that has no fault, whichever path it is in. A few hundred
-// slots do, since Kubernetes repeats a text either everywhere or in neighbouring paths.
-type repeats [512]repeat
+// repeats is a cache of text that has no fault, whichever path it is in. It can be
+// small, since Kubernetes repeats a text either everywhere or in neighbouring paths.
+type repeats [2048]repeat
 
 type repeat struct {
 	raw               []byte
