@@ -16,8 +16,8 @@ func (o *Operation) Details() Details {
 	}
 	w := repair.NewWalker(o.document.index)
 	w.Muted = true
-	item := new(jsontree.Parser).Parse(o.document.index.PathItem(o.Path))
-	w.Path(o.Path, &item)
+	item := new(jsontree.Parser).Parse(o.document.index.PathItem(o.Path)).Named(o.Path)
+	w.Path(&item)
 	for method, operation := range repair.Operations(&item) {
 		if method == o.Method {
 			return detailsReader{o.document, w, operation}.read(item.Get("parameters"))

@@ -18,7 +18,7 @@ type pathHolder struct {
 
 func (e *exporter) exportPath(item *jsontree.Node) {
 	path := string(item.Name)
-	if !e.Path(path, item) {
+	if !e.Path(item) {
 		item.Drop()
 		return
 	}

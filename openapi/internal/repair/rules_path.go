@@ -38,11 +38,15 @@ func checkMethods(w *Walker, operations *jsontree.Node) bool {
 	return true
 }
 
-// Path moves to a path and repairs its item. It reports whether the path is usable.
-func (w *Walker) Path(path string, item *jsontree.Node) bool {
-	w.MoveTo("#/paths")
-	w.Enter([]byte(path))
+var pathsName = []byte("paths")
+
+// Path moves to a path item, whose name is the path, and repairs it. It reports whether the path is usable.
+func (w *Walker) Path(item *jsontree.Node) bool {
+	w.Truncate(0)
+	w.Enter(pathsName)
+	w.Enter(item.Name)
 	w.Code = diag.InvalidPath
+	path := string(item.Name)
 	variables, err := pathtemplate.Variables(path)
 	switch {
 	case err != nil:
