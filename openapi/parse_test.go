@@ -216,3 +216,15 @@ func TestALoopIsFoundInTextThatIsValidElsewhere(t *testing.T) {
 	assert.Equal(t, diag.ReferenceLoop, warnings[0].Code)
 	assert.Equal(t, "/b", warnings[0].Subject)
 }
+
+func TestALoopIsFoundHoweverItsPlaceIsSpelled(t *testing.T) {
+	for _, ref := range []string{"#/components/schemas/A/properties/a~0b", "#/components/schemas/A/properties/a~b", "#/components/schemas/A/properties/a%7Eb", "urn:a#/properties/a~b"} {
+		id := "x-id"
+		if ref[0] != '#' {
+			id = "$id"
+		}
+		doc := parse(t, []byte(`{"openapi":"3.1.0","components":{"schemas":{"A":{"`+id+`":"urn:a","properties":{"a~b":{"$ref":"`+ref+`"}}}}}}`))
+		require.Len(t, doc.Check().Only(diag.ReferenceLoop), 1, ref)
+		assert.Empty(t, doc.Schema("A").Properties["a~b"].Target().Ref, ref)
+	}
+}

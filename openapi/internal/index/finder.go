@@ -41,6 +41,9 @@ func (f *Finder) Locate(ref string) []byte {
 	return parent[Unescape(ref[cut+1:])]
 }
 
+// escapeLoneTildes gives a place one spelling, without which a loop through it would go unseen.
+var escapeLoneTildes = strings.NewReplacer("~0", "~0", "~1", "~1", "~", "~0").Replace
+
 // Canonical finds what a reference that is written at a place points to or,
 // failing that, the one component of a section that it must mean.
 func (f *Finder) Canonical(written, place, section string) (ref string, guessed bool) {
@@ -49,11 +52,11 @@ func (f *Finder) Canonical(written, place, section string) (ref string, guessed 
 		decoded = written
 	}
 	if identified := f.doc.identifiers().resolve(written, place); identified != "" && f.Locate(identified) != nil {
-		return identified, false
+		return escapeLoneTildes(identified), false
 	}
 	for _, candidate := range []string{written, decoded} {
 		if strings.HasPrefix(candidate, "#/") && f.Locate(candidate) != nil {
-			return candidate, false
+			return escapeLoneTildes(candidate), false
 		}
 	}
 	// A bare name, a name with its slashes unescaped, or the other version's section.
