@@ -228,3 +228,11 @@ func TestALoopIsFoundHoweverItsPlaceIsSpelled(t *testing.T) {
 		assert.Empty(t, doc.Schema("A").Properties["a~b"].Target().Ref, ref)
 	}
 }
+
+func TestAValueThatIsDroppedIsNotOnlyCalledRepaired(t *testing.T) {
+	doc := parse(t, []byte(`{"swagger":"2.0","definitions":{"A":{"x-kubernetes-list-type":7}}}`))
+	warnings := doc.Check()
+	require.NotEmpty(t, warnings)
+	assert.Equal(t, diag.Skipped, warnings[len(warnings)-1].Action)
+	assert.Empty(t, doc.Schema("A").ListType)
+}

@@ -155,7 +155,7 @@ func (w *Walker) coerce(n *jsontree.Node, s *Shape) bool {
 		return w.Skipped("%s is %s, not %s", subject, was, s.kind)
 	}
 	w.Repaired("%s is %s, not %s", subject, was, s.kind)
-	return s.values == nil || slices.Contains(s.values, n.Text())
+	return true
 }
 
 func isNumber(content string) bool {
