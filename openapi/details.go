@@ -96,8 +96,10 @@ func (r detailsReader) contentOf(n *jsontree.Node, field string) (mediaTypes []s
 		mediaTypes = append(mediaTypes, string(written.Name))
 		if schema == nil || string(written.Name) == "application/json" {
 			media := r.Behind(written, r.Grammar.MediaType)
-			if schema = r.decodeSchema(media.Get("schema")); schema == nil && media.Get("itemSchema") != nil { // a stream
-				schema = &Schema{Type: "array", Items: r.decodeSchema(media.Get("itemSchema"))}
+			if own := media.Get("schema"); own != nil {
+				schema = r.decodeSchema(own)
+			} else if item := media.Get("itemSchema"); item != nil { // a stream
+				schema = &Schema{Type: "array", Items: r.decodeSchema(item)}
 			}
 		}
 	}

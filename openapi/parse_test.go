@@ -236,3 +236,13 @@ func TestAValueThatIsDroppedIsNotOnlyCalledRepaired(t *testing.T) {
 	assert.Equal(t, diag.Skipped, warnings[len(warnings)-1].Action)
 	assert.Empty(t, doc.Schema("A").ListType)
 }
+
+func TestTheOrderOfMediaTypesDoesNotChooseTheSchema(t *testing.T) {
+	const xml, bare, typed = `"application/xml":{"schema":{"type":"string"}}`, `"application/json":{}`, `"application/json":{"schema":{"type":"object"}}`
+	for content, want := range map[string]string{xml + "," + bare: "string", bare + "," + xml: "string", xml + "," + typed: "object", typed + "," + xml: "object"} {
+		doc := parse(t, []byte(`{"openapi":"3.0.3","paths":{"/a":{"put":{"requestBody":{"content":{`+content+`}}}}}}`))
+		schema := doc.Operations()[0].Details().Body.Schema
+		require.NotNil(t, schema, content)
+		assert.Equal(t, want, schema.Type, content)
+	}
+}
