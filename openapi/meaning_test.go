@@ -86,3 +86,14 @@ func TestARepairNeverNarrowsASchema(t *testing.T) {
 		})
 	}
 }
+
+func TestAPropertyNamedResponsesIsNoResponse(t *testing.T) {
+	v2 := parse(t, []byte(`{"swagger":"2.0","definitions":{"A":{"properties":{"responses":{"properties":{"schema":{"type":"file"}}}}}}}`))
+	assert.Len(t, v2.Check().Only(diag.InvalidSchema), 1)
+
+	const secret = `{"default":{"key":"a"},"properties":{"key":{"type":"string","writeOnly":true}}}`
+	v3 := parse(t, []byte(`{"openapi":"3.0.3","components":{"schemas":{"A":{"properties":{"responses":`+secret+`}}}}}`))
+	_, warnings := v3.Repair()
+	assert.Empty(t, warnings, "the default fits")
+	assertStrictLoadersAccept(t, v3)
+}

@@ -22,7 +22,7 @@ func newSwagger2() *Grammar {
 		"collectionFormat": oneOf("csv", "ssv", "tsv", "pipes", "multi"),
 	}), "name", "in").then(finishParameterV2).reportedAs(diag.InvalidParameter).in("#/parameters/").as(Parameter)
 
-	g.Response = responseShape("#/responses/", fields{"schema": g.Schema, "headers": mapOf(header), "examples": mapOf(anything)})
+	g.Response = responseShape("#/responses/", fields{"schema": g.Schema.first(prepareResponseSchema), "headers": mapOf(header), "examples": mapOf(anything)})
 	mediaTypes, schemes := strs.repeated(), arrayOf(oneOf("http", "https", "ws", "wss")).repeated()
 	g.definePaths(fields{"consumes": mediaTypes, "produces": mediaTypes, "schemes": schemes}, fields{})
 
@@ -45,6 +45,11 @@ func responseShape(section string, own fields) *Shape {
 	response := object("response", own.and(fields{"description": str})).reportedAs(diag.InvalidResponse).in(section).as(Response)
 	response.standIn = blankResponse
 	return response
+}
+
+// prepareResponseSchema lets a response be a file, which no other schema may.
+func prepareResponseSchema(w *Walker, n *jsontree.Node) bool {
+	return n.Get("type").Text() == "file" || prepareSchema(w, n)
 }
 
 func finishParameterV2(w *Walker, n *jsontree.Node) bool {

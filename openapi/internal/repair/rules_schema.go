@@ -109,9 +109,6 @@ func (w *Walker) repairType(schema, member *jsontree.Node) {
 	case `"string"`, `"object"`, `"array"`, `"integer"`, `"boolean"`, `"number"`:
 		return
 	}
-	if isResponse := w.StepIs(-3, "responses") && w.StepIs(-1, "schema"); isResponse && w.Doc.Release == index.V20 && member.Text() == "file" {
-		return
-	}
 	written := []jsontree.Node{*member}
 	if member.Kind == jsontree.Array {
 		w.noteDialect("a list of types")

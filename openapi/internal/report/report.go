@@ -89,17 +89,21 @@ func placeOf(position []step) string {
 	return string(place)
 }
 
-// StepIs reports whether a step from the root has that name. A negative one counts from the end.
+// StepIs reports whether a step from the root has that name.
 func (l *Log) StepIs(i int, name string) bool {
-	if i < 0 {
-		i += len(l.position)
-	}
-	return i >= 0 && i < len(l.position) && string(l.position[i].name) == name
+	return i < len(l.position) && string(l.position[i].name) == name
 }
 
-// Within reports whether any step has one of the names.
+// Within reports whether a step has one of the names. Those inside a schema are the publisher's own words, and do not count.
 func (l *Log) Within(names ...string) bool {
-	return slices.ContainsFunc(l.position, func(s step) bool { return slices.Contains(names, string(s.name)) })
+	for _, s := range l.position {
+		if name := string(s.name); slices.Contains(names, name) {
+			return true
+		} else if name == "schema" || name == "schemas" {
+			break
+		}
+	}
+	return false
 }
 
 // Here names the current value for a message.
