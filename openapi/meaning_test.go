@@ -97,3 +97,23 @@ func TestAPropertyNamedResponsesIsNoResponse(t *testing.T) {
 	assert.Empty(t, warnings, "the default fits")
 	assertStrictLoadersAccept(t, v3)
 }
+
+func TestPathsOfOneShapeAreJoinedWithoutALoss(t *testing.T) {
+	doc := parse(t, []byte(`{"openapi":"3.0.3","paths":{
+		"/a/{x}":{"servers":[{"url":"/first"}],"get":{}},
+		"/a/{y}":{"servers":[{"url":"/second"}],"summary":"Second","x-team":"blue","put":{},"post":{"servers":[{"url":"/own"}]}},
+		"/a/{z}":{"delete":{}}}}`))
+	loaded, warnings, err := kin.Load(doc)
+	require.NoError(t, err)
+	joined := loaded.Paths.Value("/a/{x}")
+	assert.Empty(t, joined.Servers)
+	for method, url := range map[string]string{"GET": "/first", "PUT": "/second", "POST": "/own"} {
+		servers := joined.GetOperation(method).Servers
+		require.NotNil(t, servers, method)
+		assert.Equal(t, url, (*servers)[0].URL)
+	}
+	assert.Nil(t, joined.Delete.Servers)
+	assert.Equal(t, map[string]any{"x-summary": "Second", "x-team": "blue"}, joined.Extensions)
+	assert.Len(t, warnings.Only(diag.NotConvertible), 2)
+	requireStableRepair(t, doc)
+}

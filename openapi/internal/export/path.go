@@ -6,6 +6,7 @@ import (
 
 	"github.com/kubefluent/kubefluent/internal/jsontree"
 	"github.com/kubefluent/kubefluent/internal/pathtemplate"
+	"github.com/kubefluent/kubefluent/openapi/internal/index"
 	"github.com/kubefluent/kubefluent/openapi/internal/repair"
 )
 
@@ -89,25 +90,36 @@ func (e *exporter) pushDown(item *jsontree.Node, chosen func(*jsontree.Node) boo
 	}
 }
 
+// pushAllDown moves to a path's operations what they inherit from it.
+func (e *exporter) pushAllDown(item *jsontree.Node) {
+	e.pushDown(item, func(*jsontree.Node) bool { return true })
+	if servers := item.Get("servers"); servers != nil {
+		for _, operation := range repair.Operations(item) {
+			operation.Ensure("servers", *servers)
+		}
+		servers.Drop()
+	}
+}
+
 func (e *exporter) mergePath(holder *pathHolder, item *jsontree.Node) {
-	all := func(*jsontree.Node) bool { return true }
 	if holder.members == nil {
-		e.pushDown(new(jsontree.Parser).Unfold(holder.item), all)
+		e.pushAllDown(new(jsontree.Parser).Unfold(holder.item))
 		holder.members = newNames()
 		for member := range holder.item.All {
 			holder.members.reserved[string(member.Name)] = true
 		}
 	}
-	e.pushDown(item, all)
-	for method, operation := range repair.Operations(item) {
-		name := string(operation.Name)
-		if holder.members.reserved[name] {
-			e.Lose("%s is the same endpoint as in %s; it is kept there as an extension", method, holder.item.Name)
-			name = "x-" + name
+	e.pushAllDown(item)
+	item.Get("parameters").Drop()
+	for member := range item.All {
+		name := string(member.Name)
+		if index.Methods[name] != "" && !holder.members.reserved[name] {
+			e.renameVariables(member.Ensure("parameters", jsontree.NewArray()), item, holder.item)
 		} else {
-			e.renameVariables(operation.Ensure("parameters", jsontree.NewArray()), item, holder.item)
+			e.Lose("the path is the same as %s; its %q is kept there as an extension", holder.item.Name, name)
+			name = "x-" + strings.TrimPrefix(name, "x-")
 		}
-		holder.item.Children = append(holder.item.Children, operation.Named(holder.members.unused(name)))
+		holder.item.Children = append(holder.item.Children, member.Named(holder.members.unused(name)))
 	}
 }
 
