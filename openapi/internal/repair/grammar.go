@@ -32,6 +32,9 @@ var (
 
 func emptyObject() jsontree.Node { return jsontree.NewObject() }
 
+// literal reads constant JSON.
+func literal(text string) jsontree.Node { return new(jsontree.Parser).Parse([]byte(text)) }
+
 func externalDocsShape() *Shape {
 	return object("externalDocs", fields{"description": str, "url": str.then(checkURL)}).with("url")
 }

@@ -96,7 +96,7 @@ func finishSimpleType(w *Walker, n *jsontree.Node) bool {
 	}
 	if name == "array" && n.Get("items") == nil {
 		w.Repaired("the array has no items; they are read as strings")
-		n.Set("items", jsontree.NewObject(jsontree.NewString("string").Named("type")))
+		n.Set("items", literal(`{"type":"string"}`))
 	}
 	return true
 }

@@ -144,7 +144,7 @@ func finishLink(w *Walker, n *jsontree.Node) bool {
 func finishRequestBody(w *Walker, n *jsontree.Node) bool {
 	if n.Get("content") == nil {
 		w.Repaired("the request body has no content, so it accepts anything")
-		n.Set("content", jsontree.NewObject(emptyObject().Named("*/*")))
+		n.Set("content", literal(`{"*/*":{}}`))
 	}
 	return true
 }

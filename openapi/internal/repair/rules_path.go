@@ -100,13 +100,12 @@ func (w *Walker) declareVariables(operation *jsontree.Node, variables, declared 
 
 // NewPathParameter declares a variable as a string.
 func (w *Walker) NewPathParameter(name string) jsontree.Node {
-	parameter := jsontree.NewObject(
-		jsontree.NewString(name).Named("name"), jsontree.NewString("path").Named("in"), jsontree.NewBool(true).Named("required"))
-	stringType := jsontree.NewString("string").Named("type")
+	text := `{"name":"","in":"path","required":true,"type":"string"}`
 	if w.Doc.Release > index.V20 {
-		stringType = jsontree.NewObject(stringType).Named("schema")
+		text = `{"name":"","in":"path","required":true,"schema":{"type":"string"}}`
 	}
-	parameter.Children = append(parameter.Children, stringType)
+	parameter := literal(text)
+	parameter.Set("name", jsontree.NewString(name))
 	return parameter
 }
 
@@ -162,7 +161,7 @@ func dropRepeatedParameters(w *Walker, list *jsontree.Node) bool {
 }
 
 func blankResponse() jsontree.Node {
-	return jsontree.NewObject(jsontree.NewString("").Named("description"))
+	return literal(`{"description":""}`)
 }
 
 var (
@@ -195,7 +194,7 @@ func finishOperation(w *Walker, n *jsontree.Node) bool {
 		if w.Doc.Release < index.V31 {
 			w.Warn(diag.InvalidResponse, diag.Repaired, "the operation has no responses; any response is accepted")
 		}
-		n.Set("responses", jsontree.NewObject(blankResponse().Named("default")))
+		n.Set("responses", literal(`{"default":{"description":""}}`))
 	}
 	return true
 }

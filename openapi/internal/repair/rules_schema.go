@@ -157,7 +157,7 @@ func (w *Walker) setTypes(schema *jsontree.Node, types []string, nullable bool) 
 		if schema.Get("enum") != nil {
 			w.unapplied++
 		}
-		schema.Ensure("enum", jsontree.NewArray(jsontree.Node{Kind: jsontree.Null, Raw: []byte("null")}))
+		schema.Ensure("enum", literal(`[null]`))
 	case len(types) > 1 && w.Doc.Release > index.V20 && schema.Get("anyOf") == nil:
 		alternatives := make([]jsontree.Node, len(types))
 		for i, name := range types {
