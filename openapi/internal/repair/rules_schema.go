@@ -177,36 +177,23 @@ func (w *Walker) setTypes(schema *jsontree.Node, types []string, nullable bool) 
 }
 
 func finishSchema(w *Walker, n *jsontree.Node) bool {
-	var listType, writeOnly, alternatives *jsontree.Node
-	isArray := false
-	for child := range n.All {
-		switch string(child.Name) {
-		case "$ref":
-			w.repairSchemaReference(child)
-		case "": // see visitOneOf
-			alternatives = child
-		case "type":
-			isArray = string(child.Raw) == `"array"`
-		case "writeOnly":
-			writeOnly = child
-		case "x-kubernetes-list-type":
-			listType = child
-		}
+	if ref := n.Get("$ref"); ref != nil {
+		w.repairSchemaReference(ref)
 	}
-	if writeOnly.True() && n.Get("readOnly").True() && w.Doc.Release < index.V31 {
+	if writeOnly := n.Get("writeOnly"); writeOnly.True() && n.Get("readOnly").True() && w.Doc.Release < index.V31 {
 		w.Skipped("a value cannot be both read-only and write-only")
 		writeOnly.Drop()
 	}
-	if listType != nil && listType.Text() == "map" && n.Get("x-kubernetes-list-map-keys") == nil {
+	if listType := n.Get("x-kubernetes-list-type"); listType.Text() == "map" && n.Get("x-kubernetes-list-map-keys") == nil {
 		w.Skipped(`a list of type "map" has no x-kubernetes-list-map-keys`)
 		listType.Drop()
 	}
-	if alternatives != nil {
+	if alternatives := n.Get(""); alternatives != nil { // see visitOneOf
 		list := *alternatives
 		alternatives.Drop()
 		addAnyOf(n, list)
 	}
-	if isArray && n.Get("items") == nil {
+	if string(n.Get("type").Bytes()) == "array" && n.Get("items") == nil {
 		if w.Doc.Release < index.V31 {
 			w.Repaired("the array has no items, so they may be anything")
 		}
