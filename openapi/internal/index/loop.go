@@ -29,9 +29,18 @@ func (f *Finder) Trace(ref, place string) (loops, tooMany bool) {
 	if behind.routes > limit || !behind.hasRing {
 		return false, behind.routes > limit
 	}
-	search := loopSearch{Finder: f, start: place, trail: map[string]bool{}, budget: limit}
-	loops = search.returns(ref)
-	return loops, !loops && search.budget < 0
+	trail, budget := map[string]bool{}, limit
+	var returns func(ref string) bool
+	returns = func(ref string) bool {
+		if budget--; budget < 0 || trail[ref] {
+			return false
+		}
+		trail[ref] = true
+		defer delete(trail, ref)
+		return slices.ContainsFunc(f.delegationsOf(ref), func(d delegation) bool { return d.from == place || returns(d.to) })
+	}
+	loops = returns(ref)
+	return loops, !loops && budget < 0
 }
 
 // reach sums up the delegations behind a reference, so that only one with a ring behind it needs a search.
@@ -58,23 +67,6 @@ func (f *Finder) reachOf(ref string, depth int) reach {
 	}
 	f.reaches[ref] = sum
 	return sum
-}
-
-// loopSearch looks for a way back to one place.
-type loopSearch struct {
-	*Finder
-	start  string
-	trail  map[string]bool
-	budget int
-}
-
-func (s *loopSearch) returns(ref string) bool {
-	if s.budget--; s.budget < 0 || s.trail[ref] {
-		return false
-	}
-	s.trail[ref] = true
-	defer delete(s.trail, ref)
-	return slices.ContainsFunc(s.delegationsOf(ref), func(d delegation) bool { return d.from == s.start || s.returns(d.to) })
 }
 
 func (f *Finder) delegationsOf(ref string) []delegation {

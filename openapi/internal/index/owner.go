@@ -2,7 +2,6 @@ package index
 
 import (
 	"bytes"
-	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -28,9 +27,14 @@ func (d *Document) findOwners() map[*Component]string {
 		owner     string
 	}
 	var queue []claim
+	// This searches the text, which is far quicker than parsing it and is good enough for blame.
 	claimAllIn := func(raw []byte, owner string) {
-		for c := range d.referencedIn(raw) {
-			queue = append(queue, claim{c, owner})
+		for start := bytes.IndexByte(raw, '#'); start >= 0; start = bytes.IndexByte(raw, '#') {
+			var ref []byte
+			ref, raw, _ = bytes.Cut(raw[start:], []byte(`"`))
+			if c := d.components[string(ref)]; c != nil {
+				queue = append(queue, claim{c, owner})
+			}
 		}
 	}
 	for _, c := range d.Schemas {
@@ -63,21 +67,4 @@ func groupOf(owner string) string {
 		return group
 	}
 	return owner
-}
-
-// referencedIn searches the text, which is far quicker than parsing it and is good enough for blame.
-func (d *Document) referencedIn(raw []byte) iter.Seq[*Component] {
-	return func(yield func(*Component) bool) {
-		for rest := raw; ; {
-			start := bytes.IndexByte(rest, '#')
-			if start < 0 {
-				return
-			}
-			var ref []byte
-			ref, rest, _ = bytes.Cut(rest[start:], []byte(`"`))
-			if c := d.components[string(ref)]; c != nil && !yield(c) {
-				return
-			}
-		}
-	}
 }

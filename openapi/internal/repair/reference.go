@@ -21,7 +21,7 @@ func (w *Walker) resolve(member *jsontree.Node, s *Shape, consequence string) st
 	}
 	w.placed++
 	written := member.Text()
-	ref, guessed := w.finder.Canonical(written, w.Place(), s.Section)
+	ref, guessed := w.Canonical(written, w.Place(), s.Section)
 	action := diag.Skipped
 	if s.Role == Schema { // it stays, and accepts anything
 		action = diag.Repaired
@@ -44,11 +44,6 @@ func (w *Walker) resolve(member *jsontree.Node, s *Shape, consequence string) st
 	return ref
 }
 
-// Locate returns the text at a canonical reference, or nil.
-func (w *Walker) Locate(ref string) []byte {
-	return w.finder.Locate(ref)
-}
-
 // Target returns what a canonical reference points to, repaired, or nil if that is unusable. The node is shared.
 func (w *Walker) Target(ref string, s *Shape) *jsontree.Node {
 	key := targetKey{ref, s}
@@ -56,9 +51,9 @@ func (w *Walker) Target(ref string, s *Shape) *jsontree.Node {
 		return n
 	}
 	if s.Role != Schema {
-		ref = w.finder.Follow(ref, s.Section)
+		ref = w.Follow(ref, s.Section)
 	}
-	if ref == "" || w.nesting > w.Doc.Limits.Depth || w.finder.Locate(ref) == nil {
+	if ref == "" || w.nesting > w.Doc.Limits.Depth || w.Locate(ref) == nil {
 		return nil
 	}
 	aside, n := w.aside(ref, &w.targetParser)
@@ -122,7 +117,7 @@ func inlinePathItem(w *Walker, n *jsontree.Node) bool {
 	ref := w.resolve(member, w.Grammar.PathItem, "the operations behind it are left out")
 	member.Drop()
 	if ref != "" {
-		w.Inline(ref, w.finder.Locate(ref), func(copied jsontree.Node) bool {
+		w.Inline(ref, w.Locate(ref), func(copied jsontree.Node) bool {
 			if copied.Kind != jsontree.Object {
 				return w.Skipped("%q is not a path item", ref)
 			}
@@ -155,11 +150,11 @@ func (w *Walker) repairSchemaReference(member *jsontree.Node) {
 func (w *Walker) terminates(ref string) bool {
 	// A loop through a named schema is broken where that one refers on, so a walk of the paths need not open it.
 	inNamedSchema := w.StepIs(0, "definitions") || w.StepIs(0, "components") && w.StepIs(1, "schemas")
-	if c := w.Doc.Component(ref); !w.finder.Delegates(ref) || !inNamedSchema && c != nil && c.Section == w.Grammar.Schema.Section {
+	if c := w.Doc.Component(ref); !w.Delegates(ref) || !inNamedSchema && c != nil && c.Section == w.Grammar.Schema.Section {
 		return true
 	}
 	w.placed++
-	loops, tooMany := w.finder.Trace(ref, w.Place())
+	loops, tooMany := w.Trace(ref, w.Place())
 	if loops {
 		w.Warn(diag.ReferenceLoop, diag.Repaired, "%q leads back here without consuming any data; the field accepts anything", ref)
 	}
@@ -167,7 +162,7 @@ func (w *Walker) terminates(ref string) bool {
 }
 
 func checkMapping(w *Walker, n *jsontree.Node) bool {
-	ref, _ := w.finder.Canonical(n.Text(), w.Place(), w.Grammar.Schema.Section)
+	ref, _ := w.Canonical(n.Text(), w.Place(), w.Grammar.Schema.Section)
 	if ref == "" {
 		w.Warn(diag.DanglingReference, diag.Skipped, "the discriminator maps to %q, which is not a schema here", n.Text())
 		return false

@@ -26,7 +26,7 @@ type Walker struct {
 
 // lookups is what a walker has looked up, and shares with those that it starts.
 type lookups struct {
-	finder       *index.Finder
+	*index.Finder
 	targetParser jsontree.Parser // is never recycled
 	targets      map[targetKey]*jsontree.Node
 	widened      map[string]*widening
@@ -39,7 +39,7 @@ type lookups struct {
 // NewWalker returns a walker at the root of a document.
 func NewWalker(doc *index.Document) *Walker {
 	return &Walker{Log: report.Log{Doc: doc}, Grammar: grammars[doc.Release](), parser: new(jsontree.Parser), lookups: &lookups{
-		finder: doc.NewFinder(), targets: map[targetKey]*jsontree.Node{}, widened: map[string]*widening{}, patterns: map[string]error{}, ids: map[string]bool{},
+		Finder: doc.NewFinder(), targets: map[targetKey]*jsontree.Node{}, widened: map[string]*widening{}, patterns: map[string]error{}, ids: map[string]bool{},
 	}}
 }
 
@@ -47,7 +47,7 @@ func NewWalker(doc *index.Document) *Walker {
 func (w *Walker) aside(ref string, parser *jsontree.Parser) (*Walker, *jsontree.Node) {
 	aside := &Walker{Log: report.Log{Doc: w.Doc, Muted: true}, lookups: w.lookups, Grammar: w.Grammar, parser: parser}
 	aside.MoveTo(ref)
-	return aside, new(parser.Parse(w.finder.Locate(ref)))
+	return aside, new(parser.Parse(w.Locate(ref)))
 }
 
 // Visit repairs the node at the current place to fit a shape, and reports whether anything of it is left.
