@@ -39,11 +39,7 @@ func (r detailsReader) read(shared *jsontree.Node) Details {
 		Summary: n.Get("summary").Text(), Description: n.Get("description").Text(),
 		Tags: textsOf(n.Get("tags")), Deprecated: n.Get("deprecated").True(),
 	}
-	overridden := map[string]bool{}
-	for parameter := range n.Get("parameters").All {
-		overridden[r.ParameterKey(parameter)] = true
-	}
-	inherited := slices.DeleteFunc(slices.Collect(shared.All), func(p *jsontree.Node) bool { return overridden[r.ParameterKey(p)] })
+	inherited := r.Inherited(slices.Collect(shared.All), n)
 	for _, parameter := range slices.AppendSeq(inherited, n.Get("parameters").All) {
 		if parameter = r.Behind(parameter, r.Grammar.Parameter); parameter.Get("in").Text() == "body" {
 			details.Body = r.bodyOf(parameter)

@@ -75,14 +75,9 @@ func (e *exporter) pushDown(item *jsontree.Node, chosen func(*jsontree.Node) boo
 	}
 	var parser jsontree.Parser
 	for _, operation := range repair.Operations(item) {
-		own, overridden := operation.Ensure("parameters", jsontree.NewArray()), map[string]bool{}
-		for parameter := range own.All {
-			overridden[e.ParameterKey(parameter)] = true
-		}
-		for _, shared := range moving {
-			if !overridden[e.ParameterKey(shared)] {
-				own.Children = append(own.Children, parser.Parse(shared.Append(nil)))
-			}
+		own := operation.Ensure("parameters", jsontree.NewArray())
+		for _, shared := range e.Inherited(moving, operation) {
+			own.Children = append(own.Children, parser.Parse(shared.Append(nil)))
 		}
 	}
 	for _, shared := range moving {

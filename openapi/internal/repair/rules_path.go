@@ -145,8 +145,8 @@ func (w *Walker) checkLocation(parameter *jsontree.Node, locations ...string) bo
 	return true
 }
 
-// ParameterKey is what identifies a repaired parameter. There can be one body, whatever its name.
-func (w *Walker) ParameterKey(item *jsontree.Node) string {
+// parameterKey is what identifies a repaired parameter. There can be one body, whatever its name.
+func (w *Walker) parameterKey(item *jsontree.Node) string {
 	parameter := w.Behind(item, w.Grammar.Parameter)
 	in := parameter.Get("in").Bytes()
 	if string(in) == "body" {
@@ -155,8 +155,17 @@ func (w *Walker) ParameterKey(item *jsontree.Node) string {
 	return string(in) + " parameter " + string(parameter.Get("name").Bytes())
 }
 
+// Inherited returns those of a path's parameters that an operation does not override.
+func (w *Walker) Inherited(shared []*jsontree.Node, operation *jsontree.Node) []*jsontree.Node {
+	overridden := map[string]bool{}
+	for parameter := range operation.Get("parameters").All {
+		overridden[w.parameterKey(parameter)] = true
+	}
+	return slices.DeleteFunc(slices.Clone(shared), func(p *jsontree.Node) bool { return overridden[w.parameterKey(p)] })
+}
+
 func dropRepeatedParameters(w *Walker, list *jsontree.Node) bool {
-	dropRepeatsBy(list, w.ParameterKey, func(key string) { w.Skipped("the %s is declared twice; the last one counts", key) })
+	dropRepeatsBy(list, w.parameterKey, func(key string) { w.Skipped("the %s is declared twice; the last one counts", key) })
 	return true
 }
 
