@@ -75,6 +75,9 @@ func (w *write) succeedKubectl(ctx context.Context, m managers, object *unstruct
 // nullsStoredAsText finds the nulls of a manifest that kubectl create has stored as "".
 func (w *write) nullsStoredAsText(ctx context.Context, manifest map[string]any, object *unstructured.Unstructured) *fieldpath.Set {
 	found := fieldpath.NewSet()
+	if !fields.HasNull(manifest) { // as is usual, so the schema is not fetched
+		return found
+	}
 	for path := range fields.Of(ownable(manifest), w.shape(ctx)).All() {
 		written, _ := fields.Get(manifest, path)
 		if stored, _ := fields.Get(object.Object, path); written == nil && stored == "" {

@@ -55,7 +55,7 @@ func valueConstraints() fields {
 	}
 }
 
-func (g *Grammar) defineSchema(section string, release index.Release) {
+func (g *Grammar) defineSchema(section string) {
 	schema := &Shape{
 		Noun: "schema", Role: Schema, Code: diag.InvalidSchema, kind: jsontree.Object, extensible: true, Section: section,
 		before: prepareSchema, after: finishSchema, standIn: emptyObject,
@@ -85,9 +85,6 @@ func (g *Grammar) defineSchema(section string, release index.Release) {
 		"nullable": boolean, "writeOnly": boolean, "deprecated": boolean,
 	}) {
 		schema.fields[name] = field.since(index.V30)
-	}
-	if release > index.V20 {
-		schema.fields["nullable"] = boolean // which converts to x-nullable
 	}
 	for _, annotation := range []string{
 		"$schema", "$id", "$anchor", "$dynamicAnchor", "$defs", "$comment", "$vocabulary", "definitions", "examples",

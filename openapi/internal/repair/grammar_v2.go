@@ -5,12 +5,11 @@ import (
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/jsontree"
-	"github.com/kubefluent/kubefluent/openapi/internal/index"
 )
 
 func newSwagger2() *Grammar {
 	g := &Grammar{PathItem: &Shape{}}
-	g.defineSchema("#/definitions/", index.V20)
+	g.defineSchema("#/definitions/")
 	g.Schema.fields["discriminator"] = str
 
 	items := object("items", nil).then(finishSimpleType)

@@ -16,7 +16,8 @@ const componentsAt = "#/components/"
 func newOpenAPI3() *Grammar {
 	const at = componentsAt
 	g := &Grammar{PathItem: &Shape{}}
-	g.defineSchema(at+"schemas/", index.V30)
+	g.defineSchema(at + "schemas/")
+	g.Schema.fields["nullable"] = boolean // which converts to x-nullable
 	g.Schema.fields["discriminator"] = object("discriminator", fields{"propertyName": str, "mapping": mapOf(str.then(checkMapping).as(Mapping))}, "propertyName").since(index.V30)
 
 	variable := object("server variable", fields{"default": str, "enum": strs.then(dropIfEmpty), "description": str}).with("default")
