@@ -77,8 +77,8 @@ func summarize(faults diag.Warnings) (findings diag.Warnings) {
 			finding.Evidence += fmt.Sprintf(" (and %s)", text.Count(len(alike)-1, "other place"))
 		}
 		command := "kubectl get --raw " + word(finding.Source)
-		if version, group, ok := strings.Cut(finding.APIService, "."); ok {
-			finding.Versions = []string{schema.GroupVersion{Group: group, Version: version}.String()}
+		if finding.APIService != "" {
+			finding.Versions = []string{servedBy(finding.APIService).String()}
 		}
 		switch {
 		case key.code == diag.GroupUnavailable:
@@ -95,13 +95,17 @@ func summarize(faults diag.Warnings) (findings diag.Warnings) {
 	return findings
 }
 
+func servedBy(apiService string) schema.GroupVersion {
+	version, group, _ := strings.Cut(apiService, ".")
+	return schema.GroupVersion{Group: group, Version: version}
+}
+
 // allowForLag softens the findings about a CRD that /openapi/v2 lacks. The API server
 // publishes those itself, and takes a while over it after any CRD has changed.
 func (e *examination) allowForLag(ctx context.Context, findings diag.Warnings, addOns []schema.GroupVersion) (kept diag.Warnings) {
 	for _, finding := range findings {
-		version, group, _ := strings.Cut(finding.APIService, ".")
-		gv := schema.GroupVersion{Group: group, Version: version}
-		if finding.Code == diag.SpecMissing && !skew.IsBuiltIn(group) && !slices.Contains(addOns, gv) {
+		gv := servedBy(finding.APIService)
+		if finding.Code == diag.SpecMissing && !skew.IsBuiltIn(gv.Group) && !slices.Contains(addOns, gv) {
 			if _, err := e.client.Cluster().Document(ctx, gv); err == nil {
 				continue
 			}
