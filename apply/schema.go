@@ -93,9 +93,9 @@ var metadataSchema = &openapi.Schema{Type: "object", Properties: map[string]*ope
 func shapeOfVersion(version *crd.Version) fields.Shape {
 	root := openapi.Schema{PreserveUnknownFields: true}
 	if version.Schema != nil {
-		doc, err := openapi.Parse(slices.Concat([]byte(`{"openapi":"3.0.0","components":{"schemas":{"it":`), version.Schema.OpenAPIV3Schema, []byte(`}}}`)))
-		if err == nil && doc.Schema("it") != nil {
-			root = *doc.Schema("it")
+		doc, err := openapi.Parse(crd.AsDocument(version.Schema.OpenAPIV3Schema))
+		if err == nil && doc.Schema(crd.OnlySchema) != nil {
+			root = *doc.Schema(crd.OnlySchema)
 		}
 	}
 	properties := map[string]*openapi.Schema{}

@@ -94,13 +94,13 @@ func (k *kindInfo) takeFromDefinition(definition *crd.Definition) {
 	}
 }
 
-// parseSchema reads a lone schema, with the tolerance that one in a document gets.
+// parseSchema returns nil for a schema that cannot be read.
 func parseSchema(raw json.RawMessage) *openapi.Schema {
-	doc, err := openapi.Parse(slices.Concat([]byte(`{"openapi":"3.0.0","components":{"schemas":{"it":`), raw, []byte(`}}}`)))
+	doc, err := openapi.Parse(crd.AsDocument(raw))
 	if err != nil {
 		return nil
 	}
-	return doc.Schema("it")
+	return doc.Schema(crd.OnlySchema)
 }
 
 func (k *kindInfo) takeFromCluster(ctx context.Context, cluster *discovery.Cluster) {

@@ -162,14 +162,14 @@ func readDefinition(object *unstructured.Unstructured, source string) (apis []*a
 	return apis
 }
 
-// parseSchema reads a CRD's schema with the tolerance that one in a document gets.
+// parseSchema names the place of each fault as the CRD's author would.
 func parseSchema(kind schema.GroupVersionKind, raw json.RawMessage, source string) (s *openapi.Schema, warnings diag.Warnings) {
-	const name, place = "it", "/components/schemas/it"
-	doc, err := openapi.Parse(slices.Concat([]byte(`{"openapi":"3.0.0","info":{"title":"","version":""},"paths":{},"components":{"schemas":{"it":`), raw, []byte(`}}}`)))
+	const place = "/components/schemas/" + crd.OnlySchema
+	doc, err := openapi.Parse(crd.AsDocument(raw))
 	if err != nil {
 		warnings = diag.Warnings{warning(diag.InvalidSchema, diag.Skipped, kind.GroupVersion(), "", err.Error())}
 	} else {
-		s, warnings = doc.Schema(name), doc.Check()
+		s, warnings = doc.Schema(crd.OnlySchema), doc.Check()
 	}
 	for i, w := range warnings {
 		warnings[i].Pointer = strings.TrimPrefix(w.Pointer, place)
