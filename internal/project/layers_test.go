@@ -22,13 +22,16 @@ var layers = []string{
 	"fluent", "fluent/remote", "manifest", "manifest/cel", "doctor", "apply", "fluent/generate", "fluent/fluenttest", "fluent/optional",
 }
 
+// goCommand returns the standard output alone: on a new machine, go reports its downloads on standard error.
 func goCommand(t *testing.T, args ...string) string {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), "go", args...)
 	cmd.Dir = root
-	said, err := cmd.CombinedOutput()
-	require.NoError(t, err, string(said))
-	return string(said)
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	stdout, err := cmd.Output()
+	require.NoError(t, err, stderr.String())
+	return string(stdout)
 }
 
 func TestEachPackageLinksOnlyWhatItMay(t *testing.T) {
