@@ -44,7 +44,10 @@ linters:
         linters: [gocritic]
         text: exitAfterDefer # an Example has no other way to fail
 formatters:
-  enable: [gofmt, goimports]
+  enable: [gofmt, goimports, golines]
+  settings:
+    golines:
+      max-len: 120
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

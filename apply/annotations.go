@@ -38,7 +38,12 @@ type policy struct {
 
 // policyOf refuses an annotation that it does not understand, since a misspelled "keep" would cost the object.
 func policyOf(object *unstructured.Unstructured) (p policy, _ error) {
-	switches := map[string]*bool{KeepAnnotation: new(false), CreateOnlyAnnotation: &p.createOnly, RecreateAnnotation: &p.recreate, NoOwnerAnnotation: &p.noOwner}
+	switches := map[string]*bool{
+		KeepAnnotation:       new(false),
+		CreateOnlyAnnotation: &p.createOnly,
+		RecreateAnnotation:   &p.recreate,
+		NoOwnerAnnotation:    &p.noOwner,
+	}
 	annotations := mapAt(object.Object, "metadata", "annotations")
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		value, _ := annotations[key].(string)
@@ -54,7 +59,11 @@ func policyOf(object *unstructured.Unstructured) (p policy, _ error) {
 			}
 		case switches[key] == nil:
 			known := append(slices.Sorted(maps.Keys(switches)), IgnoreFieldsAnnotation)
-			return p, fmt.Errorf("the annotation %s is unknown; use %s", key, cmp.Or(text.Nearest(key, slices.Values(known)), strings.Join(known, ", ")))
+			return p, fmt.Errorf(
+				"the annotation %s is unknown; use %s",
+				key,
+				cmp.Or(text.Nearest(key, slices.Values(known)), strings.Join(known, ", ")),
+			)
 		case value != "true" && value != "false":
 			return p, fmt.Errorf(`the annotation %s must be "true" or "false", in quotes`, key)
 		default:

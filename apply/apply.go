@@ -79,8 +79,20 @@ type Options struct {
 // The result is never nil: with an error it still says what was done. If objects failed, the error is a [*FailedError].
 // If they were applied, but did not become ready or did not go, it is a [*WaitError].
 func Apply(ctx context.Context, c *fluent.Client, documents []manifest.Document, options Options) (*Result, error) {
-	options.FieldManager, options.Namespace = cmp.Or(options.FieldManager, "kubefluent"), cmp.Or(options.Namespace, "default")
-	options.Parallelism, options.CRDTimeout = cmp.Or(max(options.Parallelism, 0), 8), cmp.Or(options.CRDTimeout, time.Minute)
+	options.FieldManager, options.Namespace = cmp.Or(
+		options.FieldManager,
+		"kubefluent",
+	), cmp.Or(
+		options.Namespace,
+		"default",
+	)
+	options.Parallelism, options.CRDTimeout = cmp.Or(
+		max(options.Parallelism, 0),
+		8,
+	), cmp.Or(
+		options.CRDTimeout,
+		time.Minute,
+	)
 	options.WaitTimeout = cmp.Or(max(options.WaitTimeout, 0), 5*time.Minute)
 	r := &run{Options: options, client: c, documents: documents}
 	err := r.execute(ctx)
@@ -92,7 +104,12 @@ func Apply(ctx context.Context, c *fluent.Client, documents []manifest.Document,
 		}
 	}
 	result.Changes = append(result.Changes, r.pruned...)
-	if failed := slices.DeleteFunc(slices.Clone(result.Changes), func(c Change) bool { return c.Action != Failed }); len(failed) > 0 {
+	if failed := slices.DeleteFunc(
+		slices.Clone(result.Changes),
+		func(c Change) bool { return c.Action != Failed },
+	); len(
+		failed,
+	) > 0 {
 		switch {
 		case err == nil:
 			err = &FailedError{Changes: failed}
@@ -129,7 +146,9 @@ func (r *run) execute(ctx context.Context) error {
 	case r.Prune && r.Set == "":
 		return errors.New("pruning needs the name of a set, to know what belongs to it")
 	case len(r.documents) == 0 && !r.AllowEmpty:
-		return errors.New("the input holds no objects; nothing is applied or pruned unless an empty input is expressly allowed")
+		return errors.New(
+			"the input holds no objects; nothing is applied or pruned unless an empty input is expressly allowed",
+		)
 	}
 	if err := r.open(ctx); err != nil {
 		return err

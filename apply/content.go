@@ -11,7 +11,17 @@ import (
 
 // ownable leaves out what identifies an object, which no manager owns.
 func ownable(object map[string]any) map[string]any {
-	content := withoutMetadata(object, "name", "namespace", "uid", "resourceVersion", "creationTimestamp", "generation", "selfLink", "managedFields")
+	content := withoutMetadata(
+		object,
+		"name",
+		"namespace",
+		"uid",
+		"resourceVersion",
+		"creationTimestamp",
+		"generation",
+		"selfLink",
+		"managedFields",
+	)
 	maps.DeleteFunc(content, func(name string, value any) bool {
 		return slices.Contains([]string{"apiVersion", "kind"}, name) || name == "metadata" && isBlank(value)
 	})
@@ -20,7 +30,15 @@ func ownable(object map[string]any) map[string]any {
 
 // substance leaves out the server's bookkeeping: what changes without an apply, or what a dry run does not compute.
 func substance(object *unstructured.Unstructured, withStatus bool) map[string]any {
-	content := withoutMetadata(object.Object, "managedFields", "resourceVersion", "generation", "selfLink", "uid", "creationTimestamp")
+	content := withoutMetadata(
+		object.Object,
+		"managedFields",
+		"resourceVersion",
+		"generation",
+		"selfLink",
+		"uid",
+		"creationTimestamp",
+	)
 	if !withStatus {
 		delete(content, "status")
 	}

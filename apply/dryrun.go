@@ -22,7 +22,10 @@ func (r *run) rehearse(ctx context.Context, it, definer *item) (outcome, error) 
 	w := &write{run: r, it: it, object: it.object.DeepCopy()}
 	if definer.Action != Created {
 		done, err := r.put(ctx, it)
-		byOldSchema := errors.As(err, new(*discovery.NotServedError)) || apierrors.IsInvalid(err) && !isImmutable(err) || apierrors.IsBadRequest(err) || isUndecodable(err)
+		byOldSchema := errors.As(err, new(*discovery.NotServedError)) ||
+			apierrors.IsInvalid(err) && !isImmutable(err) ||
+			apierrors.IsBadRequest(err) ||
+			isUndecodable(err)
 		switch {
 		case err == nil && done.before != nil && (it.createOnly || done.before == done.after && r.isOlderThan(ratchetsSince)): // it would not be sent
 			return done, nil
@@ -31,7 +34,12 @@ func (r *run) rehearse(ctx context.Context, it, definer *item) (outcome, error) 
 		case !byOldSchema && !r.awaitsPrerequisite(it, err):
 			return done, err
 		}
-		w.live, err = r.read(ctx, it, r.client.Kind(it.identity().kind.WithVersion("")).Namespace(it.Namespace), quiet())
+		w.live, err = r.read(
+			ctx,
+			it,
+			r.client.Kind(it.identity().kind.WithVersion("")).Namespace(it.Namespace),
+			quiet(),
+		)
 		if err != nil && !errors.As(err, new(*discovery.NotServedError)) {
 			return outcome{}, err
 		}
@@ -65,7 +73,8 @@ func (r *run) awaitsPrerequisite(it *item, err error) bool {
 		case other.identity().kind == namespaceKind:
 			return other.Name == it.Namespace && apierrors.IsNotFound(err)
 		}
-		return stageOf(other.identity().kind) == prerequisites && (other.Namespace == "" || other.Namespace == it.Namespace) &&
+		return stageOf(other.identity().kind) == prerequisites &&
+			(other.Namespace == "" || other.Namespace == it.Namespace) &&
 			serverSays(err, strconv.Quote(other.Name)+" not found", "with name "+other.Name+" was found")
 	})
 }

@@ -60,10 +60,19 @@ func cannotApply(err error) string {
 
 // isUndecodable tells a server-side apply that could not fit the manifest, or the live object, to its schema.
 func isUndecodable(err error) bool {
-	return serverSays(err, undecodablePatch, "failed to create typed live object", "failed to create manager for existing fields")
+	return serverSays(
+		err,
+		undecodablePatch,
+		"failed to create typed live object",
+		"failed to create manager for existing fields",
+	)
 }
 
-func (w *write) fallBack(ctx context.Context, reason string, removed []fieldpath.Path) (*unstructured.Unstructured, error) {
+func (w *write) fallBack(
+	ctx context.Context,
+	reason string,
+	removed []fieldpath.Path,
+) (*unstructured.Unstructured, error) {
 	applied, err := w.mergeOnClient(ctx, removed)
 	if err != nil {
 		return nil, err
@@ -89,7 +98,10 @@ func (r *run) isMerger(m manager) bool {
 
 // mergeOnClient does what server-side apply would, with a create or one merge patch. It also removes some fields.
 // It validates first, because old servers and add-ons drop unknown fields without a word.
-func (w *write) mergeOnClient(ctx context.Context, removed []fieldpath.Path) (applied *unstructured.Unstructured, err error) {
+func (w *write) mergeOnClient(
+	ctx context.Context,
+	removed []fieldpath.Path,
+) (applied *unstructured.Unstructured, err error) {
 	if err := w.validate(ctx, w.it, w.live); err != nil {
 		return nil, err
 	}
@@ -117,7 +129,11 @@ func (w *write) merged(ctx context.Context, removed []fieldpath.Path) map[string
 	return content
 }
 
-func (w *write) patchUnlessContested(ctx context.Context, merged map[string]any, options []fluent.Option) (*unstructured.Unstructured, error) {
+func (w *write) patchUnlessContested(
+	ctx context.Context,
+	merged map[string]any,
+	options []fluent.Option,
+) (*unstructured.Unstructured, error) {
 	var handover *managers
 	if w.DryRun && !w.managers.equal(w.managersOf(w.live)) {
 		handover = &w.managers
@@ -126,7 +142,12 @@ func (w *write) patchUnlessContested(ctx context.Context, merged map[string]any,
 	isContested := !w.Force && len(w.conflictsWith(&unstructured.Unstructured{Object: merged})) > 0
 	mayBeUnchanged := !w.DryRun && w.ownsTheManifest(ctx)
 	if isContested || mayBeUnchanged {
-		tried, err := w.patch(ctx, w.live, merged, handover, slices.Concat(options, []fluent.Option{quiet(), fluent.DryRun()})...)
+		tried, err := w.patch(
+			ctx,
+			w.live,
+			merged,
+			handover,
+			slices.Concat(options, []fluent.Option{quiet(), fluent.DryRun()})...)
 		if err == nil && isContested {
 			err = conflictError(w.conflictsWith(tried))
 		}
@@ -151,7 +172,8 @@ func (w *write) ownsTheManifest(ctx context.Context) bool {
 		}
 		return filled
 	}
-	return !w.managers.ours.fields.Empty() && stored(w.managers.ours.fields).Equals(stored(fields.Of(ownable(w.object.Object), w.shape(ctx))))
+	return !w.managers.ours.fields.Empty() &&
+		stored(w.managers.ours.fields).Equals(stored(fields.Of(ownable(w.object.Object), w.shape(ctx))))
 }
 
 // conflictError returns what a server would for some conflicts, or nil if there are none.
@@ -172,8 +194,16 @@ func (w *write) conflictsWith(object *unstructured.Unstructured) (causes []metav
 		for path := range other.fields.Leaves().All() {
 			before, wasSet := fields.Get(w.live.Object, path)
 			after, isSet := fields.Get(object.Object, path)
-			if other.Manager != w.FieldManager && wasSet && isSet && !reflect.DeepEqual(before, after) && !w.isShared(path) {
-				causes = append(causes, metav1.StatusCause{Type: metav1.CauseTypeFieldManagerConflict, Message: fmt.Sprintf("conflict with %q", other.Manager), Field: path.String()})
+			if other.Manager != w.FieldManager && wasSet && isSet && !reflect.DeepEqual(before, after) &&
+				!w.isShared(path) {
+				causes = append(
+					causes,
+					metav1.StatusCause{
+						Type:    metav1.CauseTypeFieldManagerConflict,
+						Message: fmt.Sprintf("conflict with %q", other.Manager),
+						Field:   path.String(),
+					},
+				)
 			}
 		}
 	}
@@ -192,7 +222,13 @@ func (w *write) isShared(path fieldpath.Path) bool {
 }
 
 // patch turns an object into other content, on the condition that it is unchanged. With managers, it sets those too.
-func (w *write) patch(ctx context.Context, from *unstructured.Unstructured, to map[string]any, m *managers, options ...fluent.Option) (_ *unstructured.Unstructured, err error) {
+func (w *write) patch(
+	ctx context.Context,
+	from *unstructured.Unstructured,
+	to map[string]any,
+	m *managers,
+	options ...fluent.Option,
+) (_ *unstructured.Unstructured, err error) {
 	patch := fields.MergePatch(from.Object, to)
 	metadata := map[string]any{}
 	maps.Copy(metadata, mapAt(patch, "metadata"))

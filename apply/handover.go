@@ -35,15 +35,21 @@ func (w *write) isRemoved(ctx context.Context, apiVersion string) bool {
 // failsToConvert reports whether an apply failed over another version in managedFields: one that
 // is gone, that lacks a field of the manifest, or that needs a conversion webhook which is broken.
 func (w *write) failsToConvert(err error) bool {
-	if !w.sent || w.live == nil || isRefusal(err) || isUndecodable(err) && strings.Contains(err.Error(), undecodablePatch) {
+	if !w.sent || w.live == nil || isRefusal(err) ||
+		isUndecodable(err) && strings.Contains(err.Error(), undecodablePatch) {
 		return false
 	}
 	isOther := func(apiVersion string) bool { return apiVersion != w.it.APIVersion }
-	return serverSays(err, "convert", "conversion", undeclaredField) && !w.managers.migrate(w.it.APIVersion, isOther).equal(w.managers)
+	return serverSays(err, "convert", "conversion", undeclaredField) &&
+		!w.managers.migrate(w.it.APIVersion, isOther).equal(w.managers)
 }
 
 // recordManagers writes an object's managedFields, and nothing else.
-func (w *write) recordManagers(ctx context.Context, object *unstructured.Unstructured, m managers) (*unstructured.Unstructured, error) {
+func (w *write) recordManagers(
+	ctx context.Context,
+	object *unstructured.Unstructured,
+	m managers,
+) (*unstructured.Unstructured, error) {
 	recorded, err := w.patch(ctx, object, object.Object, &m, quiet(), fluent.FieldManager(w.merger()))
 	if err != nil {
 		return object, err
@@ -53,8 +59,14 @@ func (w *write) recordManagers(ctx context.Context, object *unstructured.Unstruc
 
 // settleManagers comes after a write, which can leave managers of its own making.
 // If the write was merged on the client, it records the fields that an apply would have.
-func (w *write) settleManagers(ctx context.Context, object *unstructured.Unstructured, merged bool) (_ *unstructured.Unstructured, err error) {
-	isTracked := mapAt(object.Object, "metadata")["managedFields"] != nil || w.live != nil && !w.managers.ours.fields.Empty() || w.isOlderThan(reliableApplySince)
+func (w *write) settleManagers(
+	ctx context.Context,
+	object *unstructured.Unstructured,
+	merged bool,
+) (_ *unstructured.Unstructured, err error) {
+	isTracked := mapAt(object.Object, "metadata")["managedFields"] != nil ||
+		w.live != nil && !w.managers.ours.fields.Empty() ||
+		w.isOlderThan(reliableApplySince)
 	if w.DryRun || !isTracked || !merged && (!w.Force || w.live == nil) {
 		return object, nil
 	}

@@ -27,7 +27,14 @@ var lastAppliedPath = fieldpath.MakePathOrDie("metadata", "annotations", lastApp
 
 // makers are the managers under which kubectl writes a whole object. Its other commands, such as label and edit, change one.
 var makers = []string{
-	"kubectl", "kubectl-client-side-apply", "kubectl-last-applied", "kubectl-create", "kubectl-replace", "kubectl-run", "kubectl-expose", "kubectl-autoscale",
+	"kubectl",
+	"kubectl-client-side-apply",
+	"kubectl-last-applied",
+	"kubectl-create",
+	"kubectl-replace",
+	"kubectl-run",
+	"kubectl-expose",
+	"kubectl-autoscale",
 }
 
 func (m manager) isMaker() bool {
@@ -73,7 +80,11 @@ func (w *write) succeedKubectl(ctx context.Context, m managers, object *unstruct
 }
 
 // nullsStoredAsText finds the nulls of a manifest that kubectl create has stored as "".
-func (w *write) nullsStoredAsText(ctx context.Context, manifest map[string]any, object *unstructured.Unstructured) *fieldpath.Set {
+func (w *write) nullsStoredAsText(
+	ctx context.Context,
+	manifest map[string]any,
+	object *unstructured.Unstructured,
+) *fieldpath.Set {
 	found := fieldpath.NewSet()
 	if !fields.HasNull(manifest) { // as is usual, so the schema is not fetched
 		return found
@@ -137,10 +148,20 @@ func (w *write) warnOfLeftovers(ctx context.Context, applied *unstructured.Unstr
 		fields.Delete(without.Object, path)
 	}
 	if defaulted, err := w.patch(ctx, applied, without.Object, nil, quiet(), fluent.DryRun()); err == nil {
-		left = slices.DeleteFunc(left, func(path fieldpath.Path) bool { return fields.Equal(applied.Object, defaulted.Object, path) })
+		left = slices.DeleteFunc(
+			left,
+			func(path fieldpath.Path) bool { return fields.Equal(applied.Object, defaulted.Object, path) },
+		)
 	}
 	if len(left) > 0 {
-		w.warnAbout(diag.FieldLeftBehind, diag.Kept, fmt.Sprintf("kubectl set what the manifest does not have, and that stays: %s", text.List(spellPaths(left), 10)))
+		w.warnAbout(
+			diag.FieldLeftBehind,
+			diag.Kept,
+			fmt.Sprintf(
+				"kubectl set what the manifest does not have, and that stays: %s",
+				text.List(spellPaths(left), 10),
+			),
+		)
 	}
 }
 

@@ -25,10 +25,14 @@ type managers struct {
 
 func (r *run) managersOf(object *unstructured.Unstructured) managers {
 	m := managers{ours: manager{fields: fieldpath.NewSet(), ManagedFieldsEntry: metav1.ManagedFieldsEntry{
-		Manager: r.FieldManager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: object.GetAPIVersion(), Time: new(metav1.Now()),
+		Manager:    r.FieldManager,
+		Operation:  metav1.ManagedFieldsOperationApply,
+		APIVersion: object.GetAPIVersion(),
+		Time:       new(metav1.Now()),
 	}}}
 	for _, entry := range object.GetManagedFields() {
-		if entry.Manager == r.FieldManager && entry.Operation == metav1.ManagedFieldsOperationApply && entry.Subresource == "" {
+		if entry.Manager == r.FieldManager && entry.Operation == metav1.ManagedFieldsOperationApply &&
+			entry.Subresource == "" {
 			m.ours = manager{entry, fieldsOf(entry)}
 		} else {
 			m.others = append(m.others, manager{entry, fieldsOf(entry)})
@@ -106,7 +110,11 @@ func (m managers) inheritStringData(secret *unstructured.Unstructured) managers 
 	theirs := m.theirs()
 	m.ours.fields = m.ours.fields.RecursiveDifference(fieldpath.NewSet(stringData)).Copy()
 	for key := range mapAt(secret.Object, "data") {
-		if path := fieldpath.MakePathOrDie("data", key); !theirs.Has(path) && !theirs.Has(fieldpath.MakePathOrDie("stringData", key)) {
+		if path := fieldpath.MakePathOrDie(
+			"data",
+			key,
+		); !theirs.Has(path) &&
+			!theirs.Has(fieldpath.MakePathOrDie("stringData", key)) {
 			m.ours.fields.Insert(path)
 		}
 	}
@@ -114,7 +122,8 @@ func (m managers) inheritStringData(secret *unstructured.Unstructured) managers 
 }
 
 func (m manager) isSameEntry(other manager) bool {
-	return m.Manager == other.Manager && m.Operation == other.Operation && m.Subresource == other.Subresource && m.APIVersion == other.APIVersion
+	return m.Manager == other.Manager && m.Operation == other.Operation && m.Subresource == other.Subresource &&
+		m.APIVersion == other.APIVersion
 }
 
 func (m manager) equal(other manager) bool {

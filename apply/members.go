@@ -39,7 +39,14 @@ func (r *run) findLeftovers(ctx context.Context) (leftovers []leftover, heldBack
 	holdBack := func(kind, where string, err error, namespaces ...string) {
 		heldBack.kinds.Insert(kind)
 		heldBack.namespaces.Insert(namespaces...).Delete("")
-		r.warn(r.set.warning(diag.PruneHeldBack, diag.Kept, kind, fmt.Sprintf("nothing of this kind was pruned%s, because it could not be listed: %v", where, err)))
+		r.warn(
+			r.set.warning(
+				diag.PruneHeldBack,
+				diag.Kept,
+				kind,
+				fmt.Sprintf("nothing of this kind was pruned%s, because it could not be listed: %v", where, err),
+			),
+		)
 	}
 	for _, kind := range sets.List(r.set.recorded.kinds) {
 		namespaces := sets.List(r.set.recorded.namespaces)
@@ -74,7 +81,8 @@ func (r *run) resourceOf(ctx context.Context, kind schema.GroupKind) (_ discover
 	resource, err := r.client.Catalog().ResolveKind(kind.WithVersion(""))
 	if absent := (*discovery.NotServedError)(nil); errors.As(err, &absent) {
 		// A built-in kind that left its group lives on in another, with the same objects.
-		if len(absent.Alternatives) == 0 || !skew.IsBuiltIn(kind.Group) || !skew.IsBuiltIn(absent.Alternatives[0].Group) {
+		if len(absent.Alternatives) == 0 || !skew.IsBuiltIn(kind.Group) ||
+			!skew.IsBuiltIn(absent.Alternatives[0].Group) {
 			return resource, false, r.confirmGone(ctx, kind)
 		}
 		resource, err = absent.Alternatives[0], nil
@@ -85,15 +93,30 @@ func (r *run) resourceOf(ctx context.Context, kind schema.GroupKind) (_ discover
 	return resource, true, err
 }
 
-func (r *run) listLabelled(ctx context.Context, resource discovery.Resource, namespace string) (labelled []leftover, _ error) {
+func (r *run) listLabelled(
+	ctx context.Context,
+	resource discovery.Resource,
+	namespace string,
+) (labelled []leftover, _ error) {
 	kind := resource.GroupVersionKind()
 	listed := fluent.As[metav1.PartialObjectMetadata](r.client.Kind(kind).Namespace(namespace))
 	for object, err := range listed.List(ctx, fluent.Labels(memberLabel+"="+r.set.id), quiet()) {
 		if err != nil {
 			return nil, err
 		}
-		l := leftover{Change: Change{APIVersion: kind.GroupVersion().String(), Kind: kind.Kind, Namespace: object.Namespace, Name: object.Name}}
-		if r.judge(&l, object); l.standing != foreign && (object.DeletionTimestamp == nil || r.waits() && r.reasonToKeep(l) == nil) {
+		l := leftover{
+			Change: Change{
+				APIVersion: kind.GroupVersion().String(),
+				Kind:       kind.Kind,
+				Namespace:  object.Namespace,
+				Name:       object.Name,
+			},
+		}
+		if r.judge(
+			&l,
+			object,
+		); l.standing != foreign &&
+			(object.DeletionTimestamp == nil || r.waits() && r.reasonToKeep(l) == nil) {
 			labelled = append(labelled, l)
 		}
 	}
@@ -125,6 +148,13 @@ func (r *run) confirmGone(ctx context.Context, kind schema.GroupKind) error {
 			return errors.Join(fmt.Errorf("the CRD %s is installed, but not served", listed.Name), err)
 		}
 	}
-	r.warn(r.set.warning(diag.KindGone, diag.Skipped, kind.String(), "the cluster no longer has this kind, so the set forgets it"))
+	r.warn(
+		r.set.warning(
+			diag.KindGone,
+			diag.Skipped,
+			kind.String(),
+			"the cluster no longer has this kind, so the set forgets it",
+		),
+	)
 	return nil
 }

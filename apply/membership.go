@@ -22,13 +22,18 @@ func markOf(setID string, member identity) string {
 	if skew.IsBuiltIn(group) { // an Ingress stays the same object when it moves between two of those
 		group = ""
 	}
-	digest := sha256.Sum256([]byte(strings.Join([]string{setID, group, member.kind.Kind, member.namespace, member.name}, "/")))
+	digest := sha256.Sum256(
+		[]byte(strings.Join([]string{setID, group, member.kind.Kind, member.namespace, member.name}, "/")),
+	)
 	return base64.RawURLEncoding.EncodeToString(digest[:16])
 }
 
 // enroll gives an object a set's label, and its mark.
 func enroll(object *unstructured.Unstructured, setID string, member identity) error {
-	return cmp.Or(setMetadata(object, "labels", memberLabel, setID), setMetadata(object, "annotations", markAnnotation, markOf(setID, member)))
+	return cmp.Or(
+		setMetadata(object, "labels", memberLabel, setID),
+		setMetadata(object, "annotations", markAnnotation, markOf(setID, member)),
+	)
 }
 
 // setMetadata sets a label or an annotation. Unlike the object's own setters, it leaves the others as they are, even if invalid.

@@ -13,11 +13,19 @@ import (
 
 func TestWhatCountsAsAMember(t *testing.T) {
 	const id, manager = "applyset-a-v1", "ours"
-	ingress, endpoints := schema.GroupKind{Group: "networking.k8s.io", Kind: "Ingress"}, schema.GroupKind{Kind: "Endpoints"}
+	ingress, endpoints := schema.GroupKind{
+		Group: "networking.k8s.io",
+		Kind:  "Ingress",
+	}, schema.GroupKind{
+		Kind: "Endpoints",
+	}
 	web := identity{ingress, "shop", "web"}
 	owns := func(manager, field, key string) metav1.ManagedFieldsEntry {
 		entry := metav1.ManagedFieldsEntry{Manager: manager}
-		require.NoError(t, json.Unmarshal(fmt.Appendf(nil, `{"f:metadata":{"f:%s":{"f:%s":{}}}}`, field, key), &entry.FieldsV1))
+		require.NoError(
+			t,
+			json.Unmarshal(fmt.Appendf(nil, `{"f:metadata":{"f:%s":{"f:%s":{}}}}`, field, key), &entry.FieldsV1),
+		)
 		return entry
 	}
 	labelledBy := func(manager string) metav1.ManagedFieldsEntry { return owns(manager, "labels", memberLabel) }
@@ -47,8 +55,13 @@ func TestWhatCountsAsAMember(t *testing.T) {
 		"no label":                        {web, "", markOf(id, web), labelledBy(manager), foreign},
 	} {
 		object := &metav1.ObjectMeta{
-			Namespace: tc.is.namespace, Name: tc.is.name, Labels: map[string]string{memberLabel: tc.label},
-			ManagedFields: []metav1.ManagedFieldsEntry{tc.manager}, OwnerReferences: []metav1.OwnerReference{{UID: "an-owner"}},
+			Namespace: tc.is.namespace,
+			Name:      tc.is.name,
+			Labels:    map[string]string{memberLabel: tc.label},
+			ManagedFields: []metav1.ManagedFieldsEntry{
+				tc.manager,
+			},
+			OwnerReferences: []metav1.OwnerReference{{UID: "an-owner"}},
 		}
 		if tc.mark != "" {
 			object.Annotations = map[string]string{markAnnotation: tc.mark}
@@ -58,5 +71,9 @@ func TestWhatCountsAsAMember(t *testing.T) {
 }
 
 func TestTheMarkIsAStoredFormat(t *testing.T) {
-	assert.Equal(t, "DbAxcdVoFEo4eqA73oAfhg", markOf("applyset-a-v1", identity{schema.GroupKind{Group: "apps", Kind: "Deployment"}, "shop", "web"}))
+	assert.Equal(
+		t,
+		"DbAxcdVoFEo4eqA73oAfhg",
+		markOf("applyset-a-v1", identity{schema.GroupKind{Group: "apps", Kind: "Deployment"}, "shop", "web"}),
+	)
 }

@@ -75,7 +75,13 @@ func leaveToControllers(object *unstructured.Unstructured) {
 			delete(content, "rules")
 		}
 	case "Deployment.apps", "DaemonSet.apps":
-		dropFrom(content, annotations, isAnything, "deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation")
+		dropFrom(
+			content,
+			annotations,
+			isAnything,
+			"deployment.kubernetes.io/revision",
+			"deprecated.daemonset.template.generation",
+		)
 	case "Endpoints":
 		dropFrom(content, nil, isBlank, "subsets")
 	case "Node":

@@ -24,9 +24,12 @@ func (w *write) clearTheWay(ctx context.Context, refusal error) (*unstructured.U
 	}
 	displaced := fields.Displaced(w.live.Object, w.object.Object, w.shape(ctx))
 	former := w.succeedKubectl(ctx, w.managers, w.live).ours.fields
-	abandoned := slices.DeleteFunc(fields.Abandoned(former, fieldpath.NewSet(), w.object.Object, w.live.Object), func(path fieldpath.Path) bool {
-		return strings.HasPrefix(path.String(), ".metadata")
-	})
+	abandoned := slices.DeleteFunc(
+		fields.Abandoned(former, fieldpath.NewSet(), w.object.Object, w.live.Object),
+		func(path fieldpath.Path) bool {
+			return strings.HasPrefix(path.String(), ".metadata")
+		},
+	)
 	kept := w.merged(ctx, nil)
 	isGone := func(path fieldpath.Path) bool { _, found := fields.Get(kept, path); return !found }
 	displaced, abandoned = slices.DeleteFunc(displaced, isGone), slices.DeleteFunc(abandoned, isGone)
@@ -38,13 +41,25 @@ func (w *write) clearTheWay(ctx context.Context, refusal error) (*unstructured.U
 		if len(removed) == 0 && !serverSays(refusal, `"null"`) { // which a server stores for a map that it has emptied
 			continue
 		}
-		tried, err := w.patch(ctx, w.live, w.merged(ctx, removed), &w.managers, quiet(), fluent.DryRun(), fluent.FieldManager(w.merger()))
+		tried, err := w.patch(
+			ctx,
+			w.live,
+			w.merged(ctx, removed),
+			&w.managers,
+			quiet(),
+			fluent.DryRun(),
+			fluent.FieldManager(w.merger()),
+		)
 		switch owned := w.ownedByOthers(kept, tried); {
 		case apierrors.IsInvalid(err):
 		case err != nil:
 			return nil, err
 		case len(owned) > 0 && !w.Force:
-			return nil, fmt.Errorf("%w. What is not in the manifest stays in its way: %s. Force the apply to remove it", refusal, text.List(owned, 10))
+			return nil, fmt.Errorf(
+				"%w. What is not in the manifest stays in its way: %s. Force the apply to remove it",
+				refusal,
+				text.List(owned, 10),
+			)
 		case len(removed) == 0:
 			return w.mergeOnClient(ctx, nil)
 		default:

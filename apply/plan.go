@@ -77,7 +77,11 @@ func (r *run) plan(ctx context.Context) {
 		case reflect.DeepEqual(earlier.object, object):
 			r.finish(&it.Change, Unchanged, nil)
 		default:
-			r.finish(&it.Change, Failed, fmt.Errorf("the same object is defined differently at %s:%d; remove one", earlier.File, earlier.Line))
+			r.finish(
+				&it.Change,
+				Failed,
+				fmt.Errorf("the same object is defined differently at %s:%d; remove one", earlier.File, earlier.Line),
+			)
 		}
 	}
 }
@@ -112,8 +116,12 @@ func (r *run) prepare(ctx context.Context, it *item) (*unstructured.Unstructured
 	}
 	for _, duplicate := range it.document.Problems {
 		r.warn(diag.Warning{
-			Code: diag.DuplicateKey, Action: diag.Repaired, Subject: it.subject(), Source: fmt.Sprintf("%s:%d", it.File, duplicate.Line),
-			Message: duplicate.String() + "; the last one counts", Remedy: diag.DuplicateKey.Remedy(),
+			Code:    diag.DuplicateKey,
+			Action:  diag.Repaired,
+			Subject: it.subject(),
+			Source:  fmt.Sprintf("%s:%d", it.File, duplicate.Line),
+			Message: duplicate.String() + "; the last one counts",
+			Remedy:  diag.DuplicateKey.Remedy(),
 		})
 	}
 	namespaced, err := r.scopeOf(object.GroupVersionKind())
@@ -121,7 +129,12 @@ func (r *run) prepare(ctx context.Context, it *item) (*unstructured.Unstructured
 		return nil, err
 	}
 	// Left alone, a namespace such as 123 or no would read as none, and the object would land in the default one.
-	if namespace, _, _ := unstructured.NestedFieldNoCopy(object.Object, "metadata", "namespace"); namespace != nil && namespace != it.Namespace {
+	if namespace, _, _ := unstructured.NestedFieldNoCopy(
+		object.Object,
+		"metadata",
+		"namespace",
+	); namespace != nil &&
+		namespace != it.Namespace {
 		return nil, errors.New("metadata.namespace must be a string; put it in quotes")
 	}
 	switch {
@@ -147,7 +160,13 @@ func (r *run) prepare(ctx context.Context, it *item) (*unstructured.Unstructured
 func (r *run) scopeOf(kind schema.GroupVersionKind) (namespaced bool, _ error) {
 	if definer := r.defined[kind.GroupKind()]; definer != nil {
 		if served := definer.definition.Served(); !slices.Contains(served, kind.Version) {
-			return false, fmt.Errorf("%s is not served: the CRD at %s:%d serves %s", kind.Version, definer.File, definer.Line, strings.Join(served, ", "))
+			return false, fmt.Errorf(
+				"%s is not served: the CRD at %s:%d serves %s",
+				kind.Version,
+				definer.File,
+				definer.Line,
+				strings.Join(served, ", "),
+			)
 		}
 		return definer.definition.Namespaced(), nil
 	}

@@ -89,7 +89,8 @@ func (p *pruner) settle(ctx context.Context, l leftover) {
 	if action == Skipped && p.goesWithItsOwner(l) {
 		return // to report it as kept would be untrue
 	}
-	if action == Skipped && l.standing == member && keepMarker(l.seen) != "" && stageOf(l.identity().kind) != definitions {
+	if action == Skipped && l.standing == member && keepMarker(l.seen) != "" &&
+		stageOf(l.identity().kind) != definitions {
 		p.warnOfKept(l, err.Error())
 	}
 	p.finish(&l.Change, action, err)
@@ -122,7 +123,11 @@ func (r *run) reasonToKeep(l leftover) error {
 	case l.standing == copied:
 		return fmt.Errorf("it is a copy of a member; delete it, or remove its label %s", memberLabel)
 	case l.standing == unproven:
-		return fmt.Errorf("nothing shows that %q applied it, and it may be someone's copy; delete it, or remove its label %s", r.FieldManager, memberLabel)
+		return fmt.Errorf(
+			"nothing shows that %q applied it, and it may be someone's copy; delete it, or remove its label %s",
+			r.FieldManager,
+			memberLabel,
+		)
 	case keepMarker(l.seen) != "":
 		return fmt.Errorf("it is marked to keep, by %s", keepMarker(l.seen))
 	case l.seen.UID == "":
@@ -145,7 +150,12 @@ func (p *pruner) remove(ctx context.Context, l *leftover) (_ Action, err error) 
 		if reason := p.reasonToKeep(*l); reason != nil {
 			return Skipped, reason
 		}
-		if err = objects.Delete(ctx, l.Name, append(p.callOptions(l.Change, strings.NewReplacer()), deletionOf(l.seen))...); !apierrors.IsConflict(err) {
+		if err = objects.Delete(
+			ctx,
+			l.Name,
+			append(p.callOptions(l.Change, strings.NewReplacer()), deletionOf(l.seen))...); !apierrors.IsConflict(
+			err,
+		) {
 			break
 		}
 		current, getErr := objects.Get(ctx, l.Name, quiet())
@@ -178,7 +188,11 @@ func (p *pruner) goesWithItsOwner(l leftover) bool {
 // protection says why an object must stay for the sake of what would go with it, or returns "".
 func (p *pruner) protection(ctx context.Context, l leftover) string {
 	for _, dependent := range p.marked {
-		if slices.ContainsFunc(dependent.seen.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == l.seen.UID }) && dependent.standing == member {
+		if slices.ContainsFunc(
+			dependent.seen.OwnerReferences,
+			func(owner metav1.OwnerReference) bool { return owner.UID == l.seen.UID },
+		) &&
+			dependent.standing == member {
 			return fmt.Sprintf("%s is marked to keep, and would go with it", dependent.subject())
 		}
 	}
@@ -187,7 +201,9 @@ func (p *pruner) protection(ctx context.Context, l leftover) string {
 	}
 	holds := func(e extent) bool { return e.namespaces.Has(l.Name) }
 	if l.identity().kind != namespaceKind {
-		definition, err := fluent.As[crd.Definition](p.client.Kind(crd.GroupKind.WithVersion(""))).Get(ctx, l.Name, quiet())
+		definition, err := fluent.As[crd.Definition](
+			p.client.Kind(crd.GroupKind.WithVersion("")),
+		).Get(ctx, l.Name, quiet())
 		if err != nil {
 			return "it could not be read: " + err.Error()
 		}

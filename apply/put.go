@@ -26,7 +26,12 @@ func (r *run) objectsOf(it *item) objects {
 }
 
 // read returns the object as it is in the cluster, or nil if it is not there.
-func (r *run) read(ctx context.Context, it *item, in objects, onWarning fluent.Option) (*unstructured.Unstructured, error) {
+func (r *run) read(
+	ctx context.Context,
+	it *item,
+	in objects,
+	onWarning fluent.Option,
+) (*unstructured.Unstructured, error) {
 	live, err := in.Get(ctx, it.Name, onWarning)
 	if apierrors.IsNotFound(err) {
 		return nil, nil //nolint:nilnil // absence is a result
@@ -36,7 +41,11 @@ func (r *run) read(ctx context.Context, it *item, in objects, onWarning fluent.O
 	}
 	it.uid = live.GetUID()
 	if owner := live.GetLabels()[memberLabel]; owner != "" && r.set != nil && owner != r.set.id && !r.Adopt {
-		return nil, fmt.Errorf("it belongs to another set, which would lose it; remove it there first, or adopt it. To find that set: kubectl get configmaps -A -l %s=%s", idLabel, owner)
+		return nil, fmt.Errorf(
+			"it belongs to another set, which would lose it; remove it there first, or adopt it. To find that set: kubectl get configmaps -A -l %s=%s",
+			idLabel,
+			owner,
+		)
 	}
 	return live, nil
 }
@@ -86,12 +95,18 @@ func (r *run) put(ctx context.Context, it *item) (done outcome, err error) {
 
 // isRace reports whether a write failed because the object changed after it was read.
 func isRace(err error) bool {
-	return (apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)) && len(rivalsIn(err)) == 0 && !errors.Is(err, errOtherRun)
+	return (apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)) && len(rivalsIn(err)) == 0 &&
+		!errors.Is(err, errOtherRun)
 }
 
 func (w *write) attempt(ctx context.Context) (_ outcome, err error) {
 	var heard diag.Warnings
-	w.live, err = w.read(ctx, w.it, w.objects(), fluent.OnWarning(func(warning diag.Warning) { heard = append(heard, warning) }))
+	w.live, err = w.read(
+		ctx,
+		w.it,
+		w.objects(),
+		fluent.OnWarning(func(warning diag.Warning) { heard = append(heard, warning) }),
+	)
 	if err != nil {
 		return outcome{}, err
 	}
@@ -104,7 +119,9 @@ func (w *write) attempt(ctx context.Context) (_ outcome, err error) {
 		return outcome{}, w.explain(ctx, err)
 	}
 	if after.GetName() != w.it.Name {
-		return outcome{}, errors.New("the response is not the object; something other than the API server may have sent it")
+		return outcome{}, errors.New(
+			"the response is not the object; something other than the API server may have sent it",
+		)
 	}
 	if !w.sent { // a write repeats them
 		for _, warning := range heard {
@@ -201,7 +218,8 @@ func (w *write) update(ctx context.Context) (_ *unstructured.Unstructured, err e
 		}
 	}
 	// Whose it is must not change meanwhile, nor what was taken from it or will be shown of it.
-	if w.set != nil || w.live.GetLabels()[memberLabel] != "" || len(w.it.ignored) > 0 || w.Diff || w.object.GetResourceVersion() != "" {
+	if w.set != nil || w.live.GetLabels()[memberLabel] != "" || len(w.it.ignored) > 0 || w.Diff ||
+		w.object.GetResourceVersion() != "" {
 		w.object.SetResourceVersion(w.live.GetResourceVersion())
 	}
 	var applied *unstructured.Unstructured
@@ -228,7 +246,11 @@ func (w *write) update(ctx context.Context) (_ *unstructured.Unstructured, err e
 // checkVersion holds a manifest that has a resourceVersion to it.
 func (w *write) checkVersion() error {
 	if version := w.object.GetResourceVersion(); version != "" && version != w.live.GetResourceVersion() {
-		return apierrors.NewConflict(schema.GroupResource{Resource: w.it.Kind}, w.it.Name, errors.New("it has changed since the manifest's metadata.resourceVersion; remove that field"))
+		return apierrors.NewConflict(
+			schema.GroupResource{Resource: w.it.Kind},
+			w.it.Name,
+			errors.New("it has changed since the manifest's metadata.resourceVersion; remove that field"),
+		)
 	}
 	return nil
 }
@@ -237,7 +259,12 @@ func (w *write) checkVersion() error {
 func (w *write) isApplied() bool {
 	ours := w.managers.ours
 	return ours.APIVersion == w.it.APIVersion &&
-		fields.IsApplied(ours.fields, ownable(w.object.Object), w.live.Object, skew.IsBuiltIn(w.it.identity().kind.Group))
+		fields.IsApplied(
+			ours.fields,
+			ownable(w.object.Object),
+			w.live.Object,
+			skew.IsBuiltIn(w.it.identity().kind.Group),
+		)
 }
 
 // leaveIgnoredFields leaves out each that another manager owns. One that is still ours
@@ -245,7 +272,11 @@ func (w *write) isApplied() bool {
 func (w *write) leaveIgnoredFields() {
 	for _, path := range w.it.ignored {
 		isOurs := fields.ShareOf(w.managers.ours.fields, w.live.Object, path) != fields.None
-		if value, _ := fields.Get(w.live.Object, path); value != nil && (isOurs || fields.ShareOf(w.managers.theirs(), w.live.Object, path) == fields.Enclosing) {
+		if value, _ := fields.Get(
+			w.live.Object,
+			path,
+		); value != nil &&
+			(isOurs || fields.ShareOf(w.managers.theirs(), w.live.Object, path) == fields.Enclosing) {
 			fields.Put(w.object.Object, path, runtime.DeepCopyJSONValue(value))
 		} else {
 			fields.Delete(w.object.Object, path)
@@ -285,7 +316,12 @@ func (w *write) options() []fluent.Option {
 
 func (w *write) warnAbout(code diag.Code, action diag.Action, message string) {
 	w.warn(diag.Warning{
-		Code: code, Action: action, Subject: w.it.subject(), Source: fmt.Sprintf("%s:%d", w.it.File, w.it.Line), Message: message, Remedy: code.Remedy(),
+		Code:    code,
+		Action:  action,
+		Subject: w.it.subject(),
+		Source:  fmt.Sprintf("%s:%d", w.it.File, w.it.Line),
+		Message: message,
+		Remedy:  code.Remedy(),
 	})
 }
 

@@ -75,7 +75,8 @@ func conditionsOf(object *unstructured.Unstructured) partial.Conditions {
 // withDetail adds the cause that a workload's conditions give, where kstatus only counts replicas.
 func withDetail(message string, object *unstructured.Unstructured) string {
 	for _, condition := range conditionsOf(object) {
-		isBad := condition.Status == "True" && (condition.Type == "Failed" || condition.Type == "ReplicaFailure") || condition.Reason == "ProgressDeadlineExceeded"
+		isBad := condition.Status == "True" && (condition.Type == "Failed" || condition.Type == "ReplicaFailure") ||
+			condition.Reason == "ProgressDeadlineExceeded"
 		if isBad || message == "" && condition.Type == "Ready" {
 			return strings.TrimPrefix(message+"; "+condition.String(), "; ")
 		}
@@ -93,7 +94,8 @@ func whyUnobserved(object *unstructured.Unstructured, shape fields.Shape) error 
 	}
 	fields.Default(byDefault, shape)
 	observed, _ := reported["observedGeneration"].(int64)
-	if shape.Declares("conditions") && observed <= 0 && (len(conditions) == 0 || reflect.DeepEqual(reported["conditions"], byDefault["conditions"])) {
+	if shape.Declares("conditions") && observed <= 0 &&
+		(len(conditions) == 0 || reflect.DeepEqual(reported["conditions"], byDefault["conditions"])) {
 		return errors.New("its controller has not reported on it yet")
 	}
 	isOutdated := func(item any) bool {
@@ -101,7 +103,10 @@ func whyUnobserved(object *unstructured.Unstructured, shape fields.Shape) error 
 		generation, isKnown := condition["observedGeneration"].(int64)
 		return isKnown && generation < object.GetGeneration()
 	}
-	if ready := slices.IndexFunc(conditionsOf(object), func(c partial.Condition) bool { return c.Type == "Ready" }); ready >= 0 {
+	if ready := slices.IndexFunc(
+		conditionsOf(object),
+		func(c partial.Condition) bool { return c.Type == "Ready" },
+	); ready >= 0 {
 		conditions = conditions[ready : ready+1]
 	}
 	if len(conditions) > 0 && !slices.ContainsFunc(conditions, func(item any) bool { return !isOutdated(item) }) {

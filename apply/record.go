@@ -120,7 +120,11 @@ func (r *run) record(ctx context.Context, e extent, must bool) (err error) {
 		revisionAnnotation:   strconv.Itoa(revision + 1), // so that each write changes the resource version
 	})
 	if r.Owner != nil {
-		parent.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: r.Owner.APIVersion, Kind: r.Owner.Kind, Name: r.Owner.Name, UID: r.Owner.UID}})
+		parent.SetOwnerReferences(
+			[]metav1.OwnerReference{
+				{APIVersion: r.Owner.APIVersion, Kind: r.Owner.Kind, Name: r.Owner.Name, UID: r.Owner.UID},
+			},
+		)
 	}
 	parents := r.client.Kind(parentKind).Namespace(s.namespace)
 	if s.parent == nil {

@@ -21,12 +21,18 @@ import (
 )
 
 // immutableCause matches how servers say it. The value that they quote comes in between, so only the start and the end count.
-var immutableCause = regexp.MustCompile("^Forbidden: (updates to .* are forbidden|pod updates may not change|([\\w.]+ )?is immutable|may not be changed in an update)|" +
-	`(?i:is immutable|cannot change roleRef|may not change once set)\.?$`)
+var immutableCause = regexp.MustCompile(
+	"^Forbidden: (updates to .* are forbidden|pod updates may not change|([\\w.]+ )?is immutable|may not be changed in an update)|" +
+		`(?i:is immutable|cannot change roleRef|may not change once set)\.?$`,
+)
 
 // isImmutable reports whether the server names a change to an immutable field as a cause.
 func isImmutable(err error) bool {
-	return apierrors.IsInvalid(err) && slices.ContainsFunc(causesOf(err), func(cause metav1.StatusCause) bool { return immutableCause.MatchString(cause.Message) })
+	return apierrors.IsInvalid(err) &&
+		slices.ContainsFunc(
+			causesOf(err),
+			func(cause metav1.StatusCause) bool { return immutableCause.MatchString(cause.Message) },
+		)
 }
 
 // recreate deletes the live object and creates the new one, if that loses no data and if the new one is valid.
@@ -42,10 +48,14 @@ func (w *write) recreate(ctx context.Context, refusal error) (*unstructured.Unst
 	w.object.SetUID("")
 	w.object.SetResourceVersion("")
 	// A server finds that the name is taken only after admission and validation have passed.
-	if _, err := w.objects().Create(ctx, w.object, quiet(), fluent.DryRun(), fluent.Query("fieldValidation", "Strict")); err != nil && !apierrors.IsAlreadyExists(err) {
+	if _, err := w.objects().
+		Create(ctx, w.object, quiet(), fluent.DryRun(), fluent.Query("fieldValidation", "Strict")); err != nil &&
+		!apierrors.IsAlreadyExists(err) {
 		return nil, fmt.Errorf("it is not recreated, because the new object would be refused: %w", err)
 	}
-	if err := w.objects().Delete(ctx, w.it.Name, append(w.options(), deletionOf(old))...); err != nil && !apierrors.IsNotFound(err) {
+	if err := w.objects().
+		Delete(ctx, w.it.Name, append(w.options(), deletionOf(old))...); err != nil &&
+		!apierrors.IsNotFound(err) {
 		return nil, fmt.Errorf("deleting it, to recreate it: %w", err)
 	}
 	if w.live = nil; w.DryRun {
@@ -73,7 +83,8 @@ func (w *write) previewUnderAnotherName(ctx context.Context) *unstructured.Unstr
 	if err != nil {
 		return w.object
 	}
-	if data, err := created.MarshalJSON(); err != nil || preview.UnmarshalJSON(bytes.ReplaceAll(data, []byte(standIn), []byte(w.it.Name))) != nil {
+	if data, err := created.MarshalJSON(); err != nil ||
+		preview.UnmarshalJSON(bytes.ReplaceAll(data, []byte(standIn), []byte(w.it.Name))) != nil {
 		return w.object
 	}
 	return preview
@@ -125,7 +136,12 @@ func (w *write) checkOwnsNoClaim(ctx context.Context) error {
 				if err == nil {
 					owners = append(owners, next.OwnerReferences...)
 				} else if !apierrors.IsNotFound(err) {
-					return fmt.Errorf("the owner of the PersistentVolumeClaim %s/%s could not be read: %w", claim.Namespace, claim.Name, err)
+					return fmt.Errorf(
+						"the owner of the PersistentVolumeClaim %s/%s could not be read: %w",
+						claim.Namespace,
+						claim.Name,
+						err,
+					)
 				}
 			}
 		}
@@ -139,9 +155,13 @@ func deletionOf(seen metav1.Object) fluent.Option {
 	if version := seen.GetResourceVersion(); version != "" {
 		unchanged.ResourceVersion = &version
 	}
-	return fluent.Deletion(metav1.DeleteOptions{Preconditions: unchanged, PropagationPolicy: new(metav1.DeletePropagationBackground)})
+	return fluent.Deletion(
+		metav1.DeleteOptions{Preconditions: unchanged, PropagationPolicy: new(metav1.DeletePropagationBackground)},
+	)
 }
 
 func (r *run) metadataOf(apiVersion, kind, namespace string) fluent.Resource[metav1.PartialObjectMetadata] {
-	return fluent.As[metav1.PartialObjectMetadata](r.client.Kind(schema.FromAPIVersionAndKind(apiVersion, kind)).Namespace(namespace))
+	return fluent.As[metav1.PartialObjectMetadata](
+		r.client.Kind(schema.FromAPIVersionAndKind(apiVersion, kind)).Namespace(namespace),
+	)
 }

@@ -37,7 +37,9 @@ func (r *run) definitionOf(ctx context.Context, kind schema.GroupKind) *crd.Defi
 		if err != nil || skew.IsBuiltIn(kind.Group) {
 			return nil
 		}
-		definition, _ := fluent.As[crd.Definition](r.client.Kind(crd.GroupKind.WithVersion(""))).Get(ctx, resource.Name+"."+kind.Group, quiet())
+		definition, _ := fluent.As[crd.Definition](
+			r.client.Kind(crd.GroupKind.WithVersion("")),
+		).Get(ctx, resource.Name+"."+kind.Group, quiet())
 		return definition
 	})
 }
@@ -63,7 +65,9 @@ func (w *write) shape(ctx context.Context) fields.Shape {
 	}
 	owned := fieldpath.NewSet(fieldpath.MakePathOrDie("metadata", "name"))
 	if w.it.identity().kind == serviceKind { // nobody owns the node port that a server allocates
-		owned.Insert(fieldpath.MakePathOrDie("spec", "ports", fieldpath.KeyByFields("port", 0, "protocol", "TCP"), "port"))
+		owned.Insert(
+			fieldpath.MakePathOrDie("spec", "ports", fieldpath.KeyByFields("port", 0, "protocol", "TCP"), "port"),
+		)
 	}
 	if w.live != nil {
 		recorded := w.managersOf(w.live)
@@ -85,9 +89,15 @@ func versionIn(definition *crd.Definition, name string) *crd.Version {
 
 // metadataSchema is what a CRD leaves unsaid about its objects: the lists in their metadata have several owners.
 var metadataSchema = &openapi.Schema{Type: "object", Properties: map[string]*openapi.Schema{
-	"labels": {Type: "object"}, "annotations": {Type: "object"},
-	"finalizers":      {Type: "array", ListType: "set"},
-	"ownerReferences": {Type: "array", ListType: "map", ListMapKeys: []string{"uid"}, Items: &openapi.Schema{Type: "object", MapType: "atomic"}},
+	"labels":      {Type: "object"},
+	"annotations": {Type: "object"},
+	"finalizers":  {Type: "array", ListType: "set"},
+	"ownerReferences": {
+		Type:        "array",
+		ListType:    "map",
+		ListMapKeys: []string{"uid"},
+		Items:       &openapi.Schema{Type: "object", MapType: "atomic"},
+	},
 }}
 
 func shapeOfVersion(version *crd.Version) fields.Shape {
@@ -111,5 +121,8 @@ func (r *run) ignoresStatus(kind schema.GroupVersionKind) bool {
 		return version != nil && version.Subresources != nil && version.Subresources.Status != nil
 	}
 	resource, _ := r.client.Catalog().ResolveKind(kind)
-	return slices.ContainsFunc(resource.Subresources, func(sub discovery.Subresource) bool { return sub.Name == "status" })
+	return slices.ContainsFunc(
+		resource.Subresources,
+		func(sub discovery.Subresource) bool { return sub.Name == "status" },
+	)
 }

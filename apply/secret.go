@@ -67,7 +67,13 @@ func spellings(value any) (all []string) {
 		decoded, _ := base64.StdEncoding.DecodeString(written)
 		for _, secret := range []string{written, string(decoded), strings.TrimSpace(string(decoded))} {
 			if quoted := strconv.Quote(secret); len(secret) >= shortestSecret {
-				all = append(all, secret, quoted[1:len(quoted)-1], text.Lines(secret), base64.StdEncoding.EncodeToString([]byte(secret)))
+				all = append(
+					all,
+					secret,
+					quoted[1:len(quoted)-1],
+					text.Lines(secret),
+					base64.StdEncoding.EncodeToString([]byte(secret)),
+				)
 			}
 		}
 	}
@@ -138,7 +144,10 @@ func redact(err error, secrets *strings.Replacer) error {
 		return nil
 	}
 	// A status with a secret in it is this call's own; others may be shared, and are only read.
-	if status := (*apierrors.StatusError)(nil); errors.As(err, &status) && secrets.Replace(status.ErrStatus.String()) != status.ErrStatus.String() {
+	if status := (*apierrors.StatusError)(
+		nil,
+	); errors.As(err, &status) &&
+		secrets.Replace(status.ErrStatus.String()) != status.ErrStatus.String() {
 		status.ErrStatus.Message = secrets.Replace(status.ErrStatus.Message)
 		if details := status.ErrStatus.Details; details != nil {
 			for i, cause := range details.Causes {

@@ -55,12 +55,14 @@ const quietApplySince = 25
 // wouldWriteInVain asks a server that may store a new version of an object which an apply does not change.
 // Old releases do that to any object, and some kinds take an empty list for a change from none.
 func (w *write) wouldWriteInVain(ctx context.Context) bool {
-	mayWrite := w.isOlderThan(quietApplySince) || skew.IsBuiltIn(w.it.identity().kind.Group) && fields.HasEmptyList(w.object.Object)
+	mayWrite := w.isOlderThan(quietApplySince) ||
+		skew.IsBuiltIn(w.it.identity().kind.Group) && fields.HasEmptyList(w.object.Object)
 	if !mayWrite || w.DryRun {
 		return false
 	}
 	tried, err := w.applyServerSide(ctx, quiet(), fluent.DryRun())
-	return err == nil && reflect.DeepEqual(w.it.substance(w.live), w.it.substance(tried)) && w.managersOf(tried).equal(w.managers)
+	return err == nil && reflect.DeepEqual(w.it.substance(w.live), w.it.substance(tried)) &&
+		w.managersOf(tried).equal(w.managers)
 }
 
 // applyAcrossVersions is for an autoscaler that was last applied at another version. The server converts
@@ -70,7 +72,15 @@ func (w *write) applyAcrossVersions(ctx context.Context) (*unstructured.Unstruct
 	if err != nil {
 		return nil, err
 	}
-	return w.mergeOnClient(ctx, fields.Abandoned(fields.Of(ownable(w.live.Object), w.shape(ctx)), fieldpath.NewSet(), tried.Object, w.live.Object))
+	return w.mergeOnClient(
+		ctx,
+		fields.Abandoned(
+			fields.Of(ownable(w.live.Object), w.shape(ctx)),
+			fieldpath.NewSet(),
+			tried.Object,
+			w.live.Object,
+		),
+	)
 }
 
 func (w *write) applyServerSide(ctx context.Context, options ...fluent.Option) (*unstructured.Unstructured, error) {
@@ -117,13 +127,23 @@ func isRefusal(err error) bool {
 // serverSays reports whether the server's own message has any of some phrases.
 func serverSays(err error, phrases ...string) bool {
 	var status *apierrors.StatusError
-	return errors.As(err, &status) && slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(status.Error(), phrase) })
+	return errors.As(err, &status) &&
+		slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(status.Error(), phrase) })
 }
 
 // explain adds what the server's message lacks.
 func (w *write) explain(ctx context.Context, err error) error {
-	if rivals := slices.DeleteFunc(rivalsIn(err), func(rival string) bool { return rival == strconv.Quote(w.FieldManager) }); len(rivals) > 0 {
-		return fmt.Errorf("%w. Remove those fields from the manifest to leave them to %s, or force the apply to take them over", err, strings.Join(rivals, " and "))
+	if rivals := slices.DeleteFunc(
+		rivalsIn(err),
+		func(rival string) bool { return rival == strconv.Quote(w.FieldManager) },
+	); len(
+		rivals,
+	) > 0 {
+		return fmt.Errorf(
+			"%w. Remove those fields from the manifest to leave them to %s, or force the apply to take them over",
+			err,
+			strings.Join(rivals, " and "),
+		)
 	}
 	if holder := w.holderOfAddress(ctx, err); holder != "" {
 		return fmt.Errorf("%w. %s", err, holder)

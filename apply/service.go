@@ -28,12 +28,25 @@ func (w *write) holderOfAddress(ctx context.Context, err error) string {
 			if err != nil {
 				break
 			}
-			shared, holder := addressesOf(other).Intersection(addressesOf(w.object)), identity{serviceKind, namespace, other.GetName()}
+			shared, holder := addressesOf(
+				other,
+			).Intersection(addressesOf(w.object)),
+				identity{
+					serviceKind,
+					namespace,
+					other.GetName(),
+				}
 			if len(shared) == 0 || holder == w.it.identity() {
 				continue
 			}
-			held := fmt.Sprintf("The Service %s/%s holds %s", namespace, holder.name, strings.Join(sets.List(shared), " and "))
-			if w.set != nil && !w.isInInput(holder) && standingOf(other, serviceKind, w.set.id, w.FieldManager) == member {
+			held := fmt.Sprintf(
+				"The Service %s/%s holds %s",
+				namespace,
+				holder.name,
+				strings.Join(sets.List(shared), " and "),
+			)
+			if w.set != nil && !w.isInInput(holder) &&
+				standingOf(other, serviceKind, w.set.id, w.FieldManager) == member {
 				return held + ". It has left the set, but is pruned only after all else is applied: delete it first, or choose another"
 			}
 			return held

@@ -94,7 +94,11 @@ func (r *run) openSet(ctx context.Context) (*set, error) {
 	kinds, hasKinds := annotations[kindsAnnotation]
 	switch tool := annotations[toolingAnnotation]; {
 	case tool == "":
-		return nil, fmt.Errorf("the ConfigMap %s/%s exists, and is not the parent of a set; choose another name", s.namespace, s.name)
+		return nil, fmt.Errorf(
+			"the ConfigMap %s/%s exists, and is not the parent of a set; choose another name",
+			s.namespace,
+			s.name,
+		)
 	case tool != tooling && strings.HasPrefix(tool, "kubefluent/"):
 		return nil, fmt.Errorf("%s has the format %q, and this release reads %s: upgrade kubefluent", s, tool, tooling)
 	case tool != tooling:
@@ -102,10 +106,19 @@ func (r *run) openSet(ctx context.Context) (*set, error) {
 	case parent.GetLabels()[idLabel] != s.id:
 		return nil, fmt.Errorf("%s must have the label %s=%s; was it copied from another set?", s, idLabel, s.id)
 	case !hasKinds:
-		return nil, fmt.Errorf("%s has lost its annotation %s; restore it, or delete the ConfigMap to start the set anew", s, kindsAnnotation)
+		return nil, fmt.Errorf(
+			"%s has lost its annotation %s; restore it, or delete the ConfigMap to start the set anew",
+			s,
+			kindsAnnotation,
+		)
 	}
 	if other := r.otherOwnerOf(parent); other != nil && !r.Adopt {
-		return nil, fmt.Errorf("%s belongs to %s %s, whose objects a prune would delete; give each owner a set of its own, or adopt it", s, other.Kind, other.Name)
+		return nil, fmt.Errorf(
+			"%s belongs to %s %s, whose objects a prune would delete; give each owner a set of its own, or adopt it",
+			s,
+			other.Kind,
+			other.Name,
+		)
 	}
 	s.recorded = extent{splitList(kinds), splitList(annotations[namespacesAnnotation]).Insert(s.namespace)}
 	s.parent, s.opened = parent, s.recorded
@@ -121,7 +134,14 @@ func (s *set) String() string {
 }
 
 func (s *set) warning(code diag.Code, action diag.Action, subject, message string) diag.Warning {
-	return diag.Warning{Code: code, Action: action, Subject: subject, Source: "set " + s.namespace + "/" + s.name, Message: message, Remedy: code.Remedy()}
+	return diag.Warning{
+		Code:    code,
+		Action:  action,
+		Subject: subject,
+		Source:  "set " + s.namespace + "/" + s.name,
+		Message: message,
+		Remedy:  code.Remedy(),
+	}
 }
 
 // admit makes an object of the input a member.

@@ -37,7 +37,15 @@ func stageOf(kind schema.GroupKind) int {
 	switch kind.Kind {
 	case namespaceKind.Kind, crd.GroupKind.Kind:
 		return definitions
-	case "ServiceAccount", "Role", "ClusterRole", "PriorityClass", "RuntimeClass", "StorageClass", "IngressClass", "LimitRange", "ConfigMap":
+	case "ServiceAccount",
+		"Role",
+		"ClusterRole",
+		"PriorityClass",
+		"RuntimeClass",
+		"StorageClass",
+		"IngressClass",
+		"LimitRange",
+		"ConfigMap":
 		return prerequisites
 	case "APIService", "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration":
 		return interceptors
@@ -125,7 +133,8 @@ func (r *run) awaitEstablished(ctx context.Context, current *unstructured.Unstru
 		}
 		definition := partial.Decode[crd.Definition](current)
 		condition, refused := definition.Refusal()
-		if current = nil; condition.Status == "True" || condition.Reason == awaitsInjector && partial.IsInjected(definition.Metadata.Annotations) {
+		if current = nil; condition.Status == "True" ||
+			condition.Reason == awaitsInjector && partial.IsInjected(definition.Metadata.Annotations) {
 			return true, nil
 		}
 		return refused, fmt.Errorf("the CRD is stored, but not served: %s", condition)

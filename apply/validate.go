@@ -19,7 +19,15 @@ func (r *run) validate(ctx context.Context, it *item, live *unstructured.Unstruc
 	if definer := r.defined[it.identity().kind]; definer != nil {
 		documents = append(documents, definer.document)
 	}
-	results, err := manifest.Validator{Rules: r.Rules, Live: live != nil, Namespace: it.Namespace}.Validate(ctx, r.client.Cluster(), documents)
+	results, err := manifest.Validator{
+		Rules:     r.Rules,
+		Live:      live != nil,
+		Namespace: it.Namespace,
+	}.Validate(
+		ctx,
+		r.client.Cluster(),
+		documents,
+	)
 	if err == nil && results[0].Status == manifest.Invalid {
 		return problemsError(results[0].Problems, it.Line)
 	}

@@ -63,16 +63,19 @@ func (r *run) awaitReady(ctx context.Context) error {
 			continue
 		}
 		if reason := r.whyNotReady(ctx, it.applied); reason != nil {
-			pending = append(pending, &awaited{change: &it.Change, reason: reason, check: func(ctx context.Context) error {
-				current, err := r.objectsOf(it).Get(ctx, it.Name, quiet())
-				switch {
-				case apierrors.IsNotFound(err):
-					return hopelessError{errors.New("it was deleted before it was seen ready")}
-				case err != nil:
-					return err
-				}
-				return r.whyNotReady(ctx, current)
-			}})
+			pending = append(
+				pending,
+				&awaited{change: &it.Change, reason: reason, check: func(ctx context.Context) error {
+					current, err := r.objectsOf(it).Get(ctx, it.Name, quiet())
+					switch {
+					case apierrors.IsNotFound(err):
+						return hopelessError{errors.New("it was deleted before it was seen ready")}
+					case err != nil:
+						return err
+					}
+					return r.whyNotReady(ctx, current)
+				}},
+			)
 		}
 	}
 	return r.await(ctx, pending, "not ready")
@@ -87,9 +90,21 @@ func (p *pruner) awaitGone(ctx context.Context) error {
 	var pending []*awaited
 	for i, change := range p.pruned {
 		if uid, isDeleted := uids[change.identity()]; isDeleted {
-			pending = append(pending, &awaited{change: &p.pruned[i], reason: errors.New("it is being deleted"), check: func(ctx context.Context) error {
-				return whyNotGone(ctx, p.client.Kind(change.kind()).Namespace(change.Namespace), change.Name, uid)
-			}})
+			pending = append(
+				pending,
+				&awaited{
+					change: &p.pruned[i],
+					reason: errors.New("it is being deleted"),
+					check: func(ctx context.Context) error {
+						return whyNotGone(
+							ctx,
+							p.client.Kind(change.kind()).Namespace(change.Namespace),
+							change.Name,
+							uid,
+						)
+					},
+				},
+			)
 		}
 	}
 	return p.await(ctx, pending, "not gone")

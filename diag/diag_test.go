@@ -46,7 +46,14 @@ func TestAReportFoldsRepeatsAndIsBounded(t *testing.T) {
 
 func TestAServersTextCannotControlATerminal(t *testing.T) {
 	const hostile = "a\x1b[2J\u009b\u202e\r\nb"
-	w := diag.Warning{Subject: hostile, APIService: hostile + "!", Message: hostile, Remedy: hostile, Evidence: hostile, Versions: []string{hostile}}
+	w := diag.Warning{
+		Subject:    hostile,
+		APIService: hostile + "!",
+		Message:    hostile,
+		Remedy:     hostile,
+		Evidence:   hostile,
+		Versions:   []string{hostile},
+	}
 	for _, shown := range []string{w.String(), diag.Warnings{w}.String(), diag.Warnings{w}.Err().Error()} {
 		assert.False(t, strings.ContainsAny(shown, "\x1b\u009b\u202e\r"), shown)
 		assert.Contains(t, shown, `a\u001b[2J\u009b\u202e\u000d\nb`)
@@ -57,7 +64,11 @@ func TestAWarningHasItsKeysInJSONAndInLogs(t *testing.T) {
 	w := diag.Warning{Code: diag.InvalidPath, Pointer: "/paths"}
 	data, err := json.Marshal(w)
 	require.NoError(t, err)
-	assert.JSONEq(t, `{"code":"invalid-path","action":"","subject":"","source":"","pointer":"/paths","apiService":"","message":"","remedy":""}`, string(data))
+	assert.JSONEq(
+		t,
+		`{"code":"invalid-path","action":"","subject":"","source":"","pointer":"/paths","apiService":"","message":"","remedy":""}`,
+		string(data),
+	)
 
 	var log bytes.Buffer
 	slog.New(slog.NewTextHandler(&log, nil)).Warn("api", "warning", w)

@@ -103,5 +103,9 @@ type StrictError struct {
 }
 
 func (e *StrictError) Error() string {
-	return fmt.Sprintf("strict mode refuses %s:\n%s", text.Count(len(e.Warnings), "warning"), strings.TrimSpace(e.Warnings.String()))
+	return fmt.Sprintf(
+		"strict mode refuses %s:\n%s",
+		text.Count(len(e.Warnings), "warning"),
+		strings.TrimSpace(e.Warnings.String()),
+	)
 }

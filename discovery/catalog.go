@@ -80,7 +80,8 @@ func (c *Catalog) indexed() *Catalog {
 	c.outdated, c.replaced = map[schema.GroupVersion]bool{}, make(chan struct{})
 	for _, was := range c.describes {
 		now := c.byGV[was.gv]
-		if now == nil || !slices.EqualFunc(was.resources, now.resources, func(x, y Resource) bool { return x.Name == y.Name }) {
+		if now == nil ||
+			!slices.EqualFunc(was.resources, now.resources, func(x, y Resource) bool { return x.Name == y.Name }) {
 			c.outdated[was.gv] = true
 		}
 	}

@@ -88,7 +88,10 @@ func (f *follower) differences(seen map[schema.GroupVersion]seenAPI, catalog *Ca
 	missingIn := func(changeType ChangeType, these, from []Resource) {
 		for _, r := range these {
 			if !slices.ContainsFunc(from, func(other Resource) bool { return other.Name == r.Name }) {
-				changes = append(changes, Change{Type: changeType, GroupVersion: r.GroupVersionKind().GroupVersion(), Resource: r})
+				changes = append(
+					changes,
+					Change{Type: changeType, GroupVersion: r.GroupVersionKind().GroupVersion(), Resource: r},
+				)
 			}
 		}
 	}
@@ -101,7 +104,10 @@ func (f *follower) differences(seen map[schema.GroupVersion]seenAPI, catalog *Ca
 		switch {
 		case catalog.isDown(a):
 			if now.down = true; !was.down {
-				changes = append(changes, Change{Type: Unavailable, GroupVersion: a.gv, Err: couldNotAsk(a.gv.String(), a.gv, a.failure)})
+				changes = append(
+					changes,
+					Change{Type: Unavailable, GroupVersion: a.gv, Err: couldNotAsk(a.gv.String(), a.gv, a.failure)},
+				)
 			}
 		case a.failure == nil:
 			if now = (seenAPI{resources: a.resources}); was.down {
@@ -112,7 +118,10 @@ func (f *follower) differences(seen map[schema.GroupVersion]seenAPI, catalog *Ca
 		case errors.Is(a.failure, errDamaged): // what it lacks may be in the damaged entry
 			before := len(changes)
 			missingIn(Added, a.resources, was.resources)
-			now.resources = slices.Concat(was.resources, mapSlice(changes[before:], func(c Change) Resource { return c.Resource }))
+			now.resources = slices.Concat(
+				was.resources,
+				mapSlice(changes[before:], func(c Change) Resource { return c.Resource }),
+			)
 		}
 		if !isKnown && now.resources == nil {
 			now.resources = a.resources

@@ -27,7 +27,10 @@ func collectChanges(t *testing.T, cluster *discovery.Cluster, groups ...string) 
 	go func() {
 		for change := range changes {
 			mutex.Lock()
-			seen = append(seen, strings.TrimSpace(fmt.Sprint(change.Type, " ", change.GroupVersion, " ", change.Resource.Name)))
+			seen = append(
+				seen,
+				strings.TrimSpace(fmt.Sprint(change.Type, " ", change.GroupVersion, " ", change.Resource.Name)),
+			)
 			mutex.Unlock()
 			assert.Equal(t, change.Type == discovery.Unavailable, change.Err != nil)
 		}
@@ -59,7 +62,13 @@ func TestChangesTellWhatComesGoesFailsAndRecovers(t *testing.T) {
 			assert.Len(t, next(soon), 2)
 
 			server.Set("/apis/car.example.com/v1", fluenttest.Hang())
-			server.Set("/apis", small.Replace(`"car.example.com"},"versions":[{"version":"v1","freshness":"Current"`, `"car.example.com"},"versions":[{"version":"v1","freshness":"Stale"`))
+			server.Set(
+				"/apis",
+				small.Replace(
+					`"car.example.com"},"versions":[{"version":"v1","freshness":"Current"`,
+					`"car.example.com"},"versions":[{"version":"v1","freshness":"Stale"`,
+				),
+			)
 			assert.Equal(t, []string{"unavailable car.example.com/v1"}, next(time.Minute))
 			server.Set("/apis/car.example.com/v1", nil)
 			server.Set("/apis", nil)
@@ -84,7 +93,13 @@ func TestAnAPIThatNeverWorkedIsSeenToGo(t *testing.T) {
 		server := small.NewInProcess(t)
 		next := collectChanges(t, load(t, server.Config(), discovery.OnDemand()), "dead.example.com")
 		server.Set("/apis/dead.example.com/v1", fluenttest.Status(http.StatusServiceUnavailable))
-		server.Set("/apis", small.Replace(`"items":[`, `"items":[{"metadata":{"name":"dead.example.com"},"versions":[{"version":"v1","freshness":"Stale"}]},`))
+		server.Set(
+			"/apis",
+			small.Replace(
+				`"items":[`,
+				`"items":[{"metadata":{"name":"dead.example.com"},"versions":[{"version":"v1","freshness":"Stale"}]},`,
+			),
+		)
 		assert.Equal(t, []string{"unavailable dead.example.com/v1"}, next(time.Minute))
 		server.Set("/apis", nil)
 		assert.Equal(t, []string{"removed dead.example.com/v1"}, next(time.Minute))

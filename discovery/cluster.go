@@ -112,7 +112,12 @@ func (c *Cluster) Refresh(ctx context.Context) error {
 	if c.fetcher == nil {
 		return nil
 	}
-	refresh := c.refreshes.get(ctx, &c.clock, c.clock.now(), func(ctx context.Context, _ error) (error, *Attempt) { return c.load(ctx), nil }) //nolint:staticcheck // the error is the value
+	refresh := c.refreshes.get(
+		ctx,
+		&c.clock,
+		c.clock.now(),
+		func(ctx context.Context, _ error) (error, *Attempt) { return c.load(ctx), nil },
+	) //nolint:staticcheck // the error is the value
 	if refresh.failed != nil {
 		return refresh.failed.Err
 	}
@@ -158,7 +163,8 @@ func (c *Cluster) load(ctx context.Context) error {
 	if err := context.Cause(ctx); err != nil {
 		return errors.Join(err, failure)
 	}
-	if first && len(next.specs) == 0 && !slices.ContainsFunc(now.apis, func(a *api) bool { return a.failure == nil || len(a.resources) > 0 }) {
+	if first && len(next.specs) == 0 &&
+		!slices.ContainsFunc(now.apis, func(a *api) bool { return a.failure == nil || len(a.resources) > 0 }) {
 		return failure
 	}
 	next.cacheFaults = c.flushCache()
@@ -178,5 +184,13 @@ func (c *Cluster) flushCache() diag.Warnings {
 	if err == nil {
 		return nil
 	}
-	return diag.Warnings{warningAbout(schema.GroupVersion{}, diag.CacheUnusable, diag.Skipped, c.options.cacheDir, "the cache was ignored: "+err.Error())}
+	return diag.Warnings{
+		warningAbout(
+			schema.GroupVersion{},
+			diag.CacheUnusable,
+			diag.Skipped,
+			c.options.cacheDir,
+			"the cache was ignored: "+err.Error(),
+		),
+	}
 }

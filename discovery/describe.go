@@ -44,7 +44,13 @@ func (c *Cluster) describe(ctx context.Context, since time.Time, now *served, la
 }
 
 // firstUsableSource steps down through the sources, from the outcome of /openapi/v2, and then fills the gaps.
-func (c *Cluster) firstUsableSource(ctx context.Context, since time.Time, now *served, v2 *spec, v2Failed *Attempt) description {
+func (c *Cluster) firstUsableSource(
+	ctx context.Context,
+	since time.Time,
+	now *served,
+	v2 *spec,
+	v2Failed *Attempt,
+) description {
 	d := description{source: SourceV2, specs: []*spec{v2}}
 	if v2Failed == nil {
 		c.fillGaps(ctx, since, &d, now)
@@ -62,7 +68,12 @@ func (c *Cluster) firstUsableSource(ctx context.Context, since time.Time, now *s
 			d.reportGaps(now)
 			return d
 		}
-		failed = &Attempt{URL: c.fetcher.conn.Address(v3Path), Fetched: true, Err: errors.New("it leads to no usable document"), path: v3Path}
+		failed = &Attempt{
+			URL:     c.fetcher.conn.Address(v3Path),
+			Fetched: true,
+			Err:     errors.New("it leads to no usable document"),
+			path:    v3Path,
+		}
 	}
 	d.stepDown(failed, swaggerPath)
 	swagger, failed := c.readSpec(ctx, since, c.wholeDocument(swaggerPath))
@@ -121,7 +132,16 @@ func (c *Cluster) fillGaps(ctx context.Context, since time.Time, d *description,
 	left := d.gaps(now)
 	for _, gv := range gaps {
 		if !slices.Contains(left, gv) {
-			d.warnings = append(d.warnings, warningAbout(gv, diag.SpecMissing, diag.FellBack, v2Path, "/openapi/v2 omits this API; it is taken from /openapi/v3"))
+			d.warnings = append(
+				d.warnings,
+				warningAbout(
+					gv,
+					diag.SpecMissing,
+					diag.FellBack,
+					v2Path,
+					"/openapi/v2 omits this API; it is taken from /openapi/v3",
+				),
+			)
 		}
 	}
 	d.reportGaps(now)
@@ -141,7 +161,13 @@ func (d *description) reportGaps(now *served) {
 }
 
 // addV3 adds the documents that the index has for some group-versions.
-func (c *Cluster) addV3(ctx context.Context, since time.Time, d *description, index v3Index, gvs []schema.GroupVersion) {
+func (c *Cluster) addV3(
+	ctx context.Context,
+	since time.Time,
+	d *description,
+	index v3Index,
+	gvs []schema.GroupVersion,
+) {
 	gvs = slices.DeleteFunc(slices.Clone(gvs), func(gv schema.GroupVersion) bool { return index[gv].path == "" })
 	specs, failures := make([]*spec, len(gvs)), make([]*Attempt, len(gvs))
 	parallel.Each(len(gvs), func(i int) { specs[i], failures[i] = c.readSpec(ctx, since, index[gvs[i]]) })

@@ -50,7 +50,15 @@ type UnavailableError struct {
 }
 
 func (e *UnavailableError) Error() string {
-	return text.Line(fmt.Sprintf("%s: %s is unavailable: %v. %s", e.Name, describeAPI(e.GroupVersion), e.Err, diag.GroupUnavailable.Remedy()))
+	return text.Line(
+		fmt.Sprintf(
+			"%s: %s is unavailable: %v. %s",
+			e.Name,
+			describeAPI(e.GroupVersion),
+			e.Err,
+			diag.GroupUnavailable.Remedy(),
+		),
+	)
 }
 
 func (e *UnavailableError) Unwrap() error {
@@ -69,7 +77,15 @@ type ForbiddenError struct {
 }
 
 func (e *ForbiddenError) Error() string {
-	return text.Line(fmt.Sprintf("%s: this user may not read %s: %v. %s", e.Name, describeAPI(e.GroupVersion), e.Err, diag.GroupForbidden.Remedy()))
+	return text.Line(
+		fmt.Sprintf(
+			"%s: this user may not read %s: %v. %s",
+			e.Name,
+			describeAPI(e.GroupVersion),
+			e.Err,
+			diag.GroupForbidden.Remedy(),
+		),
+	)
 }
 
 func (e *ForbiddenError) Unwrap() error {

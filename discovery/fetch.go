@@ -44,14 +44,24 @@ type parsed[T any] struct {
 var checksumSeed = maphash.MakeSeed()
 
 // fetch gets a description. What has not changed since last is neither downloaded nor parsed again.
-func fetch[T any](ctx context.Context, f *fetcher, r request, last parsed[T], parse func(snapshot.Response) (T, error)) (parsed[T], *Attempt) {
+func fetch[T any](
+	ctx context.Context,
+	f *fetcher,
+	r request,
+	last parsed[T],
+	parse func(snapshot.Response) (T, error),
+) (parsed[T], *Attempt) {
 	known, hasLast := snapshot.Response{Entry: last.entry}, last.entry.Path != ""
 	if !hasLast {
 		known, _ = f.cache.Get(r.path)
 	}
 	response, unchanged, failed := f.revalidate(ctx, r, known)
 	if failed != nil {
-		f.note(snapshot.Response{Entry: snapshot.Entry{Path: r.path, Status: failed.Status, ContentType: failed.ContentType}})
+		f.note(
+			snapshot.Response{
+				Entry: snapshot.Entry{Path: r.path, Status: failed.Status, ContentType: failed.ContentType},
+			},
+		)
 		return last, failed
 	}
 	if unchanged && hasLast {
@@ -68,7 +78,14 @@ func fetch[T any](ctx context.Context, f *fetcher, r request, last parsed[T], pa
 				response.Body = nil // it may be anything, such as a sign-in page
 			}
 			f.note(response)
-			return last, &Attempt{URL: f.conn.Address(r.path), Status: response.Status, ContentType: response.ContentType, Fetched: true, Err: err, path: r.path}
+			return last, &Attempt{
+				URL:         f.conn.Address(r.path),
+				Status:      response.Status,
+				ContentType: response.ContentType,
+				Fetched:     true,
+				Err:         err,
+				path:        r.path,
+			}
 		}
 	}
 	if f.note(response); !unchanged {
@@ -84,11 +101,20 @@ func (f *fetcher) note(response snapshot.Response) {
 }
 
 // revalidate returns the current response, which is the known one if that still holds.
-func (f *fetcher) revalidate(ctx context.Context, r request, known snapshot.Response) (_ snapshot.Response, unchanged bool, _ *Attempt) {
+func (f *fetcher) revalidate(
+	ctx context.Context,
+	r request,
+	known snapshot.Response,
+) (_ snapshot.Response, unchanged bool, _ *Attempt) {
 	if r.hash != "" && r.hash == known.Hash {
 		return known, true, nil
 	}
-	call := transport.Request{Method: http.MethodGet, Path: r.path, Header: http.Header{"Accept": {cmp.Or(r.accept, acceptJSON)}}, Timeouts: r.timeouts}
+	call := transport.Request{
+		Method:   http.MethodGet,
+		Path:     r.path,
+		Header:   http.Header{"Accept": {cmp.Or(r.accept, acceptJSON)}},
+		Timeouts: r.timeouts,
+	}
 	if r.hash != "" {
 		call.Query = url.Values{"hash": {r.hash}}
 	}
@@ -110,7 +136,13 @@ func (f *fetcher) revalidate(ctx context.Context, r request, known snapshot.Resp
 	case !transport.Succeeded(response.StatusCode):
 		failed.Err, failed.detail = transport.StatusError(response, body), transport.Detail(response, body)
 	case err == nil:
-		entry := snapshot.Entry{Path: r.path, Status: response.StatusCode, ContentType: failed.ContentType, ETag: response.Header.Get("ETag"), Hash: r.hash}
+		entry := snapshot.Entry{
+			Path:        r.path,
+			Status:      response.StatusCode,
+			ContentType: failed.ContentType,
+			ETag:        response.Header.Get("ETag"),
+			Hash:        r.hash,
+		}
 		return snapshot.Response{Entry: entry, Body: body}, false, nil
 	}
 	return known, false, failed

@@ -33,7 +33,11 @@ func apisIn(specs []*spec) []*api {
 	// As near to a server's order as can be known: core first, extensions last, the most stable version first.
 	rank := func(a *api) int { return map[string]int{"": -1, "extensions": 1}[a.gv.Group] }
 	return slices.SortedFunc(maps.Values(byGV), func(a, b *api) int {
-		return cmp.Or(rank(a)-rank(b), strings.Compare(a.gv.Group, b.gv.Group), version.CompareKubeAwareVersionStrings(b.gv.Version, a.gv.Version))
+		return cmp.Or(
+			rank(a)-rank(b),
+			strings.Compare(a.gv.Group, b.gv.Group),
+			version.CompareKubeAwareVersionStrings(b.gv.Version, a.gv.Version),
+		)
 	})
 }
 
@@ -47,7 +51,8 @@ func (a *api) infer(operation *openapi.Operation) {
 	if namespaced {
 		segments = segments[2:]
 	}
-	if verb == "" || len(segments) == 0 || len(segments) > 3 || segments[0] == "" || strings.Contains(segments[0], "{") {
+	if verb == "" || len(segments) == 0 || len(segments) > 3 || segments[0] == "" ||
+		strings.Contains(segments[0], "{") {
 		return
 	}
 	r := a.resourceNamed(segments[0])
@@ -56,7 +61,12 @@ func (a *api) infer(operation *openapi.Operation) {
 	if len(segments) == 3 {
 		i := slices.IndexFunc(r.Subresources, func(sub Subresource) bool { return sub.Name == segments[2] })
 		if i < 0 {
-			i, r.Subresources = len(r.Subresources), append(r.Subresources, Subresource{Name: segments[2], Kind: schema.GroupVersionKind(operation.Kind)})
+			i, r.Subresources = len(
+				r.Subresources,
+			), append(
+				r.Subresources,
+				Subresource{Name: segments[2], Kind: schema.GroupVersionKind(operation.Kind)},
+			)
 		}
 		verbs = &r.Subresources[i].Verbs
 	} else {
@@ -72,7 +82,9 @@ func verbOf(operation *openapi.Operation) string {
 		return "watch"
 	}
 	for _, v := range verbs {
-		if v.action == operation.Action || operation.Action == "connect" && v.method == operation.Method && v.verb != "list" && v.verb != "deletecollection" {
+		if v.action == operation.Action ||
+			operation.Action == "connect" && v.method == operation.Method && v.verb != "list" &&
+				v.verb != "deletecollection" {
 			return v.verb
 		}
 	}

@@ -105,7 +105,13 @@ func (r entryReader) legacyGroup(n *jsontree.Node, at string) (apis []*api) {
 	}
 	r.each(n, at, "versions", func(version *jsontree.Node, at string) {
 		if r.isName(version.Get("version"), at+"/version") {
-			apis = append(apis, &api{gv: schema.GroupVersion{Group: n.Get("name").Text(), Version: version.Get("version").Text()}, unread: true})
+			apis = append(
+				apis,
+				&api{
+					gv:     schema.GroupVersion{Group: n.Get("name").Text(), Version: version.Get("version").Text()},
+					unread: true,
+				},
+			)
 		}
 	})
 	if preferred := n.Get("preferredVersion").Get("version").Text(); preferred != "" {
@@ -132,7 +138,12 @@ func (r entryReader) aggregatedGroup(n *jsontree.Node, at string) (apis []*api) 
 		a.markedStale = version.Get("freshness").Text() == "Stale"
 		a.unread = a.markedStale
 		inner := entryReader{path: r.path, faults: &a.faults, failure: &a.failure, gv: a.gv}
-		inner.each(version, at, "resources", func(resource *jsontree.Node, at string) { inner.aggregatedResource(a, resource, at) })
+		inner.each(
+			version,
+			at,
+			"resources",
+			func(resource *jsontree.Node, at string) { inner.aggregatedResource(a, resource, at) },
+		)
 		apis = append(apis, a)
 	})
 	return apis
@@ -152,8 +163,14 @@ func (r entryReader) aggregatedResource(a *api, n *jsontree.Node, at string) {
 	r.describe(resource, n, at, "singularResource")
 	r.each(n, at, "subresources", func(sub *jsontree.Node, at string) {
 		if r.isPath(sub.Get("subresource"), at+"/subresource") {
-			resource.Subresources = append(resource.Subresources,
-				Subresource{Name: sub.Get("subresource").Text(), Kind: r.responseKind(sub, at), Verbs: r.texts(sub, at, "verbs")})
+			resource.Subresources = append(
+				resource.Subresources,
+				Subresource{
+					Name:  sub.Get("subresource").Text(),
+					Kind:  r.responseKind(sub, at),
+					Verbs: r.texts(sub, at, "verbs"),
+				},
+			)
 		}
 	})
 }
@@ -167,7 +184,11 @@ func (r entryReader) responseKind(n *jsontree.Node, at string) schema.GroupVersi
 }
 
 func (r entryReader) kind(n *jsontree.Node, at string) schema.GroupVersionKind {
-	kind := schema.GroupVersionKind{Group: r.text(n, at, "group"), Version: r.text(n, at, "version"), Kind: r.text(n, at, "kind")}
+	kind := schema.GroupVersionKind{
+		Group:   r.text(n, at, "group"),
+		Version: r.text(n, at, "version"),
+		Kind:    r.text(n, at, "kind"),
+	}
 	if kind.Kind != "" && kind.Version == "" {
 		return r.gv.WithKind(kind.Kind)
 	}
@@ -176,7 +197,19 @@ func (r entryReader) kind(n *jsontree.Node, at string) schema.GroupVersionKind {
 
 func (r entryReader) describe(resource *Resource, n *jsontree.Node, at, singularField string) {
 	resource.Singular = cmp.Or(r.text(n, at, singularField), strings.ToLower(resource.Kind))
-	resource.Verbs, resource.ShortNames, resource.Categories = r.texts(n, at, "verbs"), r.texts(n, at, "shortNames"), r.texts(n, at, "categories")
+	resource.Verbs, resource.ShortNames, resource.Categories = r.texts(
+		n,
+		at,
+		"verbs",
+	), r.texts(
+		n,
+		at,
+		"shortNames",
+	), r.texts(
+		n,
+		at,
+		"categories",
+	)
 }
 
 func parseResourceList(gv schema.GroupVersion, response snapshot.Response) (*api, error) {
@@ -200,7 +233,10 @@ func parseResourceList(gv schema.GroupVersion, response snapshot.Response) (*api
 			resource.Namespaced = n.Get("namespaced").True()
 		}
 		if isSubresource {
-			resource.Subresources = append(resource.Subresources, Subresource{Name: subresource, Kind: r.kind(n, at), Verbs: r.texts(n, at, "verbs")})
+			resource.Subresources = append(
+				resource.Subresources,
+				Subresource{Name: subresource, Kind: r.kind(n, at), Verbs: r.texts(n, at, "verbs")},
+			)
 			return
 		}
 		resource.Kind = r.text(n, at, "kind")
@@ -232,7 +268,10 @@ func (r entryReader) text(parent *jsontree.Node, at, field string) string {
 
 func (r entryReader) texts(parent *jsontree.Node, at, field string) []string {
 	texts := make([]string, 0, parent.Get(field).Len())
-	if list := parent.Get(field); list.Is(jsontree.Array) && !slices.ContainsFunc(list.Children, func(n jsontree.Node) bool { return !isText(&n) }) {
+	if list := parent.Get(
+		field,
+	); list.Is(jsontree.Array) &&
+		!slices.ContainsFunc(list.Children, func(n jsontree.Node) bool { return !isText(&n) }) {
 		for item := range list.All { // the usual case, with no pointers to spell
 			texts = append(texts, item.Text())
 		}
@@ -278,7 +317,13 @@ func (r entryReader) isPath(n *jsontree.Node, at string) bool {
 func (r entryReader) skip(pointer, format string, args ...any) {
 	*r.failure = errDamaged
 	if len(*r.faults) < maxFaultsPerList {
-		fault := warningAbout(r.gv, diag.InvalidDiscovery, diag.Skipped, r.path, text.Clip(fmt.Sprintf(format, args...), 400))
+		fault := warningAbout(
+			r.gv,
+			diag.InvalidDiscovery,
+			diag.Skipped,
+			r.path,
+			text.Clip(fmt.Sprintf(format, args...), 400),
+		)
 		fault.Pointer = pointer
 		*r.faults = append(*r.faults, fault)
 	}
@@ -286,7 +331,14 @@ func (r entryReader) skip(pointer, format string, args ...any) {
 
 // warningAbout returns a warning about a group-version or, if that is zero, about the source.
 func warningAbout(gv schema.GroupVersion, code diag.Code, action diag.Action, source, message string) diag.Warning {
-	w := diag.Warning{Code: code, Action: action, Subject: source, Source: source, Message: message, Remedy: code.Remedy()}
+	w := diag.Warning{
+		Code:    code,
+		Action:  action,
+		Subject: source,
+		Source:  source,
+		Message: message,
+		Remedy:  code.Remedy(),
+	}
 	if !gv.Empty() {
 		w.Subject, w.APIService = gv.String(), gv.Version+"."+gv.Group
 	}

@@ -17,7 +17,10 @@ import (
 // controller-runtime's manager. It loads [OnDemand], since a mapper needs no schemas.
 func MapperProvider(options ...Option) func(*rest.Config, *http.Client) (meta.RESTMapper, error) {
 	return func(config *rest.Config, client *http.Client) (meta.RESTMapper, error) {
-		c, err := Load(context.Background(), config, slices.Concat([]Option{OnDemand(), WithHTTPClient(client)}, options)...)
+		c, err := Load(
+			context.Background(),
+			config,
+			slices.Concat([]Option{OnDemand(), WithHTTPClient(client)}, options)...)
 		if err != nil {
 			return nil, err
 		}
@@ -65,8 +68,21 @@ func (c *Catalog) mappable(name string) []*Resource {
 	}
 	found := slices.Clone(c.byName[name])
 	invent := func(gv schema.GroupVersion, item string, namespaced bool) {
-		if !slices.ContainsFunc(found, func(r *Resource) bool { return r.Group == gv.Group && r.Version == gv.Version }) {
-			found = append(found, &Resource{Group: gv.Group, Version: gv.Version, Kind: item + "List", Name: kind + "lists", Singular: kind + "list", Namespaced: namespaced})
+		if !slices.ContainsFunc(
+			found,
+			func(r *Resource) bool { return r.Group == gv.Group && r.Version == gv.Version },
+		) {
+			found = append(
+				found,
+				&Resource{
+					Group:      gv.Group,
+					Version:    gv.Version,
+					Kind:       item + "List",
+					Name:       kind + "lists",
+					Singular:   kind + "list",
+					Namespaced: namespaced,
+				},
+			)
 		}
 	}
 	for _, r := range c.byName[kind] {
@@ -94,7 +110,12 @@ func (c *Catalog) whyNone(queries ...query) error {
 
 // resourceQuery reads an empty group as any, as client-go's mapper does.
 func (c *Catalog) resourceQuery(partial schema.GroupVersionResource) query {
-	q := query{name: partial.Resource, version: externalVersion(partial.Version), group: partial.Group, hasGroup: partial.Group != ""}
+	q := query{
+		name:     partial.Resource,
+		version:  externalVersion(partial.Version),
+		group:    partial.Group,
+		hasGroup: partial.Group != "",
+	}
 	q.byPrefix = q.hasGroup && q.version == "" && !c.groups[q.group]
 	if !q.hasGroup {
 		q.typed = strings.TrimSuffix(q.name+"."+q.version, ".")
@@ -168,7 +189,10 @@ func (m mapper) ResourcesFor(partial schema.GroupVersionResource) ([]schema.Grou
 func (m mapper) ResourceSingularizer(resource string) (string, error) {
 	r, err := m.resource(schema.GroupVersionResource{Resource: resource})
 	if tie := (*AmbiguousError)(nil); errors.As(err, &tie) {
-		if !slices.ContainsFunc(tie.Matches, func(other Resource) bool { return other.Singular != tie.Matches[0].Singular }) {
+		if !slices.ContainsFunc(
+			tie.Matches,
+			func(other Resource) bool { return other.Singular != tie.Matches[0].Singular },
+		) {
 			return tie.Matches[0].Singular, nil
 		}
 	}
@@ -186,7 +210,11 @@ func (c *Catalog) mappings(queries ...query) (found []*meta.RESTMapping) {
 		if !isKind || !slices.ContainsFunc(queries, func(q query) bool { return q.admits(r.Group, r.Version) }) {
 			continue
 		}
-		mapping := &meta.RESTMapping{Resource: r.GroupVersionResource(), GroupVersionKind: r.GroupVersionKind(), Scope: meta.RESTScopeRoot}
+		mapping := &meta.RESTMapping{
+			Resource:         r.GroupVersionResource(),
+			GroupVersionKind: r.GroupVersionKind(),
+			Scope:            meta.RESTScopeRoot,
+		}
 		if mapping.GroupVersionKind.Kind = kind; r.Namespaced {
 			mapping.Scope = meta.RESTScopeNamespace
 		}

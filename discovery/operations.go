@@ -45,7 +45,11 @@ func (c *Catalog) Operations() []*openapi.Operation {
 			if key := (endpoint{method, shapeOf(path)}); !shapes[key] {
 				shapes[key] = true
 				c.operations = append(c.operations, &openapi.Operation{
-					Method: method, Path: path, ID: pathtemplate.OperationID(method, path), Action: action, Kind: openapi.GroupVersionKind(kind),
+					Method: method,
+					Path:   path,
+					ID:     pathtemplate.OperationID(method, path),
+					Action: action,
+					Kind:   openapi.GroupVersionKind(kind),
 				})
 			}
 		})

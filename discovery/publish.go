@@ -29,7 +29,11 @@ func (c *Cluster) publish(ctx context.Context) *Catalog {
 	c.publishing.Lock()
 	defer c.publishing.Unlock()
 	last := c.Catalog()
-	next := &Catalog{served: c.served(last), description: c.description, serverVersion: c.version.latest().value.content}
+	next := &Catalog{
+		served:        c.served(last),
+		description:   c.description,
+		serverVersion: c.version.latest().value.content,
+	}
 	if next.sameAs(last) {
 		return last // what callers built on it, such as the tree, stays good
 	}
@@ -58,7 +62,12 @@ func (c *Cluster) served(last *Catalog) (s served) {
 		}
 		switch {
 		case listing == nil: // it has never responded, so the documents stand in
-			s.apis = append(s.apis, slices.DeleteFunc(slices.Clone(c.description.inferred), func(a *api) bool { return rootOf(a.gv.Group) != root })...)
+			s.apis = append(
+				s.apis,
+				slices.DeleteFunc(
+					slices.Clone(c.description.inferred),
+					func(a *api) bool { return rootOf(a.gv.Group) != root },
+				)...)
 		case latest.failed != nil:
 			for _, entry := range listing.apis {
 				s.apis = append(s.apis, staleCopy(entry, last, latest.failed))
@@ -92,7 +101,9 @@ func (c *Cluster) current(entry *api, last *Catalog) *api {
 		code, message = diag.GroupForbidden, "this user may not ask what the API serves"
 	}
 	a := staleCopy(entry, last, own.failed)
-	a.faults = diag.Warnings{warningAbout(entry.gv, code, diag.Skipped, pathOf(entry.gv), message+"; "+own.failed.outcome())}
+	a.faults = diag.Warnings{
+		warningAbout(entry.gv, code, diag.Skipped, pathOf(entry.gv), message+"; "+own.failed.outcome()),
+	}
 	return a
 }
 

@@ -39,18 +39,24 @@ func (c *Cluster) readRoots(ctx context.Context, since time.Time) {
 }
 
 func (c *Cluster) readRoot(ctx context.Context, since time.Time, root int) {
-	c.roots[root].get(ctx, &c.clock, since, func(ctx context.Context, last parsed[*listing]) (parsed[*listing], *Attempt) {
-		parse := func(response snapshot.Response) (*listing, error) {
-			return parseListing(response, last.content, c.clock.now())
-		}
-		r := request{path: rootPaths[root], accept: acceptAggregated, timeouts: c.options.clusterTimeouts}
-		next, failed := fetch(ctx, c.fetcher, r, last, parse)
-		if failed != nil && (failed.Status == http.StatusNotAcceptable || snapshot.IsAggregated(failed.ContentType)) {
-			r.accept = acceptJSON
-			return fetch(ctx, c.fetcher, r, last, parse)
-		}
-		return next, failed
-	})
+	c.roots[root].get(
+		ctx,
+		&c.clock,
+		since,
+		func(ctx context.Context, last parsed[*listing]) (parsed[*listing], *Attempt) {
+			parse := func(response snapshot.Response) (*listing, error) {
+				return parseListing(response, last.content, c.clock.now())
+			}
+			r := request{path: rootPaths[root], accept: acceptAggregated, timeouts: c.options.clusterTimeouts}
+			next, failed := fetch(ctx, c.fetcher, r, last, parse)
+			if failed != nil &&
+				(failed.Status == http.StatusNotAcceptable || snapshot.IsAggregated(failed.ContentType)) {
+				r.accept = acceptJSON
+				return fetch(ctx, c.fetcher, r, last, parse)
+			}
+			return next, failed
+		},
+	)
 }
 
 // listed returns the entries of the roots that responded when they were last asked.
@@ -68,10 +74,18 @@ func (c *Cluster) readGroupVersion(ctx context.Context, since time.Time, entry *
 	if entry.listedAt.After(since) {
 		since = entry.listedAt
 	}
-	return c.groupVersions.at(entry.gv).get(ctx, &c.clock, since, func(ctx context.Context, last parsed[*api]) (parsed[*api], *Attempt) {
-		r := request{path: pathOf(entry.gv), timeouts: c.options.groupTimeouts}
-		return fetch(ctx, c.fetcher, r, last, func(response snapshot.Response) (*api, error) { return parseResourceList(entry.gv, response) })
-	}).failed
+	return c.groupVersions.at(entry.gv).
+		get(ctx, &c.clock, since, func(ctx context.Context, last parsed[*api]) (parsed[*api], *Attempt) {
+			r := request{path: pathOf(entry.gv), timeouts: c.options.groupTimeouts}
+			return fetch(
+				ctx,
+				c.fetcher,
+				r,
+				last,
+				func(response snapshot.Response) (*api, error) { return parseResourceList(entry.gv, response) },
+			)
+		}).
+		failed
 }
 
 // ownResult returns what a group-version said at its own URL, unless its entry has changed since.

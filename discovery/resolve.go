@@ -79,7 +79,8 @@ func (c *Catalog) parseName(typed string) query {
 		return q
 	}
 	version, group, hasGroup := strings.Cut(q.group, ".")
-	if c.byGV[schema.GroupVersion{Group: group, Version: version}] != nil || !c.groups[q.group] && skew.IsVersion(version) {
+	if c.byGV[schema.GroupVersion{Group: group, Version: version}] != nil ||
+		!c.groups[q.group] && skew.IsVersion(version) {
 		q.version, q.group, q.hasGroup = version, group, hasGroup
 	}
 	q.byPrefix = q.group != "" && q.version == "" && !c.groups[q.group]

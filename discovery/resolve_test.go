@@ -134,12 +134,20 @@ func TestOfTwoResourcesTheOneThatStoresAKindHasIt(t *testing.T) {
 		other, otherErr := cluster.Resolve(t.Context(), "processedtemplates")
 		mapping, mappingErr := cluster.RESTMapper().RESTMapping(cars.WithKind("Template").GroupKind())
 		require.NoError(t, errors.Join(kindErr, nameErr, otherErr, mappingErr))
-		assert.Equal(t, []string{"templates", "templates", "processedtemplates", "templates"}, []string{byKind.Name, byName.Name, other.Name, mapping.Resource.Resource})
+		assert.Equal(
+			t,
+			[]string{"templates", "templates", "processedtemplates", "templates"},
+			[]string{byKind.Name, byName.Name, other.Name, mapping.Resource.Resource},
+		)
 	}
 }
 
 func TestAResourceWithNoKindAndNoVerbsIsReachableByName(t *testing.T) {
-	catalog := carsServe(t, `{"name":"horns","kind":"","verbs":null}`, `{"name":"rugs/dust","kind":"Metric","verbs":["get"]}`).Catalog()
+	catalog := carsServe(
+		t,
+		`{"name":"horns","kind":"","verbs":null}`,
+		`{"name":"rugs/dust","kind":"Metric","verbs":["get"]}`,
+	).Catalog()
 	for name, want := range map[string]string{
 		"horns": "horns.v1.car.example.com", "rugs.car.example.com": "rugs.v1.car.example.com",
 		"rugs": "rugs.v1.house.example.com", // a metric's parent does not tie with the real thing

@@ -99,7 +99,8 @@ type api struct {
 }
 
 func (a *api) isSameEntry(other *api) bool {
-	return other != nil && a.unread == other.unread && reflect.DeepEqual(a.resources, other.resources) && reflect.DeepEqual(a.faults, other.faults)
+	return other != nil && a.unread == other.unread && reflect.DeepEqual(a.resources, other.resources) &&
+		reflect.DeepEqual(a.faults, other.faults)
 }
 
 // resourceNamed returns a resource of an api that is being built, which it adds if need be.

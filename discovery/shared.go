@@ -97,7 +97,11 @@ func (s *shared[T]) get(ctx context.Context, clock *clock, since time.Time, fetc
 
 func (s *shared[T]) start(ctx context.Context, clock *clock, fetch fetchFunc[T]) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	f := &flight[T]{result: result[T]{value: s.last.value, began: clock.now()}, cancel: cancel, done: make(chan struct{})}
+	f := &flight[T]{
+		result: result[T]{value: s.last.value, began: clock.now()},
+		cancel: cancel,
+		done:   make(chan struct{}),
+	}
 	s.running = f
 	go func() {
 		defer close(f.done)

@@ -59,7 +59,10 @@ func TestARecordingReplaysItsFaultsAndHoldsNothingPrivate(t *testing.T) {
 	server, outer := small.Serve(t), t.TempDir()
 	server.TakeDown(cars)
 	server.Inject("/openapi/v2", fluenttest.Handler(testkit.NetworkFaults(t)["page"]))
-	server.Inject("/api", small.Replace(`"kind":"APIVersions"`, `"serverAddressByClientCIDRs":[{"serverAddress":"192.0.2.7"}]`))
+	server.Inject(
+		"/api",
+		small.Replace(`"kind":"APIVersions"`, `"serverAddressByClientCIDRs":[{"serverAddress":"192.0.2.7"}]`),
+	)
 	server.Inject("/openapi/v3", small.Replace(`"api/v1"`, `"apis/../..":{},"apis/a%2F..%2F../v1":{},"api/v1"`))
 	config, dir := server.Config(), filepath.Join(outer, "snapshot")
 	config.BearerToken = testkit.Token
@@ -190,14 +193,29 @@ func TestManyUsersShareACacheWhileTheClusterChanges(t *testing.T) {
 }
 
 func FuzzOpenSnapshot(f *testing.F) {
-	f.Add(testkit.Read(f, testkit.Path("snapshot-format-1/index.json")), testkit.Read(f, testkit.Path("snapshot-format-1/openapi_v3.json")))
-	f.Add([]byte(`{"format":1,"responses":[{"path":"/api","status":200,"file":"openapi_v3.json"},{"path":"/apis","status":0}]}`), []byte(`{"versions":["v1"]}`))
+	f.Add(
+		testkit.Read(f, testkit.Path("snapshot-format-1/index.json")),
+		testkit.Read(f, testkit.Path("snapshot-format-1/openapi_v3.json")),
+	)
+	f.Add(
+		[]byte(
+			`{"format":1,"responses":[{"path":"/api","status":200,"file":"openapi_v3.json"},{"path":"/apis","status":0}]}`,
+		),
+		[]byte(`{"versions":["v1"]}`),
+	)
 	f.Fuzz(func(t *testing.T, index, body []byte) {
-		config, err := discovery.OpenSnapshot(fstest.MapFS{"index.json": {Data: index}, "openapi_v3.json": {Data: body}})
+		config, err := discovery.OpenSnapshot(
+			fstest.MapFS{"index.json": {Data: index}, "openapi_v3.json": {Data: body}},
+		)
 		if err != nil {
 			return
 		}
-		cluster, err := discovery.Load(t.Context(), config, discovery.WithGroupTimeout(time.Millisecond), discovery.WithClusterTimeout(time.Millisecond))
+		cluster, err := discovery.Load(
+			t.Context(),
+			config,
+			discovery.WithGroupTimeout(time.Millisecond),
+			discovery.WithClusterTimeout(time.Millisecond),
+		)
 		require.NotEqual(t, cluster == nil, err == nil)
 	})
 }

@@ -46,8 +46,10 @@ func (e *examination) judgeAdmission(ctx context.Context, w *webhook, probed out
 		return inspected
 	}
 	unproven := b.finding(diag.CheckIncomplete, probed.seen)
-	unproven.Remedy = withCommand("To settle it, send a request that it covers with --dry-run=server, or run the doctor as a user who may do that and get /metrics.",
-		b.command(diag.CheckIncomplete))
+	unproven.Remedy = withCommand(
+		"To settle it, send a request that it covers with --dry-run=server, or run the doctor as a user who may do that and get /metrics.",
+		b.command(diag.CheckIncomplete),
+	)
 	return append(inspected.Only(diag.CABundleExpiring), unproven)
 }
 

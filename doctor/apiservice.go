@@ -39,9 +39,15 @@ func (s *apiService) groupVersion() schema.GroupVersion {
 
 func (s *apiService) backend() *backend {
 	return &backend{
-		ClientConfig: s.Spec.ClientConfig, role: "the aggregated API server", resource: "apiservice", name: s.Metadata.Name, pointer: "/spec",
-		source: "/apis/apiregistration.k8s.io/v1/apiservices/" + s.Metadata.Name, apiService: s.Metadata.Name,
-		versions: []string{s.groupVersion().String()}, unverified: s.Spec.InsecureSkipTLSVerify,
+		ClientConfig: s.Spec.ClientConfig,
+		role:         "the aggregated API server",
+		resource:     "apiservice",
+		name:         s.Metadata.Name,
+		pointer:      "/spec",
+		source:       "/apis/apiregistration.k8s.io/v1/apiservices/" + s.Metadata.Name,
+		apiService:   s.Metadata.Name,
+		versions:     []string{s.groupVersion().String()},
+		unverified:   s.Spec.InsecureSkipTLSVerify,
 	}
 }
 
@@ -57,7 +63,10 @@ func (e *examination) examineAggregatedAPIs(ctx context.Context) (dead []string)
 	if listed {
 		e.count(CategoryAggregatedAPIs, len(services))
 	} else { // any group that is not built in may be one
-		addOns = slices.DeleteFunc(e.client.Catalog().GroupVersions(), func(gv schema.GroupVersion) bool { return skew.IsBuiltIn(gv.Group) })
+		addOns = slices.DeleteFunc(
+			e.client.Catalog().GroupVersions(),
+			func(gv schema.GroupVersion) bool { return skew.IsBuiltIn(gv.Group) },
+		)
 	}
 
 	found := make([]diag.Warnings, len(services))
@@ -74,7 +83,10 @@ func (e *examination) examineAggregatedAPIs(ctx context.Context) (dead []string)
 		e.add(findings...)
 		if slices.ContainsFunc(findings, isFault) {
 			dead = append(dead, services[i].Metadata.Name)
-			described = slices.DeleteFunc(described, func(w diag.Warning) bool { return w.APIService == services[i].Metadata.Name })
+			described = slices.DeleteFunc(
+				described,
+				func(w diag.Warning) bool { return w.APIService == services[i].Metadata.Name },
+			)
 		}
 	}
 	findings := summarize(described)
@@ -92,7 +104,11 @@ func (e *examination) examineAPIService(ctx context.Context, s *apiService) diag
 	b, available := s.backend(), s.Status.Conditions.Get("Available")
 	inspected := b.inspectBundle(time.Now())
 	if available.Status == "False" {
-		return b.conclude(append(inspected, e.inspectService(ctx, b)...), cause.Of(available.Message), available.String())
+		return b.conclude(
+			append(inspected, e.inspectService(ctx, b)...),
+			cause.Of(available.Message),
+			available.String(),
+		)
 	}
 	// The server's own check skips certificates, and a malformed bundle stops it; so True proves little.
 	err := e.probeAPI(ctx, s.groupVersion())
@@ -106,7 +122,10 @@ func (e *examination) examineAPIService(ctx context.Context, s *apiService) diag
 	case errors.Is(err, context.DeadlineExceeded):
 		return b.conclude(append(inspected, e.inspectService(ctx, b)...), diag.BackendTimeout, evidence(err))
 	case available.Status != "True" || errors.As(err, new(*fluent.PathError)) && !errors.As(err, new(*apierrors.StatusError)):
-		return append(append(inspected, e.inspectService(ctx, b)...), b.finding(diag.CheckIncomplete, available.String()+"; "+evidence(err)))
+		return append(
+			append(inspected, e.inspectService(ctx, b)...),
+			b.finding(diag.CheckIncomplete, available.String()+"; "+evidence(err)),
+		)
 	}
 	return b.conclude(append(inspected, e.inspectService(ctx, b)...), cause.Of(evidence(err)), evidence(err))
 }

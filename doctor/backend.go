@@ -81,8 +81,20 @@ func (b *backend) finding(code diag.Code, seen string) diag.Warning {
 		action = diag.NotChecked
 	}
 	return diag.Warning{
-		Code: code, Action: action, Subject: b.name, Source: b.source, Pointer: b.pointer, APIService: b.apiService, Versions: b.versions,
-		Message: fmt.Sprintf("%s %s", b, symptoms[code]), Evidence: seen, Remedy: withCommand(code.Remedy(), b.command(code)),
+		Code:       code,
+		Action:     action,
+		Subject:    b.name,
+		Source:     b.source,
+		Pointer:    b.pointer,
+		APIService: b.apiService,
+		Versions:   b.versions,
+		Message: fmt.Sprintf(
+			"%s %s",
+			b,
+			symptoms[code],
+		),
+		Evidence: seen,
+		Remedy:   withCommand(code.Remedy(), b.command(code)),
 	}
 }
 
@@ -91,9 +103,15 @@ func (b *backend) command(code diag.Code) string {
 	show := fmt.Sprintf("kubectl get %s %s -o yaml", b.resource, word(b.name))
 	if slices.Contains(bundleCodes, code) && code != diag.CABundleMissing && code != diag.CABundlePlaceholder {
 		field := strings.ReplaceAll(listIndex.ReplaceAllString(b.pointer, "[$1]"), "/", ".")
-		return fmt.Sprintf("kubectl get %s %s -o jsonpath='{%s.caBundle}' | base64 -d | openssl x509 -noout -subject -dates", b.resource, word(b.name), field)
+		return fmt.Sprintf(
+			"kubectl get %s %s -o jsonpath='{%s.caBundle}' | base64 -d | openssl x509 -noout -subject -dates",
+			b.resource,
+			word(b.name),
+			field,
+		)
 	}
-	if b.Service == nil || slices.Contains(bundleCodes, code) || code == diag.CheckIncomplete || code == diag.ServiceNotNamed {
+	if b.Service == nil || slices.Contains(bundleCodes, code) || code == diag.CheckIncomplete ||
+		code == diag.ServiceNotNamed {
 		return show
 	}
 	kubectl := "kubectl -n " + word(b.Service.Namespace)
@@ -109,7 +127,14 @@ func (b *backend) command(code diag.Code) string {
 var (
 	listIndex = regexp.MustCompile(`/(\d+)`)
 
-	bundleCodes  = []diag.Code{diag.CABundleMissing, diag.CABundlePlaceholder, diag.CABundleInvalid, diag.CABundleExpired, diag.CABundleExpiring, diag.CABundleWrongCA}
+	bundleCodes = []diag.Code{
+		diag.CABundleMissing,
+		diag.CABundlePlaceholder,
+		diag.CABundleInvalid,
+		diag.CABundleExpired,
+		diag.CABundleExpiring,
+		diag.CABundleWrongCA,
+	}
 	serviceCodes = []diag.Code{diag.ServiceMissing, diag.ServiceWrongPort, diag.ServiceNoEndpoints}
 )
 
@@ -156,13 +181,24 @@ func (b *backend) conclude(inspected diag.Warnings, observed diag.Code, seen str
 	explains := []diag.Code{observed}
 	switch observed { //nolint:exhaustive // the rest explain only themselves
 	case diag.CABundleWrongCA, diag.CABundleInvalid:
-		explains = []diag.Code{diag.CABundleMissing, diag.CABundlePlaceholder, diag.CABundleInvalid, diag.CABundleExpired}
+		explains = []diag.Code{
+			diag.CABundleMissing,
+			diag.CABundlePlaceholder,
+			diag.CABundleInvalid,
+			diag.CABundleExpired,
+		}
 	case diag.CertificateExpired:
 		explains = []diag.Code{diag.CABundleExpired}
 	case diag.BackendUnreachable, diag.BackendTimeout, diag.ServiceNoEndpoints:
 		explains = serviceCodes
 	case diag.BackendFailing:
-		explains = append(slices.Clone(serviceCodes), diag.CABundleMissing, diag.CABundlePlaceholder, diag.CABundleInvalid, diag.CABundleExpired)
+		explains = append(
+			slices.Clone(serviceCodes),
+			diag.CABundleMissing,
+			diag.CABundlePlaceholder,
+			diag.CABundleInvalid,
+			diag.CABundleExpired,
+		)
 	}
 	explained := false
 	for i, found := range inspected {

@@ -54,8 +54,14 @@ func (e *examination) countCalls(ctx context.Context) callCounts {
 		return sums
 	}
 	return callCounts{
-		calls: sum(callsMetric), failures: sum(rejectionsMetric, failedOpenMetric), seconds: sum(secondsMetric), started: sum(startMetric)[counted{}],
-		countsFailedOpen: skew.Minor(e.client.Catalog().ServerVersion()) >= countsFailedOpenSince, err: err,
+		calls: sum(
+			callsMetric,
+		),
+		failures:         sum(rejectionsMetric, failedOpenMetric),
+		seconds:          sum(secondsMetric),
+		started:          sum(startMetric)[counted{}],
+		countsFailedOpen: skew.Minor(e.client.Catalog().ServerVersion()) >= countsFailedOpenSince,
+		err:              err,
 	}
 }
 
@@ -99,5 +105,9 @@ func (c callCounts) history(w *webhook) string {
 	if c.failures[w.counted()] == 0 {
 		return ""
 	}
-	return fmt.Sprintf("; since it started, the API server has counted %.0f failed of %.0f calls", c.failures[w.counted()], c.calls[w.counted()])
+	return fmt.Sprintf(
+		"; since it started, the API server has counted %.0f failed of %.0f calls",
+		c.failures[w.counted()],
+		c.calls[w.counted()],
+	)
 }

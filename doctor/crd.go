@@ -127,14 +127,35 @@ func (e *examination) examineCRD(ctx context.Context, d *definition) (findings d
 	b := webhookOf(d, d.path())
 	about := func(code diag.Code, action diag.Action, versions []string, message, seen string) diag.Warning {
 		return diag.Warning{
-			Code: code, Action: action, Subject: b.name, Source: b.source, Pointer: "/status", Versions: qualified(d, versions), Message: message, Evidence: seen,
-			Remedy: withCommand(code.Remedy(), fmt.Sprintf("kubectl get crd %s -o jsonpath='{.status}'", word(b.name))),
+			Code:     code,
+			Action:   action,
+			Subject:  b.name,
+			Source:   b.source,
+			Pointer:  "/status",
+			Versions: qualified(d, versions),
+			Message:  message,
+			Evidence: seen,
+			Remedy: withCommand(
+				code.Remedy(),
+				fmt.Sprintf("kubectl get crd %s -o jsonpath='{.status}'", word(b.name)),
+			),
 		}
 	}
-	unserved := slices.DeleteFunc(slices.Clone(d.Status.StoredVersions), func(v string) bool { return v == d.storage() || slices.Contains(d.Served(), v) })
+	unserved := slices.DeleteFunc(
+		slices.Clone(d.Status.StoredVersions),
+		func(v string) bool { return v == d.storage() || slices.Contains(d.Served(), v) },
+	)
 	if len(unserved) > 0 {
-		findings = append(findings, about(diag.StoredVersionNotServed, diag.AtRisk, unserved, "objects may be stored at a version that is no longer served, so an upgrade that drops it will be refused",
-			"status.storedVersions is "+strings.Join(d.Status.StoredVersions, ", ")))
+		findings = append(
+			findings,
+			about(
+				diag.StoredVersionNotServed,
+				diag.AtRisk,
+				unserved,
+				"objects may be stored at a version that is no longer served, so an upgrade that drops it will be refused",
+				"status.storedVersions is "+strings.Join(d.Status.StoredVersions, ", "),
+			),
+		)
 	}
 
 	var inspected diag.Warnings
@@ -146,16 +167,32 @@ func (e *examination) examineCRD(ctx context.Context, d *definition) (findings d
 	switch {
 	case refused && refusal.Reason == "InvalidCABundle":
 		b.versions = qualified(d, d.Served())
-		return append(findings, b.conclude(inspected, diag.CABundleInvalid, "the CRD is not in discovery: "+refusal.String())...)
+		return append(
+			findings,
+			b.conclude(inspected, diag.CABundleInvalid, "the CRD is not in discovery: "+refusal.String())...)
 	case refused:
-		return append(append(findings, inspected...), about(diag.CRDNotEstablished, diag.Broken, d.Served(), "the CRD never became Established, so it is not served", refusal.String()))
+		return append(
+			append(findings, inspected...),
+			about(
+				diag.CRDNotEstablished,
+				diag.Broken,
+				d.Served(),
+				"the CRD never became Established, so it is not served",
+				refusal.String(),
+			),
+		)
 	case d.Webhook() != nil:
 		return append(findings, e.judgeWebhook(ctx, d, b, inspected)...)
 	}
 	return findings
 }
 
-func (e *examination) judgeWebhook(ctx context.Context, d *definition, b *backend, inspected diag.Warnings) diag.Warnings {
+func (e *examination) judgeWebhook(
+	ctx context.Context,
+	d *definition,
+	b *backend,
+	inspected diag.Warnings,
+) diag.Warnings {
 	switch outcome := e.probeWebhook(ctx, d); {
 	case outcome.works:
 		return inspected.Only(diag.CABundleExpiring)
@@ -169,7 +206,10 @@ func (e *examination) judgeWebhook(ctx context.Context, d *definition, b *backen
 	default:
 		unproven := b.finding(diag.CheckIncomplete, outcome.seen)
 		if outcome.empty {
-			unproven.Remedy = withCommand("An empty list proves nothing; a dry-run create can.", "kubefluent doctor --dry-run-create")
+			unproven.Remedy = withCommand(
+				"An empty list proves nothing; a dry-run create can.",
+				"kubefluent doctor --dry-run-create",
+			)
 		}
 		return append(inspected.Without(diag.CABundleMissing), unproven)
 	}

@@ -20,7 +20,12 @@ import (
 const overdue = 30 * time.Second
 
 // routineFinalizers are the control plane's, which it takes off once the pods have gone.
-var routineFinalizers = []string{"kubernetes.io/pvc-protection", "batch.kubernetes.io/job-tracking", metav1.FinalizerDeleteDependents, metav1.FinalizerOrphanDependents}
+var routineFinalizers = []string{
+	"kubernetes.io/pvc-protection",
+	"batch.kubernetes.io/job-tracking",
+	metav1.FinalizerDeleteDependents,
+	metav1.FinalizerOrphanDependents,
+}
 
 // hold is one reason why objects remain: a finalizer or, if that is "", a grace period that nobody has ended.
 type hold struct {
@@ -82,31 +87,60 @@ type obstacle struct {
 func (d *deletion) obstacles() (found []obstacle) {
 	if len(d.deadAPIs) > 0 {
 		found = append(found, obstacle{
-			description: "the dead API " + text.List(d.deadAPIs, namedObjects) + ", whose objects cannot be listed", lasting: true,
-			remedy: withCommand("Repair that API or, if its add-on is gone, delete its APIService.", "kubectl get apiservice "+word(d.deadAPIs[0])+" -o yaml"),
+			description: "the dead API " + text.List(
+				d.deadAPIs,
+				namedObjects,
+			) + ", whose objects cannot be listed",
+			lasting: true,
+			remedy: withCommand(
+				"Repair that API or, if its add-on is gone, delete its APIService.",
+				"kubectl get apiservice "+word(d.deadAPIs[0])+" -o yaml",
+			),
 		})
 	}
 	for _, condition := range d.conditions {
 		const repairIt = "Repair that webhook, and the deletion goes on by itself."
 		if webhook := cause.Admission(condition.Message); webhook != "" {
 			found = append(found, obstacle{
-				description: fmt.Sprintf("the admission webhook %q, which cannot be called (%s)", webhook, cause.Of(condition.Message)), lasting: true,
-				remedy: withCommand(repairIt, "kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations"),
+				description: fmt.Sprintf(
+					"the admission webhook %q, which cannot be called (%s)",
+					webhook,
+					cause.Of(condition.Message),
+				),
+				lasting: true,
+				remedy: withCommand(
+					repairIt,
+					"kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations",
+				),
 			})
 		} else if group, _, ok := cause.Conversion(condition.Message); ok {
 			found = append(found, obstacle{
-				description: fmt.Sprintf("the conversion webhook of %s, which cannot be called (%s)", group, cause.Of(condition.Message)), lasting: true,
-				remedy: withCommand(repairIt, d.show("{.status.conditions}")),
+				description: fmt.Sprintf(
+					"the conversion webhook of %s, which cannot be called (%s)",
+					group,
+					cause.Of(condition.Message),
+				),
+				lasting: true,
+				remedy:  withCommand(repairIt, d.show("{.status.conditions}")),
 			})
 		}
 	}
 	for _, key := range sortedKeys(d.contents.objects) {
 		objects := d.contents.objects[key]
-		get := fmt.Sprintf("%s get %s %s", kubectlIn(objects.first[0].namespace), word(key.resource.String()), word(objects.first[0].name))
+		get := fmt.Sprintf(
+			"%s get %s %s",
+			kubectlIn(objects.first[0].namespace),
+			word(key.resource.String()),
+			word(objects.first[0].name),
+		)
 		if key.finalizer == "" {
 			found = append(found, obstacle{
-				description: fmt.Sprintf("%s %s, whose end is not confirmed", key.resource, objects), routine: true,
-				remedy: withCommand("A pod goes when its node confirms that it has stopped: check that node.", get+" -o wide"),
+				description: fmt.Sprintf("%s %s, whose end is not confirmed", key.resource, objects),
+				routine:     true,
+				remedy: withCommand(
+					"A pod goes when its node confirms that it has stopped: check that node.",
+					get+" -o wide",
+				),
 			})
 			continue
 		}
@@ -117,7 +151,13 @@ func (d *deletion) obstacles() (found []obstacle) {
 		})
 	}
 	for _, finalizer := range d.finalizers {
-		found = append(found, obstacle{description: "its own finalizer " + finalizer, remedy: withCommand(d.code.Remedy(), d.show("{.metadata.finalizers}{.spec.finalizers}"))})
+		found = append(
+			found,
+			obstacle{
+				description: "its own finalizer " + finalizer,
+				remedy:      withCommand(d.code.Remedy(), d.show("{.metadata.finalizers}{.spec.finalizers}")),
+			},
+		)
 	}
 	return found
 }
@@ -153,11 +193,23 @@ func (d *deletion) findings(now time.Time) diag.Warnings {
 	for _, condition := range d.conditions {
 		seen = append(seen, text.Clip(condition.String(), 600))
 	}
-	return diag.Warnings{{
-		Code: d.code, Action: action, Subject: d.name, Source: d.source, Pointer: "/metadata/deletionTimestamp",
-		Message:  fmt.Sprintf("the %s has not finished deleting after %s: %s", d.kind, duration.HumanDuration(max(now.Sub(d.since), 0)), why),
-		Evidence: strings.Join(seen, "; "), Remedy: remedy,
-	}}
+	return diag.Warnings{
+		{
+			Code:    d.code,
+			Action:  action,
+			Subject: d.name,
+			Source:  d.source,
+			Pointer: "/metadata/deletionTimestamp",
+			Message: fmt.Sprintf(
+				"the %s has not finished deleting after %s: %s",
+				d.kind,
+				duration.HumanDuration(max(now.Sub(d.since), 0)),
+				why,
+			),
+			Evidence: strings.Join(seen, "; "),
+			Remedy:   remedy,
+		},
+	}
 }
 
 func without(items []string, unwanted string) []string {
@@ -169,8 +221,14 @@ const cleanupFinalizer = "customresourcecleanup.apiextensions.k8s.io"
 
 func judgeCRDDeletion(d *definition, contents *holds, listErr error, now time.Time) diag.Warnings {
 	stuck := deletion{
-		code: diag.CRDStuck, kind: "CRD", name: d.Metadata.Name, source: d.path(), since: d.Metadata.DeletionTimestamp.Time,
-		contents: contents, finalizers: without(d.Metadata.Finalizers, cleanupFinalizer), unexplained: "no object is seen to hold it",
+		code:        diag.CRDStuck,
+		kind:        "CRD",
+		name:        d.Metadata.Name,
+		source:      d.path(),
+		since:       d.Metadata.DeletionTimestamp.Time,
+		contents:    contents,
+		finalizers:  without(d.Metadata.Finalizers, cleanupFinalizer),
+		unexplained: "no object is seen to hold it",
 	}
 	if listErr != nil {
 		stuck.unexplained = "its objects could not be listed: " + evidence(listErr)

@@ -41,10 +41,20 @@ func TestADeletionIsGivenItsTime(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			d := deletion{code: diag.NamespaceStuck, kind: "Namespace", name: "shop", since: now.Add(-tc.age), contents: &holds{}, unexplained: "unexplained"}
+			d := deletion{
+				code:        diag.NamespaceStuck,
+				kind:        "Namespace",
+				name:        "shop",
+				since:       now.Add(-tc.age),
+				contents:    &holds{},
+				unexplained: "unexplained",
+			}
 			note := func(resource string, object metav1.ObjectMeta) {
 				object.Namespace = "shop"
-				d.contents.note(schema.GroupResource{Resource: resource}, &metav1.PartialObjectMetadata{ObjectMeta: object})
+				d.contents.note(
+					schema.GroupResource{Resource: resource},
+					&metav1.PartialObjectMetadata{ObjectMeta: object},
+				)
 			}
 			if tc.pod != 0 {
 				note("pods", metav1.ObjectMeta{Name: "web", DeletionTimestamp: &metav1.Time{Time: now.Add(tc.pod)}})
@@ -56,7 +66,9 @@ func TestADeletionIsGivenItsTime(t *testing.T) {
 				d.deadAPIs = []string{tc.deadAPI}
 			}
 			if tc.complaint != "" {
-				d.conditions = partial.Conditions{{Type: "NamespaceDeletionContentFailure", Status: "True", Message: tc.complaint}}
+				d.conditions = partial.Conditions{
+					{Type: "NamespaceDeletionContentFailure", Status: "True", Message: tc.complaint},
+				}
 			}
 			findings := d.findings(now)
 			if tc.want == "" {

@@ -31,7 +31,8 @@ func (e *examination) descriptionFaults(ctx context.Context, addOns []schema.Gro
 		// The API server leaves these dangling itself, when it converts an add-on's v2 document.
 		serversOwn := w.Code == diag.DanglingReference && parameterPlace.MatchString(w.Pointer)
 		// Damage that is known from v2 shows again in v3, in other words.
-		echo := w.Action != diag.FellBack && slices.ContainsFunc(known, func(k diag.Warning) bool { return k.APIService == w.APIService })
+		echo := w.Action != diag.FellBack &&
+			slices.ContainsFunc(known, func(k diag.Warning) bool { return k.APIService == w.APIService })
 		if !serversOwn && !echo {
 			faults = append(faults, w)
 		}
@@ -41,12 +42,24 @@ func (e *examination) descriptionFaults(ctx context.Context, addOns []schema.Gro
 	}
 	for _, gv := range addOns { // a client that loads on demand has not looked for gaps
 		owner := gv.Version + "." + gv.Group
-		hasResources := slices.ContainsFunc(catalog.Resources(), func(r discovery.Resource) bool { return r.Group == gv.Group && r.Version == gv.Version })
+		hasResources := slices.ContainsFunc(
+			catalog.Resources(),
+			func(r discovery.Resource) bool { return r.Group == gv.Group && r.Version == gv.Version },
+		)
 		if !hasResources || slices.ContainsFunc(faults, func(w diag.Warning) bool { return w.APIService == owner }) {
 			continue
 		}
 		if _, err := e.client.Cluster().Document(ctx, gv); err != nil {
-			faults = append(faults, diag.Warning{Code: diag.SpecMissing, APIService: owner, Source: "/openapi/v2", Message: err.Error(), Remedy: diag.SpecMissing.Remedy()})
+			faults = append(
+				faults,
+				diag.Warning{
+					Code:       diag.SpecMissing,
+					APIService: owner,
+					Source:     "/openapi/v2",
+					Message:    err.Error(),
+					Remedy:     diag.SpecMissing.Remedy(),
+				},
+			)
 		}
 	}
 	return faults
@@ -82,7 +95,10 @@ func summarize(faults diag.Warnings) (findings diag.Warnings) {
 		}
 		switch {
 		case key.code == diag.GroupUnavailable:
-			finding.Remedy = withCommand("Ask someone who may read APIServices to find the cause.", "kubectl get apiservice "+word(key.subject)+" -o yaml")
+			finding.Remedy = withCommand(
+				"Ask someone who may read APIServices to find the cause.",
+				"kubectl get apiservice "+word(key.subject)+" -o yaml",
+			)
 		case key.code == diag.GroupForbidden:
 			finding.Action, finding.Remedy = diag.NotChecked, withCommand(finding.Remedy, command)
 		case slices.Contains(beyondRepair, key.code) || finding.APIService == "" && slices.Contains(unreadable, key.code):
@@ -102,7 +118,11 @@ func servedBy(apiService string) schema.GroupVersion {
 
 // allowForLag softens the findings about a CRD that /openapi/v2 lacks. The API server
 // publishes those itself, and takes a while over it after any CRD has changed.
-func (e *examination) allowForLag(ctx context.Context, findings diag.Warnings, addOns []schema.GroupVersion) (kept diag.Warnings) {
+func (e *examination) allowForLag(
+	ctx context.Context,
+	findings diag.Warnings,
+	addOns []schema.GroupVersion,
+) (kept diag.Warnings) {
 	for _, finding := range findings {
 		gv := servedBy(finding.APIService)
 		if finding.Code == diag.SpecMissing && !skew.IsBuiltIn(gv.Group) && !slices.Contains(addOns, gv) {

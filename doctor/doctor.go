@@ -62,7 +62,10 @@ func Examine(ctx context.Context, c *fluent.Client, options Options) (*Report, e
 		func() { deadAPIs = e.examineAggregatedAPIs(ctx) },
 		func() {
 			concurrently(func() { definitions = e.listCRDs(ctx) }, func() { namespaces = e.listNamespaces(ctx) })
-			concurrently(func() { e.examineCRDs(ctx, definitions) }, func() { e.examineAdmission(ctx, definitions, namespaces) })
+			concurrently(
+				func() { e.examineCRDs(ctx, definitions) },
+				func() { e.examineAdmission(ctx, definitions, namespaces) },
+			)
 		},
 	)
 	e.examineNamespaces(ctx, namespaces, deadAPIs)

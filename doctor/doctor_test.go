@@ -68,8 +68,12 @@ func TestManifests(t *testing.T) {
 	bundle := base64.StdEncoding.EncodeToString(pem)
 	const service, injected = "service: {name: s, namespace: n1}", "cert-manager.io/inject-ca-from: n1/c"
 	crd := func(annotations, config string) string {
-		return fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: "a; rm", annotations: {%s}},
-			spec: {conversion: {strategy: Webhook, webhook: {clientConfig: {%s}}}}}`, annotations, config)
+		return fmt.Sprintf(
+			`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: "a; rm", annotations: {%s}},
+			spec: {conversion: {strategy: Webhook, webhook: {clientConfig: {%s}}}}}`,
+			annotations,
+			config,
+		)
 	}
 	apiService := func(spec string) string {
 		return `{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.a}, spec: {` + spec + `}}`

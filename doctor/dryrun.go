@@ -56,12 +56,19 @@ type prober struct {
 	patience time.Duration
 }
 
-func (e *examination) probeAdmission(ctx context.Context, webhooks []*webhook, definitions []*definition, namespaces []*namespace) map[*webhook]outcome {
+func (e *examination) probeAdmission(
+	ctx context.Context,
+	webhooks []*webhook,
+	definitions []*definition,
+	namespaces []*namespace,
+) map[*webhook]outcome {
 	outcomes := map[*webhook]outcome{}
 	calls := e.countCalls(ctx)
 	if e.ReadOnly {
 		for _, w := range webhooks {
-			outcomes[w] = outcome{seen: "only a dry run can show that it works, and this examination is read-only" + calls.history(w)}
+			outcomes[w] = outcome{
+				seen: "only a dry run can show that it works, and this examination is read-only" + calls.history(w),
+			}
 		}
 		return outcomes
 	}
@@ -142,7 +149,10 @@ func (p *prober) probe(ctx context.Context, w *webhook) (a attempt) {
 		if err == nil {
 			err = p.send(ctx, run)
 		}
-		isAlone := !slices.ContainsFunc(p.webhooks, func(other *webhook) bool { return other != w && other.Name == w.Name && p.reaches(run, other) })
+		isAlone := !slices.ContainsFunc(
+			p.webhooks,
+			func(other *webhook) bool { return other != w && other.Name == w.Name && p.reaches(run, other) },
+		)
 		isCertain := len(w.MatchConditions) == 0
 		failure, _ := errors.AsType[*fluent.AdmissionError](err)
 		switch host, path := w.address(); {
@@ -209,7 +219,10 @@ func (p *prober) dryRuns(ctx context.Context, w *webhook) iter.Seq2[dryRun, erro
 	covered := func(subresources []string, operations ...string) []discovery.Resource {
 		return preferred(slices.DeleteFunc(slices.Clone(p.resources), func(r discovery.Resource) bool {
 			return !slices.ContainsFunc(operations, func(operation string) bool {
-				return slices.ContainsFunc(subresources, func(sub string) bool { return w.hasRuleFor(operation, r, sub) })
+				return slices.ContainsFunc(
+					subresources,
+					func(sub string) bool { return w.hasRuleFor(operation, r, sub) },
+				)
 			})
 		}))
 	}
@@ -293,6 +306,9 @@ func (p *prober) ofLiveObject(ctx context.Context, w *webhook, r discovery.Resou
 // keepOnlyIdentity drops the metadata that the server set, and the annotations, which may hold a copy of the object.
 func keepOnlyIdentity(object *unstructured.Unstructured) {
 	if fields, ok := object.Object["metadata"].(map[string]any); ok {
-		maps.DeleteFunc(fields, func(key string, _ any) bool { return key != "name" && key != "namespace" && key != "labels" })
+		maps.DeleteFunc(
+			fields,
+			func(key string, _ any) bool { return key != "name" && key != "namespace" && key != "labels" },
+		)
 	}
 }

@@ -49,8 +49,14 @@ func listAll[T any](ctx context.Context, e *examination, resource string, keep f
 	for object, err := range fluent.As[T](e.client.Resource(resource)).List(ctx, paged(), quiet()) {
 		if err != nil {
 			e.add(diag.Warning{
-				Code: diag.CheckIncomplete, Action: diag.NotChecked, Subject: resource, Message: "they could not be listed, so none was checked",
-				Evidence: evidence(err), Remedy: withCommand(diag.CheckIncomplete.Remedy(), "kubectl auth can-i list "+resource),
+				Code:    diag.CheckIncomplete,
+				Action:  diag.NotChecked,
+				Subject: resource,
+				Message: "they could not be listed, so none was checked",
+				Evidence: evidence(
+					err,
+				),
+				Remedy: withCommand(diag.CheckIncomplete.Remedy(), "kubectl auth can-i list "+resource),
 			})
 			return false
 		}
@@ -144,11 +150,18 @@ func (g *gaps) findings(subject, consequence string) diag.Warnings {
 	if len(names) == 0 {
 		return nil
 	}
-	return diag.Warnings{{
-		Code: diag.CheckIncomplete, Action: diag.NotChecked, Subject: subject,
-		Message:  fmt.Sprintf("%s could not be listed, so %s", text.List(names, namedObjects), consequence),
-		Evidence: evidence(g.failures[names[0]]), Remedy: withCommand(diag.CheckIncomplete.Remedy(), "kubectl auth can-i -A list "+word(names[0])),
-	}}
+	return diag.Warnings{
+		{
+			Code:    diag.CheckIncomplete,
+			Action:  diag.NotChecked,
+			Subject: subject,
+			Message: fmt.Sprintf("%s could not be listed, so %s", text.List(names, namedObjects), consequence),
+			Evidence: evidence(
+				g.failures[names[0]],
+			),
+			Remedy: withCommand(diag.CheckIncomplete.Remedy(), "kubectl auth can-i -A list "+word(names[0])),
+		},
+	}
 }
 
 // objectName names an object within its resource.

@@ -50,14 +50,43 @@ func (s *staleEntries) findings(d *definition, action diag.Action, source, lacks
 	versions, first := slices.Sorted(maps.Keys(s.versions)), s.objects.first[0]
 	var patch []string
 	for _, i := range s.places {
-		patch = append(patch, fmt.Sprintf(`{"op":"replace","path":"/metadata/managedFields/%d/apiVersion","value":%q}`, i, d.Spec.Group+"/"+d.storage()))
+		patch = append(
+			patch,
+			fmt.Sprintf(
+				`{"op":"replace","path":"/metadata/managedFields/%d/apiVersion","value":%q}`,
+				i,
+				d.Spec.Group+"/"+d.storage(),
+			),
+		)
 	}
-	return diag.Warnings{{
-		Code: diag.ManagedFieldsStale, Action: action, Subject: d.Metadata.Name, Source: source, Versions: versions,
-		Message: fmt.Sprintf(`the managedFields of %s name %s, which %s; server-side apply then fails with "request to convert CR to an invalid group/version"`,
-			text.Count(s.objects.count, "object"), joined(versions), lacks),
-		Evidence: fmt.Sprintf("%s, written by %s", s.objects, text.List(slices.Sorted(maps.Keys(s.managers)), namedObjects)),
-		Remedy: withCommand(diag.ManagedFieldsStale.Remedy()+" `kubefluent apply` does so for what it applies, and this command for the first object.",
-			fmt.Sprintf("%s patch %s %s --type=json -p %s", kubectlIn(first.namespace), word(d.Metadata.Name), word(first.name), word("["+strings.Join(patch, ",")+"]"))),
-	}}
+	return diag.Warnings{
+		{
+			Code:     diag.ManagedFieldsStale,
+			Action:   action,
+			Subject:  d.Metadata.Name,
+			Source:   source,
+			Versions: versions,
+			Message: fmt.Sprintf(
+				`the managedFields of %s name %s, which %s; server-side apply then fails with "request to convert CR to an invalid group/version"`,
+				text.Count(s.objects.count, "object"),
+				joined(versions),
+				lacks,
+			),
+			Evidence: fmt.Sprintf(
+				"%s, written by %s",
+				s.objects,
+				text.List(slices.Sorted(maps.Keys(s.managers)), namedObjects),
+			),
+			Remedy: withCommand(
+				diag.ManagedFieldsStale.Remedy()+" `kubefluent apply` does so for what it applies, and this command for the first object.",
+				fmt.Sprintf(
+					"%s patch %s %s --type=json -p %s",
+					kubectlIn(first.namespace),
+					word(d.Metadata.Name),
+					word(first.name),
+					word("["+strings.Join(patch, ",")+"]"),
+				),
+			),
+		},
+	}
 }

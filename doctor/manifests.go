@@ -30,7 +30,12 @@ const whoInjects = "The bundle is normally injected after the manifest is writte
 // cluster is searched for users of old versions. Its health is left to [Examine].
 //
 // It fails only if the options are wrong, or the context ends.
-func ExamineManifests(ctx context.Context, c *fluent.Client, documents []manifest.Document, options Options) (*Report, error) {
+func ExamineManifests(
+	ctx context.Context,
+	c *fluent.Client,
+	documents []manifest.Document,
+	options Options,
+) (*Report, error) {
 	e, err := newExamination(c, options)
 	if err != nil {
 		return nil, err
@@ -69,8 +74,16 @@ func Manifests(documents []manifest.Document) diag.Warnings {
 		source := sourceOf(d)
 		if d.Object == nil {
 			findings = append(findings, diag.Warning{
-				Code: diag.CheckIncomplete, Action: diag.NotChecked, Subject: source, Source: source, Message: "the document could not be read",
-				Evidence: strings.Trim(fmt.Sprint(d.Problems), "[]"), Remedy: withCommand("Correct it.", "kubefluent validate -f "+word(d.File)),
+				Code:    diag.CheckIncomplete,
+				Action:  diag.NotChecked,
+				Subject: source,
+				Source:  source,
+				Message: "the document could not be read",
+				Evidence: strings.Trim(
+					fmt.Sprint(d.Problems),
+					"[]",
+				),
+				Remedy: withCommand("Correct it.", "kubefluent validate -f "+word(d.File)),
 			})
 			continue
 		}
@@ -85,7 +98,8 @@ func Manifests(documents []manifest.Document) diag.Warnings {
 				b.source = source
 				findings = append(findings, b.inspectManifest(s.Metadata)...)
 			}
-		case schema.GroupKind{Group: admissionGroup, Kind: mutatingKind}, schema.GroupKind{Group: admissionGroup, Kind: validatingKind}:
+		case schema.GroupKind{Group: admissionGroup, Kind: mutatingKind},
+			schema.GroupKind{Group: admissionGroup, Kind: validatingKind}:
 			findings = append(findings, partial.Decode[configuration](d.Object).inspectManifest(source, documents)...)
 		}
 	}
@@ -108,11 +122,19 @@ func (r release) judgeVersions(documents []manifest.Document, definitions []*def
 		}
 		kind := document.Object.GroupVersionKind()
 		report := func(finding diag.Warning) {
-			finding.Subject, finding.Source, finding.Pointer = kind.Kind+" "+nameOf(document.Object).String(), sourceOf(document), "/apiVersion"
+			finding.Subject, finding.Source, finding.Pointer = kind.Kind+" "+nameOf(
+				document.Object,
+			).String(),
+				sourceOf(
+					document,
+				), "/apiVersion"
 			findings = append(findings, finding)
 		}
 		if removal, ok := r.removalOf(kind); ok {
-			finding := removal.finding("the manifest", "kubefluent doctor --target "+r.String()+" -f "+word(document.File))
+			finding := removal.finding(
+				"the manifest",
+				"kubefluent doctor --target "+r.String()+" -f "+word(document.File),
+			)
 			finding.Evidence = "apiVersion is " + kind.GroupVersion().String()
 			report(finding)
 		}
@@ -135,7 +157,10 @@ func (c *configuration) inspectManifest(source string, documents []manifest.Docu
 		}
 		for i := range found {
 			if found[i].Code == diag.CABundleMissing { // many add-ons fill it in when they start
-				found[i].Action, found[i].Remedy = diag.AtRisk, withCommand(diag.CABundleMissing.Remedy(), w.backend.command(diag.CABundleMissing))
+				found[i].Action, found[i].Remedy = diag.AtRisk, withCommand(
+					diag.CABundleMissing.Remedy(),
+					w.backend.command(diag.CABundleMissing),
+				)
 			}
 		}
 		findings = append(findings, w.withEffect(found)...)
@@ -149,11 +174,17 @@ func (b *backend) inspectManifest(owner metadata) diag.Warnings {
 		findings = findings.Without(diag.CABundleMissing)
 		for i := range findings { // it is overwritten once installed, but each later apply puts it back or is refused
 			findings[i].Action = diag.AtRisk
-			findings[i].Remedy = withCommand("Remove caBundle from the manifest, and leave it to the injector.", b.command(diag.CABundleMissing))
+			findings[i].Remedy = withCommand(
+				"Remove caBundle from the manifest, and leave it to the injector.",
+				b.command(diag.CABundleMissing),
+			)
 		}
 	}
 	if b.URL == "" && (b.Service == nil || b.Service.Name == "" || b.Service.Namespace == "") {
-		findings = append(findings, b.finding(diag.ServiceNotNamed, "the API server refuses a service without a name and a namespace"))
+		findings = append(
+			findings,
+			b.finding(diag.ServiceNotNamed, "the API server refuses a service without a name and a namespace"),
+		)
 	}
 	for i, found := range findings {
 		switch found.Code { //nolint:exhaustive // the rest keep their remedy

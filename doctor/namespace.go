@@ -53,10 +53,17 @@ func (e *examination) examineNamespaces(ctx context.Context, namespaces []*names
 			continue
 		}
 		d := &deletion{
-			code: diag.NamespaceStuck, kind: "Namespace", name: n.Metadata.Name, source: "/api/v1/namespaces/" + n.Metadata.Name,
-			since: n.Metadata.DeletionTimestamp.Time, contents: &holds{},
-			finalizers:  slices.Concat(n.Metadata.Finalizers, without(n.Spec.Finalizers, contentsFinalizer)),
-			conditions:  slices.DeleteFunc(slices.Clone(n.Status.Conditions), func(c partial.Condition) bool { return c.Status != "True" }),
+			code:       diag.NamespaceStuck,
+			kind:       "Namespace",
+			name:       n.Metadata.Name,
+			source:     "/api/v1/namespaces/" + n.Metadata.Name,
+			since:      n.Metadata.DeletionTimestamp.Time,
+			contents:   &holds{},
+			finalizers: slices.Concat(n.Metadata.Finalizers, without(n.Spec.Finalizers, contentsFinalizer)),
+			conditions: slices.DeleteFunc(
+				slices.Clone(n.Status.Conditions),
+				func(c partial.Condition) bool { return c.Status != "True" },
+			),
 			unexplained: "no object is seen to hold it, but the doctor reads no Secret",
 		}
 		if len(n.Status.Conditions) == 0 {
@@ -88,7 +95,8 @@ func (e *examination) findContents(ctx context.Context, contents map[string]*hol
 	var lists []listing
 	for _, r := range preferred(e.client.Catalog().Resources()) {
 		resource := r.GroupVersionResource()
-		if !r.Namespaced || !can(r, "list", "delete") || resource.GroupResource() == secrets || r.Stale || slices.Contains(deadAPIs, r.Version+"."+r.Group) {
+		if !r.Namespaced || !can(r, "list", "delete") || resource.GroupResource() == secrets || r.Stale ||
+			slices.Contains(deadAPIs, r.Version+"."+r.Group) {
 			continue
 		}
 		for _, scope := range scopes {

@@ -56,7 +56,9 @@ func (e *examination) probeWebhook(ctx context.Context, d *definition) outcome {
 	ctx, cancel := transport.WithDeadline(ctx, e.Timeout)
 	defer cancel()
 	for _, version := range served {
-		if _, err := e.at(d, version).Namespace(object.Metadata.Namespace).Get(ctx, object.Metadata.Name, quiet()); err != nil {
+		if _, err := e.at(d, version).
+			Namespace(object.Metadata.Namespace).
+			Get(ctx, object.Metadata.Name, quiet()); err != nil {
 			return outcomeOf(err, true)
 		}
 	}

@@ -30,7 +30,12 @@ func parseTarget(target, serverVersion string) (release, error) {
 		return 0, fmt.Errorf("the target %q is not a release of Kubernetes, such as %s", target, release(skew.Newest+1))
 	}
 	if current := skew.Minor(serverVersion); parsed.Minor() <= current {
-		return 0, fmt.Errorf("the target %s is not a later release: the cluster runs %s, so name %s or later", release(parsed.Minor()), release(current), release(current+1))
+		return 0, fmt.Errorf(
+			"the target %s is not a later release: the cluster runs %s, so name %s or later",
+			release(parsed.Minor()),
+			release(current),
+			release(current+1),
+		)
 	}
 	return release(parsed.Minor()), nil
 }
@@ -40,11 +45,16 @@ func (r release) doubts() diag.Warnings {
 	if r <= skew.Newest+notice {
 		return nil
 	}
-	return diag.Warnings{{
-		Code: diag.CheckIncomplete, Action: diag.NotChecked, Subject: "Kubernetes " + r.String(), Message: "it may remove more than has been announced",
-		Evidence: fmt.Sprintf("this build knows the releases up to %s, and their plans", release(skew.Newest)),
-		Remedy:   withCommand("Use a newer build.", "kubefluent --version"),
-	}}
+	return diag.Warnings{
+		{
+			Code:     diag.CheckIncomplete,
+			Action:   diag.NotChecked,
+			Subject:  "Kubernetes " + r.String(),
+			Message:  "it may remove more than has been announced",
+			Evidence: fmt.Sprintf("this build knows the releases up to %s, and their plans", release(skew.Newest)),
+			Remedy:   withCommand("Use a newer build.", "kubefluent --version"),
+		},
+	}
 }
 
 // removal is what a release does to a built-in version of a kind that it does not, or may not, serve.
@@ -61,14 +71,23 @@ func (r release) removalOf(kind schema.GroupVersionKind) (removal, bool) {
 	if fact.Removed > 0 {
 		return removal{kind, r, release(fact.Removed)}, release(fact.Removed) <= r
 	}
-	return removal{kind, r, 0}, skew.IsBuiltIn(kind.Group) && skew.IsAlpha(kind.Version) && (fact.Kind == "" || r > skew.Newest)
+	return removal{
+			kind,
+			r,
+			0,
+		}, skew.IsBuiltIn(kind.Group) && skew.IsAlpha(kind.Version) &&
+			(fact.Kind == "" || r > skew.Newest)
 }
 
 func (r removal) String() string {
 	name := fmt.Sprintf("%s %s", r.kind.GroupVersion(), r.kind.Kind)
 	switch {
 	case r.in == 0:
-		return fmt.Sprintf("%s is an alpha version, which Kubernetes %s may have removed without notice", name, r.target)
+		return fmt.Sprintf(
+			"%s is an alpha version, which Kubernetes %s may have removed without notice",
+			name,
+			r.target,
+		)
 	case r.in > skew.Newest:
 		return fmt.Sprintf("%s is to be removed in Kubernetes %s", name, r.in)
 	}
@@ -82,7 +101,12 @@ func (r removal) successor() (schema.GroupVersionKind, bool) {
 
 // finding returns the parts of a finding that do not depend on who uses the version.
 func (r removal) finding(user, command string) diag.Warning {
-	w := diag.Warning{Code: diag.VersionRemoved, Action: diag.Broken, Versions: []string{r.kind.GroupVersion().String()}, Message: r.String()}
+	w := diag.Warning{
+		Code:     diag.VersionRemoved,
+		Action:   diag.Broken,
+		Versions: []string{r.kind.GroupVersion().String()},
+		Message:  r.String(),
+	}
 	remedy := "The kind has no successor: stop using it before the upgrade"
 	switch successor, ok := r.successor(); {
 	case r.in == 0:

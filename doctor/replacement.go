@@ -58,7 +58,14 @@ func (e *examination) examineReplacement(ctx context.Context, proposed *definiti
 		r.validateAt(ctx, version)
 	}
 	if r.unnamed.count > 0 {
-		r.add(r.finding(diag.ObjectRefused, diag.Broken, "the new CRD also refuses "+text.Count(r.unnamed.count, "other object"), r.unnamed.String()))
+		r.add(
+			r.finding(
+				diag.ObjectRefused,
+				diag.Broken,
+				"the new CRD also refuses "+text.Count(r.unnamed.count, "other object"),
+				r.unnamed.String(),
+			),
+		)
 	}
 	if r.unchecked.count > 0 {
 		r.notChecked(fmt.Sprintf("%s could not be checked in full", r.unchecked), r.doubt)
@@ -89,25 +96,44 @@ func (r *replacement) compareVersions() {
 		var finding diag.Warning
 		switch seen := "status.storedVersions is " + strings.Join(stored, ", "); {
 		case !slices.Contains(r.proposed.declared(), version):
-			finding = r.finding(diag.StoredVersionDropped, diag.Broken, "the new CRD drops "+version+", at which objects may be stored, so the API server will refuse it", seen)
+			finding = r.finding(
+				diag.StoredVersionDropped,
+				diag.Broken,
+				"the new CRD drops "+version+", at which objects may be stored, so the API server will refuse it",
+				seen,
+			)
 		case !slices.Contains(r.proposed.Served(), version) && version != r.proposed.storage():
-			finding = r.finding(diag.StoredVersionNotServed, diag.AtRisk, "the new CRD does not serve "+version+", at which objects may be stored", seen)
+			finding = r.finding(
+				diag.StoredVersionNotServed,
+				diag.AtRisk,
+				"the new CRD does not serve "+version+", at which objects may be stored",
+				seen,
+			)
 		default:
 			continue
 		}
 		finding.Pointer, finding.Versions = "/spec/versions", qualified(r.proposed, []string{version})
-		finding.Remedy = withCommand(finding.Code.Remedy(), fmt.Sprintf("kubectl get crd %s -o jsonpath='{.status.storedVersions}'", word(finding.Subject)))
+		finding.Remedy = withCommand(
+			finding.Code.Remedy(),
+			fmt.Sprintf("kubectl get crd %s -o jsonpath='{.status.storedVersions}'", word(finding.Subject)),
+		)
 		r.add(finding)
 	}
 }
 
 func (r *replacement) findStaleEntries(ctx context.Context) {
 	kept := r.proposed.declared()
-	if r.installed.readable() == "" || !slices.ContainsFunc(r.installed.declared(), func(v string) bool { return !slices.Contains(kept, v) }) {
+	if r.installed.readable() == "" ||
+		!slices.ContainsFunc(r.installed.declared(), func(v string) bool { return !slices.Contains(kept, v) }) {
 		return
 	}
 	stale := staleEntries{kept: qualified(r.proposed, kept)}
-	if err := scan(ctx, r.examination, listing{resource: r.installed.at(r.installed.readable())}, stale.note); err != nil {
+	if err := scan(
+		ctx,
+		r.examination,
+		listing{resource: r.installed.at(r.installed.readable())},
+		stale.note,
+	); err != nil {
 		r.notChecked("its objects could not be listed, so their managedFields were not checked", evidence(err))
 	}
 	r.add(stale.findings(r.proposed, diag.AtRisk, sourceOf(r.document), "the new CRD drops")...)
@@ -164,8 +190,16 @@ func (r *replacement) validateAt(ctx context.Context, version string) {
 	case err != nil:
 		r.notChecked("its objects could not be listed, so they were not checked at "+version, evidence(err))
 	case unconverted.count > 0:
-		finding := r.finding(diag.CheckIncomplete, diag.NotChecked, "only the new conversion webhook can say what its objects are at "+version, unconverted.String())
-		finding.Remedy = withCommand("Run this again once the cluster serves that version.", "kubefluent doctor --live -f "+word(r.document.File))
+		finding := r.finding(
+			diag.CheckIncomplete,
+			diag.NotChecked,
+			"only the new conversion webhook can say what its objects are at "+version,
+			unconverted.String(),
+		)
+		finding.Remedy = withCommand(
+			"Run this again once the cluster serves that version.",
+			"kubefluent doctor --live -f "+word(r.document.File),
+		)
 		r.add(finding)
 	}
 }
@@ -208,7 +242,12 @@ func (r *replacement) validatePage(ctx context.Context, page []manifest.Document
 
 func (r *replacement) refusal(name objectName, result manifest.Result) diag.Warning {
 	resource := r.proposed.Metadata.Name
-	finding := r.finding(diag.ObjectRefused, diag.Broken, "the new CRD refuses the live object, or would drop a field of it: "+result.Problems[0].String(), problemsOf(result))
+	finding := r.finding(
+		diag.ObjectRefused,
+		diag.Broken,
+		"the new CRD refuses the live object, or would drop a field of it: "+result.Problems[0].String(),
+		problemsOf(result),
+	)
 	finding.Subject, finding.Versions = resource+" "+name.String(), []string{result.APIVersion}
 	return finding
 }

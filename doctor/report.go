@@ -116,7 +116,11 @@ func (e *examination) report(ctx context.Context) (*Report, error) {
 	}
 	r := &Report{Findings: append(diag.Warnings{}, e.findings...), Examined: []Count{}}
 	slices.SortStableFunc(r.Findings, func(a, b diag.Warning) int {
-		return cmp.Or(strings.Compare(a.Subject, b.Subject), strings.Compare(string(a.Code), string(b.Code)), strings.Compare(a.Message, b.Message))
+		return cmp.Or(
+			strings.Compare(a.Subject, b.Subject),
+			strings.Compare(string(a.Code), string(b.Code)),
+			strings.Compare(a.Message, b.Message),
+		)
 	})
 	for _, n := range e.listed {
 		e.count(CategoryLiveObjects, n)

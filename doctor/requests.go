@@ -39,15 +39,26 @@ type requestCounts struct {
 
 func (e *examination) countRequests(ctx context.Context) requestCounts {
 	metrics, err := e.readMetrics(ctx, requestsMetric, deprecatedMetric)
-	counts := requestCounts{byVerb: map[schema.GroupVersionResource]verbCounts{}, removedIn: map[schema.GroupVersionResource]release{}, err: err}
+	counts := requestCounts{
+		byVerb:    map[schema.GroupVersionResource]verbCounts{},
+		removedIn: map[schema.GroupVersionResource]release{},
+		err:       err,
+	}
 	resourceOf := func(s series) schema.GroupVersionResource {
-		return schema.GroupVersionResource{Group: s.labels["group"], Version: s.labels["version"], Resource: s.labels["resource"]}
+		return schema.GroupVersionResource{
+			Group:    s.labels["group"],
+			Version:  s.labels["version"],
+			Resource: s.labels["resource"],
+		}
 	}
 	for _, s := range metrics[deprecatedMetric] {
-		counts.byVerb[resourceOf(s)], counts.removedIn[resourceOf(s)] = verbCounts{}, release(skew.Minor(s.labels["removed_release"]))
+		counts.byVerb[resourceOf(s)], counts.removedIn[resourceOf(s)] = verbCounts{}, release(
+			skew.Minor(s.labels["removed_release"]),
+		)
 	}
 	for _, s := range metrics[requestsMetric] {
-		if byVerb := counts.byVerb[resourceOf(s)]; byVerb != nil && s.labels["dry_run"] == "" { // the doctor's own probes are dry runs
+		if byVerb := counts.byVerb[resourceOf(s)]; byVerb != nil &&
+			s.labels["dry_run"] == "" { // the doctor's own probes are dry runs
 			byVerb[s.labels["verb"]] += int(s.value)
 		}
 	}
@@ -57,25 +68,49 @@ func (e *examination) countRequests(ctx context.Context) requestCounts {
 // judgeRequests finds the clients that leave no trace in an object: those that only read, and those that delete.
 func (e *examination) judgeRequests(requests requestCounts) (findings diag.Warnings) {
 	if requests.err != nil {
-		return diag.Warnings{{
-			Code: diag.CheckIncomplete, Action: diag.NotChecked, Subject: "/metrics", Source: "/metrics",
-			Message:  "the API server's count of deprecated requests could not be read, so clients that only read are not found",
-			Evidence: evidence(requests.err), Remedy: withCommand(diag.CheckIncomplete.Remedy(), "kubectl auth can-i get /metrics"),
-		}}
+		return diag.Warnings{
+			{
+				Code:    diag.CheckIncomplete,
+				Action:  diag.NotChecked,
+				Subject: "/metrics",
+				Source:  "/metrics",
+				Message: "the API server's count of deprecated requests could not be read, so clients that only read are not found",
+				Evidence: evidence(
+					requests.err,
+				),
+				Remedy: withCommand(diag.CheckIncomplete.Remedy(), "kubectl auth can-i get /metrics"),
+			},
+		}
 	}
 	preferredResources := preferred(e.client.Catalog().Resources())
 	for resource, removedIn := range requests.removedIn {
 		byVerb := requests.byVerb[resource]
-		if slices.ContainsFunc(preferredResources, func(r discovery.Resource) bool { return r.GroupVersionResource() == resource }) {
+		if slices.ContainsFunc(
+			preferredResources,
+			func(r discovery.Resource) bool { return r.GroupVersionResource() == resource },
+		) {
 			maps.DeleteFunc(byVerb, func(verb string, _ int) bool { return isControlPlanes(verb, resource) })
 		}
 		if removedIn == 0 || removedIn > e.target || len(byVerb) == 0 {
 			continue
 		}
 		findings = append(findings, diag.Warning{
-			Code: diag.VersionRequested, Action: diag.AtRisk, Subject: resource.GroupResource().String(), Source: "/metrics", Versions: []string{resource.GroupVersion().String()},
-			Message:  fmt.Sprintf("clients have requested %s %s, which is not served from Kubernetes %s", resource.GroupVersion(), resource.Resource, removedIn),
-			Evidence: byVerb.String(), Remedy: withCommand(diag.VersionRequested.Remedy(), "kubectl get --raw /metrics | grep "+deprecatedMetric),
+			Code:     diag.VersionRequested,
+			Action:   diag.AtRisk,
+			Subject:  resource.GroupResource().String(),
+			Source:   "/metrics",
+			Versions: []string{resource.GroupVersion().String()},
+			Message: fmt.Sprintf(
+				"clients have requested %s %s, which is not served from Kubernetes %s",
+				resource.GroupVersion(),
+				resource.Resource,
+				removedIn,
+			),
+			Evidence: byVerb.String(),
+			Remedy: withCommand(
+				diag.VersionRequested.Remedy(),
+				"kubectl get --raw /metrics | grep "+deprecatedMetric,
+			),
 		})
 	}
 	return findings
@@ -84,5 +119,6 @@ func (e *examination) judgeRequests(requests requestCounts) (findings diag.Warni
 // isControlPlanes reports whether the control plane sends such requests itself, at a resource's preferred version.
 // Its controllers list, watch and clear every resource, and the API server keeps up its own flow control.
 func isControlPlanes(verb string, resource schema.GroupVersionResource) bool {
-	return slices.Contains([]string{"LIST", "WATCH", "DELETE", "DELETECOLLECTION"}, verb) || resource.Group == "flowcontrol.apiserver.k8s.io"
+	return slices.Contains([]string{"LIST", "WATCH", "DELETE", "DELETECOLLECTION"}, verb) ||
+		resource.Group == "flowcontrol.apiserver.k8s.io"
 }

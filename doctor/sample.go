@@ -29,9 +29,19 @@ const (
 
 // samples are valid objects of the built-in kinds that webhooks most often cover. Their schemas do not say what that takes.
 var samples = map[string]string{
-	"ConfigMap": `{}`, "Namespace": `{}`, "Node": `{}`, "ServiceAccount": `{}`, "Role": `{}`, "ClusterRole": `{}`,
-	"RoleBinding": binding, "ClusterRoleBinding": binding,
-	"Deployment": workload, "ReplicaSet": workload, "StatefulSet": workload, "DaemonSet": workload, "Job": job,
+	"ConfigMap":          `{}`,
+	"Namespace":          `{}`,
+	"Node":               `{}`,
+	"ServiceAccount":     `{}`,
+	"Role":               `{}`,
+	"ClusterRole":        `{}`,
+	"RoleBinding":        binding,
+	"ClusterRoleBinding": binding,
+	"Deployment":         workload,
+	"ReplicaSet":         workload,
+	"StatefulSet":        workload,
+	"DaemonSet":          workload,
+	"Job":                job,
 
 	"CronJob":                 `{"spec": {"schedule": "@yearly", "jobTemplate": ` + job + `}}`,
 	"Pod":                     `{"spec": {` + podFields + `}}`,

@@ -44,7 +44,9 @@ func (e *examination) inspectService(ctx context.Context, b *backend) diag.Warni
 	}
 	ctx, cancel := transport.WithDeadline(ctx, e.Timeout)
 	defer cancel()
-	found, err := fluent.As[service](e.client.Resource("services.v1.").Namespace(b.Service.Namespace)).Get(ctx, b.Service.Name, quiet())
+	found, err := fluent.As[service](
+		e.client.Resource("services.v1.").Namespace(b.Service.Namespace),
+	).Get(ctx, b.Service.Name, quiet())
 	switch {
 	case apierrors.IsNotFound(err):
 		return diag.Warnings{b.finding(diag.ServiceMissing, evidence(err))}
@@ -71,7 +73,9 @@ func (e *examination) inspectService(ctx context.Context, b *backend) diag.Warni
 
 // hasReadyEndpoint looks at both APIs, since which one a cluster keeps up depends on its age.
 func (e *examination) hasReadyEndpoint(ctx context.Context, b *backend) (bool, error) {
-	old, oldErr := fluent.As[endpoints](e.client.Resource("endpoints.v1.").Namespace(b.Service.Namespace)).Get(ctx, b.Service.Name, quiet())
+	old, oldErr := fluent.As[endpoints](
+		e.client.Resource("endpoints.v1.").Namespace(b.Service.Namespace),
+	).Get(ctx, b.Service.Name, quiet())
 	if oldErr == nil {
 		for _, subset := range old.Subsets {
 			if len(subset.Addresses) > 0 {
@@ -81,7 +85,9 @@ func (e *examination) hasReadyEndpoint(ctx context.Context, b *backend) (bool, e
 	} else if apierrors.IsNotFound(oldErr) {
 		oldErr = nil
 	}
-	slicesOf := fluent.As[endpointSlice](e.client.Resource("endpointslices.discovery.k8s.io").Namespace(b.Service.Namespace))
+	slicesOf := fluent.As[endpointSlice](
+		e.client.Resource("endpointslices.discovery.k8s.io").Namespace(b.Service.Namespace),
+	)
 	for slice, err := range slicesOf.List(ctx, fluent.Labels("kubernetes.io/service-name="+b.Service.Name), quiet()) {
 		if errors.As(err, new(*discovery.NotServedError)) {
 			return false, oldErr

@@ -29,12 +29,23 @@ func (e *examination) examineUpgrade(ctx context.Context, definitions []*definit
 	e.add(unlisted.findings("Kubernetes "+e.target.String(), "it is not known who writes them at an old version")...)
 	e.add(e.judgeRequests(requests)...)
 
-	if current := release(skew.Minor(e.client.Catalog().ServerVersion())); current > 0 && current < recordsWritersSince {
+	if current := release(
+		skew.Minor(e.client.Catalog().ServerVersion()),
+	); current > 0 &&
+		current < recordsWritersSince {
 		e.add(diag.Warning{
-			Code: diag.CheckIncomplete, Action: diag.NotChecked, Subject: "Kubernetes " + e.target.String(),
-			Message:  "only what was applied tells who wrote it, so other clients of old versions are not found",
-			Evidence: fmt.Sprintf("the cluster runs %s, which keeps managedFields only after a server-side apply", current),
-			Remedy:   withCommand("Examine the manifests of your operators too.", "kubefluent doctor --target "+e.target.String()+" -f PATH"),
+			Code:    diag.CheckIncomplete,
+			Action:  diag.NotChecked,
+			Subject: "Kubernetes " + e.target.String(),
+			Message: "only what was applied tells who wrote it, so other clients of old versions are not found",
+			Evidence: fmt.Sprintf(
+				"the cluster runs %s, which keeps managedFields only after a server-side apply",
+				current,
+			),
+			Remedy: withCommand(
+				"Examine the manifests of your operators too.",
+				"kubefluent doctor --target "+e.target.String()+" -f PATH",
+			),
 		})
 	}
 }
@@ -72,10 +83,13 @@ func (e *examination) affectedKinds() (kinds []affectedKind) {
 func (e *examination) examineWriters(ctx context.Context, kind affectedKind, unlisted *gaps) {
 	resource := kind.resource.GroupVersionResource()
 	ws, all := newWriters(sortedKeys(kind.removals)), objectSet{}
-	unlisted.note(resource.GroupResource(), scan(ctx, e, listing{resource: resource}, func(object *metav1.PartialObjectMetadata) {
-		ws.note(object)
-		all = all.with(object)
-	}))
+	unlisted.note(
+		resource.GroupResource(),
+		scan(ctx, e, listing{resource: resource}, func(object *metav1.PartialObjectMetadata) {
+			ws.note(object)
+			all = all.with(object)
+		}),
+	)
 	subject := resource.GroupResource().String()
 	source := "/apis/" + resource.GroupVersion().String() + "/" + resource.Resource
 	if resource.Group == "" {

@@ -15,7 +15,10 @@ import (
 )
 
 func ExampleExamineManifests() {
-	documents, err := manifest.Decode("backup.yaml", strings.NewReader(`{apiVersion: batch/v1beta1, kind: CronJob, metadata: {name: backup}}`))
+	documents, err := manifest.Decode(
+		"backup.yaml",
+		strings.NewReader(`{apiVersion: batch/v1beta1, kind: CronJob, metadata: {name: backup}}`),
+	)
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -50,13 +53,19 @@ func TestWhatATargetDoesNotServe(t *testing.T) {
 		"1.99 apps/v1 Deployment":                                            "^not-checked .* more than has been announced",
 	} {
 		words := strings.Fields(input)
-		documents, err := manifest.Decode("in.yaml", strings.NewReader(fmt.Sprintf("{apiVersion: %s, kind: %s, metadata: {name: a}}", words[1], words[2])))
+		documents, err := manifest.Decode(
+			"in.yaml",
+			strings.NewReader(fmt.Sprintf("{apiVersion: %s, kind: %s, metadata: {name: a}}", words[1], words[2])),
+		)
 		require.NoError(t, err)
 		report, err := doctor.ExamineManifests(t.Context(), nil, documents, doctor.Options{Target: words[0]})
 		require.NoError(t, err)
 		var got []string
 		for _, finding := range report.Findings {
-			got = append(got, fmt.Sprintf("%s %s: %s %s", finding.Action, finding.Code, finding.Message, finding.Remedy))
+			got = append(
+				got,
+				fmt.Sprintf("%s %s: %s %s", finding.Action, finding.Code, finding.Message, finding.Remedy),
+			)
 		}
 		assert.Regexp(t, want, strings.Join(got, "\n"), input)
 	}

@@ -72,7 +72,12 @@ func (c *configuration) webhooks(source string) (webhooks []*webhook) {
 		w.backend = &backend{
 			ClientConfig: partial.ClientConfig{URL: w.ClientConfig.URL, CABundle: w.ClientConfig.CABundle},
 			role:         fmt.Sprintf("the validating admission webhook %q", w.Name),
-			resource:     strings.ToLower(c.Kind), name: c.Metadata.Name, source: source, pointer: fmt.Sprintf("/webhooks/%d/clientConfig", i),
+			resource: strings.ToLower(
+				c.Kind,
+			),
+			name:    c.Metadata.Name,
+			source:  source,
+			pointer: fmt.Sprintf("/webhooks/%d/clientConfig", i),
 		}
 		if w.isMutating {
 			w.backend.role = fmt.Sprintf("the mutating admission webhook %q", w.Name)
@@ -106,7 +111,8 @@ func (w *webhook) hasRuleFor(operation string, r discovery.Resource, subresource
 	}
 	return slices.ContainsFunc(w.Rules, func(rule rule) bool {
 		inScope := rule.Scope != "Cluster" && rule.Scope != "Namespaced" || r.Namespaced == (rule.Scope == "Namespaced")
-		return inScope && has(rule.Operations, operation) && has(rule.APIGroups, r.Group) && has(rule.APIVersions, r.Version) &&
+		return inScope && has(rule.Operations, operation) && has(rule.APIGroups, r.Group) &&
+			has(rule.APIVersions, r.Version) &&
 			slices.ContainsFunc(rule.Resources, func(pattern string) bool {
 				name, sub, _ := strings.Cut(pattern, "/")
 				return (name == "*" || name == r.Name) && (sub == "*" || sub == subresource)

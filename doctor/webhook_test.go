@@ -16,8 +16,14 @@ func TestAdmissionWebhooksInManifests(t *testing.T) {
 	const service, rules = "service: {name: s, namespace: n1}", `rules: [{operations: [CREATE, UPDATE], apiGroups: [apps], apiVersions: [v1], resources: [deployments]}]`
 	const injector = "\n---\n{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, rules: [{resources: [mutatingwebhookconfigurations], verbs: [%s]}]}"
 	hook := func(version, annotations, config, fields string) string {
-		return fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/%s, kind: MutatingWebhookConfiguration, metadata: {name: a, annotations: {%s}},
-			webhooks: [{name: a.example.com, clientConfig: {%s}, %s}]}`, version, annotations, config, fields)
+		return fmt.Sprintf(
+			`{apiVersion: admissionregistration.k8s.io/%s, kind: MutatingWebhookConfiguration, metadata: {name: a, annotations: {%s}},
+			webhooks: [{name: a.example.com, clientConfig: {%s}, %s}]}`,
+			version,
+			annotations,
+			config,
+			fields,
+		)
 	}
 	for input, want := range map[string]string{
 		hook("v1", "", service, rules):                                       "^at-risk ca-bundle-missing: .* if it fails it blocks",

@@ -40,7 +40,8 @@ func newWriters(apiVersions []string) *writers {
 func (ws *writers) note(object *metav1.PartialObjectMetadata) {
 	times := map[writer]time.Time{} // a manager may have several entries
 	for _, entry := range object.ManagedFields {
-		if slices.Contains(ws.apiVersions, entry.APIVersion) && !isControlPlane(entry.Manager) && !ws.hasMovedOn(entry, object.ManagedFields) {
+		if slices.Contains(ws.apiVersions, entry.APIVersion) && !isControlPlane(entry.Manager) &&
+			!ws.hasMovedOn(entry, object.ManagedFields) {
 			key := writer{apiVersion: entry.APIVersion, manager: entry.Manager}
 			times[key] = later(times[key], timeOf(entry))
 		}
@@ -67,14 +68,21 @@ func (ws *writers) hasMovedOn(old metav1.ManagedFieldsEntry, entries []metav1.Ma
 // isControlPlane reports whether a manager is upgraded with the cluster, or is the server's name for unknown ones.
 func isControlPlane(manager string) bool {
 	return strings.HasPrefix(manager, "api-priority-and-fairness-") || slices.Contains([]string{
-		"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "kubelet", "before-first-apply", "ancient-changes",
+		"kube-apiserver",
+		"kube-controller-manager",
+		"kube-scheduler",
+		"kube-proxy",
+		"kubelet",
+		"before-first-apply",
+		"ancient-changes",
 	}, manager)
 }
 
 // lastAppliedVersion takes only the apiVersion from the annotation. The rest must never be shown.
 func lastAppliedVersion(object *metav1.PartialObjectMetadata) string {
 	var applied metav1.TypeMeta
-	if annotation := object.Annotations[lastAppliedKey]; annotation == "" || json.Unmarshal([]byte(annotation), &applied) != nil {
+	if annotation := object.Annotations[lastAppliedKey]; annotation == "" ||
+		json.Unmarshal([]byte(annotation), &applied) != nil {
 		return ""
 	}
 	return applied.APIVersion
@@ -112,6 +120,8 @@ func (ws *writers) evidence(w writer) string {
 
 // showWriters returns the command that lists the managers of each object, with their versions.
 func showWriters(resource string) string {
-	return "kubectl get " + word(resource) + " -A -o 'custom-columns=NAMESPACE:.metadata.namespace,NAME:.metadata.name," +
+	return "kubectl get " + word(
+		resource,
+	) + " -A -o 'custom-columns=NAMESPACE:.metadata.namespace,NAME:.metadata.name," +
 		"MANAGERS:.metadata.managedFields[*].manager,VERSIONS:.metadata.managedFields[*].apiVersion'"
 }

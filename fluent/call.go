@@ -129,7 +129,15 @@ func (r call) request() transport.Request {
 	if strings.HasPrefix(header.Get("Content-Type"), string(types.ApplyYAMLPatchType)) {
 		body = escapeForYAML(body)
 	}
-	request := transport.Request{Method: r.method, Path: r.path, Query: r.query, Header: header, Body: body, Once: r.once, Timeouts: transport.Timeouts{Silence: r.idle}}
+	request := transport.Request{
+		Method:   r.method,
+		Path:     r.path,
+		Query:    r.query,
+		Header:   header,
+		Body:     body,
+		Once:     r.once,
+		Timeouts: transport.Timeouts{Silence: r.idle},
+	}
 	if r.onWarning != nil {
 		request.OnWarning = func(message string) { r.onWarning(r.warning(diag.ServerWarning, message)) }
 	}

@@ -80,7 +80,10 @@ func TestACallIsCountedTimedAndHeardAsInClientGo(t *testing.T) {
 		assert.Contains(t, observed.take(host), "GET 200", "loading counts too")
 		server.Requests()
 
-		_, _ = dynamic.NewForConfigOrDie(config).Resource(corev1.SchemeGroupVersion.WithResource("pods")).Namespace("ns").Get(t.Context(), "a", metav1.GetOptions{})
+		_, _ = dynamic.NewForConfigOrDie(config).
+			Resource(corev1.SchemeGroupVersion.WithResource("pods")).
+			Namespace("ns").
+			Get(t.Context(), "a", metav1.GetOptions{})
 		want, wantRequests := observed.take(host), server.Requests()
 		require.Len(t, want, 3)
 		_, _ = pods.Get(t.Context(), "a")
@@ -94,10 +97,19 @@ func TestSigningInIsNotTheServersSilence(t *testing.T) {
 	require.NoError(t, err)
 	server := httptest.NewTLSServer(recorded)
 	defer server.Close()
-	config := &rest.Config{Host: server.URL, TLSClientConfig: rest.TLSClientConfig{Insecure: true}, ExecProvider: &clientcmdapi.ExecConfig{
-		APIVersion: "client.authentication.k8s.io/v1", InteractiveMode: clientcmdapi.NeverExecInteractiveMode, Command: "sh",
-		Args: []string{"-c", `sleep 2.5; echo '{"apiVersion":"client.authentication.k8s.io/v1","kind":"ExecCredential","status":{"token":"t"}}'`},
-	}}
+	config := &rest.Config{
+		Host:            server.URL,
+		TLSClientConfig: rest.TLSClientConfig{Insecure: true},
+		ExecProvider: &clientcmdapi.ExecConfig{
+			APIVersion:      "client.authentication.k8s.io/v1",
+			InteractiveMode: clientcmdapi.NeverExecInteractiveMode,
+			Command:         "sh",
+			Args: []string{
+				"-c",
+				`sleep 2.5; echo '{"apiVersion":"client.authentication.k8s.io/v1","kind":"ExecCredential","status":{"token":"t"}}'`,
+			},
+		},
+	}
 	c := connect(t, config, discovery.WithGroupTimeout(time.Second/2), discovery.WithClusterTimeout(2*time.Second))
 	assert.Equal(t, "v1.30.0", c.Catalog().ServerVersion())
 	assert.Empty(t, c.Warnings())

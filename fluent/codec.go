@@ -130,7 +130,9 @@ func encodeBody(body any) ([]byte, error) {
 
 // yamlTrouble matches what JSON allows in a string, and YAML refuses or reads as
 // a line break: some characters, and an escaped surrogate pair. It also matches an escaped backslash, to step over it.
-var yamlTrouble = regexp.MustCompile(`\\\\|(?i:\\ud[89ab]..\\ud[c-f]..)|[\x{7f}-\x{9f}\x{2028}\x{2029}\x{feff}\x{fffe}\x{ffff}]`)
+var yamlTrouble = regexp.MustCompile(
+	`\\\\|(?i:\\ud[89ab]..\\ud[c-f]..)|[\x{7f}-\x{9f}\x{2028}\x{2029}\x{feff}\x{fffe}\x{ffff}]`,
+)
 
 // escapeForYAML spells JSON so that it means the same as YAML, which is how a server reads an apply patch.
 func escapeForYAML(body []byte) []byte {

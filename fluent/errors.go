@@ -40,7 +40,15 @@ func (e *ConversionError) Error() string {
 	if e.StoredVersion != "" {
 		way = fmt.Sprintf("The object is stored as %s, and may still be readable at that version.", e.StoredVersion)
 	}
-	return text.Line(fmt.Sprintf("the CRD's conversion webhook is broken (%s): %v. %s %s `kubefluent doctor` tells more.", e.Cause, e.Err, way, e.Cause.Remedy()))
+	return text.Line(
+		fmt.Sprintf(
+			"the CRD's conversion webhook is broken (%s): %v. %s %s `kubefluent doctor` tells more.",
+			e.Cause,
+			e.Err,
+			way,
+			e.Cause.Remedy(),
+		),
+	)
 }
 
 func (e *ConversionError) Unwrap() error {
@@ -61,7 +69,15 @@ type AdmissionError struct {
 }
 
 func (e *AdmissionError) Error() string {
-	return text.Line(fmt.Sprintf("the admission webhook %q is broken (%s), and blocks this write: %v. %s `kubefluent doctor` tells more.", e.Webhook, e.Cause, e.Err, e.Cause.Remedy()))
+	return text.Line(
+		fmt.Sprintf(
+			"the admission webhook %q is broken (%s), and blocks this write: %v. %s `kubefluent doctor` tells more.",
+			e.Webhook,
+			e.Cause,
+			e.Err,
+			e.Cause.Remedy(),
+		),
+	)
 }
 
 func (e *AdmissionError) Unwrap() error {
@@ -133,12 +149,19 @@ func (c *Client) explainStatus(ctx context.Context, r call, status *apierrors.St
 }
 
 func (c *Client) isStale(gv schema.GroupVersion) bool {
-	return slices.ContainsFunc(c.Catalog().Resources(), func(r discovery.Resource) bool { return r.Stale && r.Group == gv.Group && r.Version == gv.Version })
+	return slices.ContainsFunc(
+		c.Catalog().Resources(),
+		func(r discovery.Resource) bool { return r.Stale && r.Group == gv.Group && r.Version == gv.Version },
+	)
 }
 
 func unavailable(r call, err error) error {
 	group, version, _ := pathtemplate.GroupVersion(r.path)
-	return &discovery.UnavailableError{Name: r.method + " " + r.path, GroupVersion: schema.GroupVersion{Group: group, Version: version}, Err: err}
+	return &discovery.UnavailableError{
+		Name:         r.method + " " + r.path,
+		GroupVersion: schema.GroupVersion{Group: group, Version: version},
+		Err:          err,
+	}
 }
 
 // explainBreak names a call that got no whole response.
@@ -158,7 +181,8 @@ func isUnsent(err error) bool {
 	if failure, ok := errors.AsType[*net.OpError](err); ok {
 		return failure.Op == "dial" || failure.Op == "proxyconnect"
 	}
-	return errors.As(err, new(*tls.CertificateVerificationError)) || errors.As(err, new(tls.RecordHeaderError)) || errors.Is(err, http.ErrSchemeMismatch)
+	return errors.As(err, new(*tls.CertificateVerificationError)) || errors.As(err, new(tls.RecordHeaderError)) ||
+		errors.Is(err, http.ErrSchemeMismatch)
 }
 
 // isMissingPath tells a 404 for the whole resource, which names no object, from one for an object.
@@ -172,6 +196,8 @@ func isMissingPath(err error) bool {
 
 func staleError(resource discovery.Resource) error {
 	return &discovery.UnavailableError{
-		Name: resource.Name, GroupVersion: resource.GroupVersionKind().GroupVersion(), Err: errors.New("it did not say what it serves"),
+		Name:         resource.Name,
+		GroupVersion: resource.GroupVersionKind().GroupVersion(),
+		Err:          errors.New("it did not say what it serves"),
 	}
 }

@@ -42,7 +42,9 @@ func goTypeOf(t reflect.Type) goType {
 // fitsGroup is false if the type is built in, and the group is another. The kinds of extensions moved to other groups.
 func (g goType) fitsGroup(group string) bool {
 	first, _, _ := strings.Cut(cmp.Or(group, "core"), ".")
-	return g.builtInGroup == "" || skew.IsBuiltIn(group) && (strings.HasSuffix(g.builtInGroup, first) || first == "extensions" || g.builtInGroup == "extensions")
+	return g.builtInGroup == "" ||
+		skew.IsBuiltIn(group) &&
+			(strings.HasSuffix(g.builtInGroup, first) || first == "extensions" || g.builtInGroup == "extensions")
 }
 
 // checkGoType refuses a target whose objects would be decoded as something that they are not.
@@ -56,7 +58,12 @@ func (h handle) checkGoType(t target) error {
 	case g.kind != t.Kind:
 		return fmt.Errorf("the Go type is a %s, but %s holds %s", g.kind, t.Name, t.Kind)
 	case !g.fitsGroup(t.Group):
-		return fmt.Errorf("the Go type is the %s of k8s.io/api/%s, but the handle leads to %s; name the group", g.kind, g.builtInGroup, t.Resource)
+		return fmt.Errorf(
+			"the Go type is the %s of k8s.io/api/%s, but the handle leads to %s; name the group",
+			g.kind,
+			g.builtInGroup,
+			t.Resource,
+		)
 	case g.version == t.Version:
 		return nil
 	}
@@ -68,8 +75,12 @@ func (h handle) checkGoType(t target) error {
 	if len(h.names)+len(h.kinds) == 1 && h.namesVersion(t.Resource) && !differ {
 		return nil
 	}
-	return fmt.Errorf("the Go type is %s %s, but the handle leads to %s, and fields would be lost; call Resolve, and use the type of that version",
-		g.version, g.kind, t.GroupVersionKind().GroupVersion())
+	return fmt.Errorf(
+		"the Go type is %s %s, but the handle leads to %s, and fields would be lost; call Resolve, and use the type of that version",
+		g.version,
+		g.kind,
+		t.GroupVersionKind().GroupVersion(),
+	)
 }
 
 // goTypeIsAKind tells a type that stands for one kind from a view that fits many, such as PartialObjectMetadata.
@@ -78,7 +89,8 @@ func (h handle) goTypeIsAKind(group string) bool {
 	if !g.isObject || g.kind == metadataKind {
 		return false
 	}
-	return g.builtInGroup != "" || len(skew.Facts(g.kind)) > 0 || slices.ContainsFunc(h.client.Catalog().Resources(), func(r discovery.Resource) bool {
-		return r.Kind == g.kind && (r.Group == group || !skew.IsBuiltIn(r.Group))
-	})
+	return g.builtInGroup != "" || len(skew.Facts(g.kind)) > 0 ||
+		slices.ContainsFunc(h.client.Catalog().Resources(), func(r discovery.Resource) bool {
+			return r.Kind == g.kind && (r.Group == group || !skew.IsBuiltIn(r.Group))
+		})
 }

@@ -42,7 +42,12 @@ type ListerWatcher struct {
 //
 // The options are those of [Resource.Watch].
 func (r Resource[T]) ListerWatcher(example runtime.Object, options ...Option) *ListerWatcher {
-	lw := &ListerWatcher{handle: r.handle, options: slices.Clone(options), delivered: map[objectKey]runtime.Object{}, undecodable: map[objectKey]error{}}
+	lw := &ListerWatcher{
+		handle:      r.handle,
+		options:     slices.Clone(options),
+		delivered:   map[objectKey]runtime.Object{},
+		undecodable: map[objectKey]error{},
+	}
 	if t := reflect.TypeOf(example); t != nil && t.Kind() == reflect.Pointer {
 		lw.goType, lw.handle.goType = t.Elem(), goTypeOf(t.Elem())
 	}
@@ -76,7 +81,11 @@ func (lw *ListerWatcher) settle(options metav1.ListOptions) (settings, error) {
 	if lw.goType == nil {
 		return settings{}, errors.New("a ListerWatcher needs an example object, such as &corev1.Pod{}")
 	}
-	s, err := lw.handle.settleRead("a ListerWatcher", selects|watches, slices.Concat(lw.options, []Option{Labels(options.LabelSelector), Fields(options.FieldSelector)}))
+	s, err := lw.handle.settleRead(
+		"a ListerWatcher",
+		selects|watches,
+		slices.Concat(lw.options, []Option{Labels(options.LabelSelector), Fields(options.FieldSelector)}),
+	)
 	if options.ResourceVersion != "" {
 		s.query.Set("resourceVersion", options.ResourceVersion)
 	}
@@ -93,17 +102,22 @@ func (lw *ListerWatcher) ListWithContext(ctx context.Context, options metav1.Lis
 		s.query.Set("limit", strconv.FormatInt(options.Limit, 10))
 	}
 	list, listed := &metav1.List{}, map[objectKey]bool{}
-	list.ResourceVersion, err = lw.handle.list(ctx, s, func() { list.Items, listed = nil, map[objectKey]bool{} }, func(item document) error {
-		listed[item.key()] = true
-		object := lw.receive(ctx, s, &item)
-		if object == nil {
-			object = lw.standIn(&item)
-		}
-		if object != nil {
-			list.Items = append(list.Items, runtime.RawExtension{Object: object})
-		}
-		return nil
-	})
+	list.ResourceVersion, err = lw.handle.list(
+		ctx,
+		s,
+		func() { list.Items, listed = nil, map[objectKey]bool{} },
+		func(item document) error {
+			listed[item.key()] = true
+			object := lw.receive(ctx, s, &item)
+			if object == nil {
+				object = lw.standIn(&item)
+			}
+			if object != nil {
+				list.Items = append(list.Items, runtime.RawExtension{Object: object})
+			}
+			return nil
+		},
+	)
 	if err != nil {
 		return nil, err
 	}
@@ -130,7 +144,12 @@ func (lw *ListerWatcher) receive(ctx context.Context, s settings, item *document
 	lw.undecodable[key] = failure
 	lw.mutex.Unlock()
 	if !reported {
-		lw.handle.client.warn(ctx, call{settings: s, method: "WATCH", path: item.Get("kind").Text()}, diag.UndecodableObject, failure.Error())
+		lw.handle.client.warn(
+			ctx,
+			call{settings: s, method: "WATCH", path: item.Get("kind").Text()},
+			diag.UndecodableObject,
+			failure.Error(),
+		)
 	}
 	return nil
 }
@@ -157,7 +176,8 @@ func (lw *ListerWatcher) WatchWithContext(ctx context.Context, options metav1.Li
 	if err != nil {
 		return nil, err
 	}
-	if options.SendInitialEvents != nil && *options.SendInitialEvents { // a wrapper has hidden IsWatchListSemanticsUnSupported
+	if options.SendInitialEvents != nil &&
+		*options.SendInitialEvents { // a wrapper has hidden IsWatchListSemanticsUnSupported
 		return nil, errors.New("a ListerWatcher does not stream a list; list, and then watch")
 	}
 	s.query.Set("allowWatchBookmarks", "true") // a watch that is silent for long is ended

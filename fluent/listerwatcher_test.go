@@ -24,12 +24,26 @@ func TestAnObjectThatDoesNotDecodeCostsOnlyItselfInAnInformer(t *testing.T) {
 	c, server := smallCluster(t)
 	server.Inject(podsPath, script(
 		page("", 3, pod("a", 1), pod("b", 2), bad("never", 3)),
-		say("%s", frame("MODIFIED", bad("a", 4))+frame("MODIFIED", bad("b", 5))+frame("ERROR", `{"kind":"Status","code":410,"reason":"Expired"}`)),
+		say(
+			"%s",
+			frame(
+				"MODIFIED",
+				bad("a", 4),
+			)+frame(
+				"MODIFIED",
+				bad("b", 5),
+			)+frame(
+				"ERROR",
+				`{"kind":"Status","code":410,"reason":"Expired"}`,
+			),
+		),
 		page("", 5, bad("a", 4), bad("b", 5), bad("never", 3)),
 		thenSilence(frame("DELETED", bad("b", 6))+frame("MODIFIED", pod("never", 7))+frame("ADDED", pod("last", 8))),
 	))
 	warnings, events := make(chan string, 10), make(chan string, 10)
-	source := c.Resource("pods").Namespace("ns").ListerWatcher(&corev1.Pod{}, fluent.OnWarning(func(w diag.Warning) { warnings <- w.Message }))
+	source := c.Resource("pods").
+		Namespace("ns").
+		ListerWatcher(&corev1.Pod{}, fluent.OnWarning(func(w diag.Warning) { warnings <- w.Message }))
 	informer := toolscache.NewSharedIndexInformer(source, &corev1.Pod{}, 0, nil)
 	_, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
 		AddFunc:    func(object any) { events <- "added " + object.(*corev1.Pod).Name },
@@ -56,7 +70,10 @@ func TestAnInformerSyncsThroughAWrappedListerWatcher(t *testing.T) {
 	c, server := smallCluster(t)
 	server.Inject(podsPath, script(page("", 1, pod("a", 1)), thenSilence("")))
 	source := c.Resource("pods").Namespace("ns").ListerWatcher(&corev1.Pod{})
-	wrapped := &toolscache.ListWatch{ListWithContextFunc: source.ListWithContext, WatchFuncWithContext: source.WatchWithContext}
+	wrapped := &toolscache.ListWatch{
+		ListWithContextFunc:  source.ListWithContext,
+		WatchFuncWithContext: source.WatchWithContext,
+	}
 	informer := toolscache.NewSharedIndexInformer(wrapped, &corev1.Pod{}, 0, nil)
 	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
 	var running sync.WaitGroup

@@ -26,7 +26,12 @@ type LogOptions struct {
 }
 
 // Logs streams a pod's log, with no deadline but the context's. The caller closes it.
-func (r Resource[T]) Logs(ctx context.Context, name string, which LogOptions, options ...Option) (io.ReadCloser, error) {
+func (r Resource[T]) Logs(
+	ctx context.Context,
+	name string,
+	which LogOptions,
+	options ...Option,
+) (io.ReadCloser, error) {
 	s, err := settle("Logs", 0, options)
 	if err != nil {
 		return nil, err

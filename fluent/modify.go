@@ -82,7 +82,9 @@ func edit[T any](stored []byte, change func(*T) error) (body document, changed b
 	if err != nil {
 		return body, false, err
 	}
-	(&unstructured.Unstructured{Object: edited}).SetResourceVersion(read) // without it the update would overwrite any other
+	(&unstructured.Unstructured{Object: edited}).SetResourceVersion(
+		read,
+	) // without it the update would overwrite any other
 	body, err = encode(&edited)
 	return body, true, err
 }

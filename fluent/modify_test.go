@@ -21,19 +21,33 @@ import (
 )
 
 // modify runs Modify on a stored object, and returns what it wrote, or "".
-func modify[T any](t *testing.T, c *fluent.Client, server *fluenttest.Server, stored string, change func(*T)) (written string, _ error) {
+func modify[T any](
+	t *testing.T,
+	c *fluent.Client,
+	server *fluenttest.Server,
+	stored string,
+	change func(*T),
+) (written string, _ error) {
 	t.Helper()
 	sent := make(chan string, 1)
-	defer server.Inject(podsPath+"/a", script(say(`{"apiVersion":"v1","kind":"Pod","metadata":{"name":"a"},"spec":%s}`, stored), func(w http.ResponseWriter, r *http.Request) {
-		var body struct{ Spec json.RawMessage }
-		assert.NoError(t, json.NewDecoder(r.Body).Decode(&body))
-		sent <- string(body.Spec)
-		fmt.Fprint(w, "{}")
-	}))()
+	defer server.Inject(
+		podsPath+"/a",
+		script(
+			say(`{"apiVersion":"v1","kind":"Pod","metadata":{"name":"a"},"spec":%s}`, stored),
+			func(w http.ResponseWriter, r *http.Request) {
+				var body struct{ Spec json.RawMessage }
+				assert.NoError(t, json.NewDecoder(r.Body).Decode(&body))
+				sent <- string(body.Spec)
+				fmt.Fprint(w, "{}")
+			},
+		),
+	)()
 	type object struct {
 		Spec *T `json:"spec"`
 	}
-	_, err := fluent.As[object](c.Resource("pods").Namespace("ns")).Modify(t.Context(), "a", func(o *object) error { change(o.Spec); return nil })
+	_, err := fluent.As[object](
+		c.Resource("pods").Namespace("ns"),
+	).Modify(t.Context(), "a", func(o *object) error { change(o.Spec); return nil })
 	close(sent)
 	return <-sent, err
 }
@@ -41,18 +55,29 @@ func modify[T any](t *testing.T, c *fluent.Client, server *fluenttest.Server, st
 func TestModifyStartsAgainOnAConflictAndWritesOnlyAChange(t *testing.T) {
 	const stored = `{"metadata":{"name":"a","resourceVersion":"%d"},"note":"n","secret":1}`
 	c, server := smallCluster(t)
-	server.Inject(podsPath+"/a", script(say(stored, 1), refuse(409), say(stored, 2), func(w http.ResponseWriter, r *http.Request) {
-		sent, _ := io.ReadAll(r.Body)
-		assert.JSONEq(t, `{"apiVersion":"v1","kind":"Pod","metadata":{"name":"a","resourceVersion":"2"},"secret":1}`, string(sent))
-		_, _ = w.Write(sent)
-	}, say(stored, 3), say(stored, 3)))
+	server.Inject(
+		podsPath+"/a",
+		script(say(stored, 1), refuse(409), say(stored, 2), func(w http.ResponseWriter, r *http.Request) {
+			sent, _ := io.ReadAll(r.Body)
+			assert.JSONEq(
+				t,
+				`{"apiVersion":"v1","kind":"Pod","metadata":{"name":"a","resourceVersion":"2"},"secret":1}`,
+				string(sent),
+			)
+			_, _ = w.Write(sent)
+		}, say(stored, 3), say(stored, 3)),
+	)
 	type partial struct {
 		Metadata metav1.ObjectMeta `json:"metadata"`
 		Note     string            `json:"note,omitempty"`
 		Zero     int               `json:"zero"`
 	}
 	pods := fluent.As[partial](c.Resource("pods").Namespace("ns"))
-	_, err := pods.Modify(t.Context(), "a", func(p *partial) error { *p = partial{Metadata: metav1.ObjectMeta{Name: "a"}}; return nil })
+	_, err := pods.Modify(
+		t.Context(),
+		"a",
+		func(p *partial) error { *p = partial{Metadata: metav1.ObjectMeta{Name: "a"}}; return nil },
+	)
 	require.NoError(t, err)
 
 	server.Requests()

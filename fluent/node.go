@@ -202,7 +202,8 @@ func segmentsAt(pointer string) []string {
 
 // resembles reports whether a chain may have been meant for a path whose template may be damaged.
 func resembles(written, chain []string) bool {
-	return len(written) >= len(chain) && slices.EqualFunc(written[:len(chain)], chain, func(pattern, segment string) bool {
-		return pattern == segment || strings.ContainsAny(pattern, "{}")
-	})
+	return len(written) >= len(chain) &&
+		slices.EqualFunc(written[:len(chain)], chain, func(pattern, segment string) bool {
+			return pattern == segment || strings.ContainsAny(pattern, "{}")
+		})
 }

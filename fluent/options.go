@@ -59,7 +59,9 @@ func settle(verb string, traits trait, options []Option) (settings, error) {
 		}
 	}
 	if s.blankSelector && traits&deletes != 0 {
-		return s, errors.New("a selector is empty, and so would delete everything; leave the option out if that is meant")
+		return s, errors.New(
+			"a selector is empty, and so would delete everything; leave the option out if that is meant",
+		)
 	}
 	return s, nil
 }

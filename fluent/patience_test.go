@@ -61,7 +61,9 @@ func TestAWatchOutlastsTheRotationOfATokenFile(t *testing.T) {
 				}
 				fmt.Fprint(w, frame("ADDED", pod("last", 2)))
 			}
-			config := scriptedPods(t, append([]http.HandlerFunc{page("", 1), rotate}, slices.Repeat([]http.HandlerFunc{onlyNew}, 100)...)...)
+			config := scriptedPods(
+				t,
+				append([]http.HandlerFunc{page("", 1), rotate}, slices.Repeat([]http.HandlerFunc{onlyNew}, 100)...)...)
 			if config.BearerToken = "old"; fromFile {
 				config.BearerTokenFile = file
 			}

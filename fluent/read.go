@@ -95,7 +95,12 @@ func (d *document) key() objectKey {
 
 // list passes on each object, and returns the resource version from which a watch misses nothing.
 // If a continue token expires, it calls restart and begins again.
-func (h handle) list(ctx context.Context, s settings, restart func(), each func(document) error) (resourceVersion string, _ error) {
+func (h handle) list(
+	ctx context.Context,
+	s settings,
+	restart func(),
+	each func(document) error,
+) (resourceVersion string, _ error) {
 	s.query, s.idle = maps.Clone(s.query), 0
 	if !s.query.Has("limit") {
 		s.query.Set("limit", defaultPageSize)
@@ -155,7 +160,8 @@ func (h handle) page(ctx context.Context, s settings) (page document, items []do
 		return page, nil, err
 	}
 	raw := page.Get("items")
-	if !raw.Is(jsontree.Array) && !raw.Is(jsontree.Null) && (raw != nil || !strings.HasSuffix(page.Get("kind").Text(), "List")) {
+	if !raw.Is(jsontree.Array) && !raw.Is(jsontree.Null) &&
+		(raw != nil || !strings.HasSuffix(page.Get("kind").Text(), "List")) {
 		return page, nil, fmt.Errorf("the response is not a list of %s", listed.Name)
 	}
 	if !raw.Is(jsontree.Array) {

@@ -32,7 +32,12 @@ import (
 )
 
 func page(token string, resourceVersion int, items ...string) http.HandlerFunc {
-	return say(`{"metadata":{"continue":%q,"resourceVersion":"%d"},"items":[%s]}`, token, resourceVersion, strings.Join(items, ","))
+	return say(
+		`{"metadata":{"continue":%q,"resourceVersion":"%d"},"items":[%s]}`,
+		token,
+		resourceVersion,
+		strings.Join(items, ","),
+	)
 }
 
 func names(objects iter.Seq2[*unstructured.Unstructured, error]) (all []string, _ error) {
@@ -76,7 +81,13 @@ func TestAWideOrMeaninglessCallIsRefusedBeforeItIsSent(t *testing.T) {
 	ctx, pods := t.Context(), c.Resource("pods")
 	failure := func(_ any, err error) error { return err }
 	object := func(apiVersion, kind, namespace string) *unstructured.Unstructured {
-		return &unstructured.Unstructured{Object: map[string]any{"apiVersion": apiVersion, "kind": kind, "metadata": map[string]any{"name": "a", "namespace": namespace}}}
+		return &unstructured.Unstructured{
+			Object: map[string]any{
+				"apiVersion": apiVersion,
+				"kind":       kind,
+				"metadata":   map[string]any{"name": "a", "namespace": namespace},
+			},
+		}
 	}
 	for want, err := range map[string]error{
 		"call Namespace or AllNamespaces":       failure(names(pods.List(ctx))),
@@ -110,7 +121,11 @@ func TestAnObjectGoesToTheVersionThatItNames(t *testing.T) {
 		sent := &unstructured.Unstructured{Object: map[string]any{"apiVersion": apiVersion, "big": int64(1<<53 + 1)}}
 		got, err := doors.Create(t.Context(), sent)
 		require.NoError(t, err)
-		assert.Equal(t, map[string]any{"apiVersion": "house.example.com/" + want, "kind": "Door", "big": int64(1<<53 + 1)}, got.Object)
+		assert.Equal(
+			t,
+			map[string]any{"apiVersion": "house.example.com/" + want, "kind": "Door", "big": int64(1<<53 + 1)},
+			got.Object,
+		)
 		assert.Equal(t, []string{"POST /apis/house.example.com/" + want + "/namespaces/ns/doors"}, server.Requests())
 		assert.Len(t, sent.Object, 2, "the caller's object is not changed")
 	}
@@ -148,7 +163,12 @@ func TestAWriteThatMayHaveHappenedIsNotRepeated(t *testing.T) {
 				testkit.AssertPrintable(t, err.Error())
 			}
 			assert.Equal(t, name == "403", apierrors.IsForbidden(getErr))
-			assert.Equal(t, slices.Contains([]string{"reset", "hang", "trickle", "cut"}, name), strings.Contains(createErr.Error(), "may or may not have acted"), createErr)
+			assert.Equal(
+				t,
+				slices.Contains([]string{"reset", "hang", "trickle", "cut"}, name),
+				strings.Contains(createErr.Error(), "may or may not have acted"),
+				createErr,
+			)
 		})
 	}
 }
@@ -212,11 +232,23 @@ func TestAnApplyPatchMeansTheSameAsYAML(t *testing.T) {
 		_, _ = w.Write(converted)
 	}))
 	pods, manager := c.Resource("pods").Namespace("ns"), fluent.FieldManager("test")
-	got, err := pods.Apply(t.Context(), &unstructured.Unstructured{Object: map[string]any{"metadata": map[string]any{"name": "a"}, "text": characters.String()}}, manager)
+	got, err := pods.Apply(
+		t.Context(),
+		&unstructured.Unstructured{
+			Object: map[string]any{"metadata": map[string]any{"name": "a"}, "text": characters.String()},
+		},
+		manager,
+	)
 	require.NoError(t, err)
 	assert.Equal(t, characters.String(), got.Object["text"])
 
-	got, err = pods.Patch(t.Context(), "a", types.ApplyYAMLPatchType, []byte(`{"text":"\uD83D\uDE00 \\ud83d\\ude00 `+"\u0085\x7f"+`"}`), manager)
+	got, err = pods.Patch(
+		t.Context(),
+		"a",
+		types.ApplyYAMLPatchType,
+		[]byte(`{"text":"\uD83D\uDE00 \\ud83d\\ude00 `+"\u0085\x7f"+`"}`),
+		manager,
+	)
 	require.NoError(t, err)
 	assert.Equal(t, "😀 \\ud83d\\ude00 \u0085\x7f", got.Object["text"])
 }
@@ -230,9 +262,17 @@ func TestTheMetadataTypeAsksForMetadataAloneAndKeepsTheKind(t *testing.T) {
 			next(w, r)
 		}
 	}
-	server.Inject(podsPath+"*", script(asking("PartialObjectMetadata", say(item)), asking("PartialObjectMetadataList", page("", 1, item)),
-		asking("PartialObjectMetadata", thenSilence(frame("DELETED", item)))))
-	pods, want := fluent.As[metav1.PartialObjectMetadata](c.Resource("pods").Namespace("ns")), metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}
+	server.Inject(
+		podsPath+"*",
+		script(asking("PartialObjectMetadata", say(item)), asking("PartialObjectMetadataList", page("", 1, item)),
+			asking("PartialObjectMetadata", thenSilence(frame("DELETED", item)))),
+	)
+	pods, want := fluent.As[metav1.PartialObjectMetadata](
+		c.Resource("pods").Namespace("ns"),
+	), metav1.TypeMeta{
+		APIVersion: "v1",
+		Kind:       "Pod",
+	}
 	got, err := pods.Get(t.Context(), "a")
 	require.NoError(t, err)
 	assert.Equal(t, want, got.TypeMeta)

@@ -41,7 +41,9 @@ type stream struct {
 func (h handle) openStream(ctx context.Context, s settings, t target) (*stream, error) {
 	if len(t.Verbs) > 0 && !slices.Contains(t.Verbs, "watch") {
 		refusal := apierrors.NewMethodNotSupported(t.GroupVersionResource().GroupResource(), "watch")
-		refusal.ErrStatus.Message = text.Line(fmt.Sprintf("%s cannot be watched: its API offers only %s", t.Name, strings.Join(t.Verbs, ", ")))
+		refusal.ErrStatus.Message = text.Line(
+			fmt.Sprintf("%s cannot be watched: its API offers only %s", t.Name, strings.Join(t.Verbs, ", ")),
+		)
 		return nil, refusal
 	}
 	path, err := h.collectionPath(t, "", true)
@@ -65,7 +67,14 @@ func (h handle) openStream(ctx context.Context, s settings, t target) (*stream, 
 		return nil, err
 	}
 	allowance := &io.LimitedReader{R: response.Body}
-	return &stream{h.client, r, t.kind, allowance, json.NewDecoder(allowance), func() { cancel(); _ = response.Body.Close() }}, nil
+	return &stream{
+		h.client,
+		r,
+		t.kind,
+		allowance,
+		json.NewDecoder(allowance),
+		func() { cancel(); _ = response.Body.Close() },
+	}, nil
 }
 
 // next returns the next event. At the end there is no object, and an error only if that end is a fault.

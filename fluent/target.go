@@ -72,8 +72,11 @@ func (h handle) subresourceOf(ctx context.Context, resource discovery.Resource) 
 		others = append(others, sub.Name)
 	}
 	return target{}, &discovery.NotServedError{
-		Name:   fmt.Sprintf("the subresource %q of %s", *h.subresource, resource.Name),
-		Advice: "it has " + cmp.Or(text.List(others, 20), "none") + "; a CRD declares them under spec.versions[].subresources",
+		Name: fmt.Sprintf("the subresource %q of %s", *h.subresource, resource.Name),
+		Advice: "it has " + cmp.Or(
+			text.List(others, 20),
+			"none",
+		) + "; a CRD declares them under spec.versions[].subresources",
 	}
 }
 
@@ -88,7 +91,11 @@ func (h handle) lookUp(ctx context.Context) (discovery.Resource, error) {
 }
 
 // atWantedVersion moves to the version that the body or the Go type is written for.
-func (h handle) atWantedVersion(ctx context.Context, resource discovery.Resource, body *document) (discovery.Resource, error) {
+func (h handle) atWantedVersion(
+	ctx context.Context,
+	resource discovery.Resource,
+	body *document,
+) (discovery.Resource, error) {
 	have := resource.GroupVersionKind()
 	if body != nil {
 		kind := body.Get("kind").Text()
@@ -104,13 +111,19 @@ func (h handle) atWantedVersion(ctx context.Context, resource discovery.Resource
 			return h.atVersionOf(ctx, resource, apiVersion)
 		}
 	}
-	if h.goType.kind != "" && h.goType.kind == have.Kind && h.goType.version != have.Version && h.goType.fitsGroup(have.Group) && !h.namesVersion(resource) {
+	if h.goType.kind != "" && h.goType.kind == have.Kind && h.goType.version != have.Version &&
+		h.goType.fitsGroup(have.Group) &&
+		!h.namesVersion(resource) {
 		return h.client.cluster.ResolveKind(ctx, have.GroupKind().WithVersion(h.goType.version))
 	}
 	return resource, nil
 }
 
-func (h handle) atVersionOf(ctx context.Context, resource discovery.Resource, apiVersion string) (discovery.Resource, error) {
+func (h handle) atVersionOf(
+	ctx context.Context,
+	resource discovery.Resource,
+	apiVersion string,
+) (discovery.Resource, error) {
 	have := resource.GroupVersionKind().GroupVersion()
 	if apiVersion == have.String() {
 		return resource, nil
@@ -118,17 +131,22 @@ func (h handle) atVersionOf(ctx context.Context, resource discovery.Resource, ap
 	wanted, err := h.client.cluster.ResolveKind(ctx, schema.FromAPIVersionAndKind(apiVersion, resource.Kind))
 	sameObjects := wanted.Group == resource.Group || skew.IsBuiltIn(wanted.Group) && skew.IsBuiltIn(resource.Group)
 	if err == nil && (!sameObjects || h.namesVersion(resource) && !h.namesVersion(wanted)) {
-		err = fmt.Errorf("the object is %s, but the handle is for %s; an object is never rewritten to another version", text.Line(apiVersion), have)
+		err = fmt.Errorf(
+			"the object is %s, but the handle is for %s; an object is never rewritten to another version",
+			text.Line(apiVersion),
+			have,
+		)
 	}
 	return wanted, err
 }
 
 // namesVersion reports whether the caller asked for this version of the resource by name.
 func (h handle) namesVersion(resource discovery.Resource) bool {
-	return slices.Contains(h.kinds, resource.GroupVersionKind()) || slices.ContainsFunc(h.names, func(name string) bool {
-		parts := strings.SplitN(strings.ToLower(name), ".", 3)
-		return len(parts) > 1 && parts[1] == resource.Version
-	})
+	return slices.Contains(h.kinds, resource.GroupVersionKind()) ||
+		slices.ContainsFunc(h.names, func(name string) bool {
+			parts := strings.SplitN(strings.ToLower(name), ".", 3)
+			return len(parts) > 1 && parts[1] == resource.Version
+		})
 }
 
 // collectionPath returns the path of the objects in a namespace, or in all if that is allowed and was asked for.

@@ -42,7 +42,14 @@ func newTree(catalog *discovery.Catalog) *tree {
 	var unlisted []*openapi.Operation
 	if catalog.Source() != discovery.SourceFile {
 		for _, path := range unlistedPaths {
-			unlisted = append(unlisted, &openapi.Operation{Method: http.MethodGet, Path: path, ID: pathtemplate.OperationID(http.MethodGet, path)})
+			unlisted = append(
+				unlisted,
+				&openapi.Operation{
+					Method: http.MethodGet,
+					Path:   path,
+					ID:     pathtemplate.OperationID(http.MethodGet, path),
+				},
+			)
 		}
 	}
 	return &tree{catalog: catalog, root: newBranch(catalog.Operations()), unlisted: newBranch(unlisted)}

@@ -65,7 +65,12 @@ func (h handle) usable(ctx context.Context, options []Option) (discovery.Resourc
 }
 
 func (h handle) probe(ctx context.Context, s settings, resource discovery.Resource) error {
-	exact := handle{client: h.client, names: []string{resource.String()}, namespace: h.namespace, allNamespaces: h.namespace == nil}
+	exact := handle{
+		client:        h.client,
+		names:         []string{resource.String()},
+		namespace:     h.namespace,
+		allNamespaces: h.namespace == nil,
+	}
 	if s.metadataOnly, s.once = true, true; s.onWarning == nil {
 		s.onWarning = func(diag.Warning) {} // the controller's own calls log them
 	}
@@ -123,7 +128,11 @@ func (h handle) explainProbe(ctx context.Context, s settings, resource discovery
 	if apierrors.IsNotFound(failure) { // callers take a 404 for the absence of an object
 		failure = errors.New(failure.Error())
 	}
-	return &discovery.UnavailableError{Name: resource.Name, GroupVersion: resource.GroupVersionKind().GroupVersion(), Err: failure}
+	return &discovery.UnavailableError{
+		Name:         resource.Name,
+		GroupVersion: resource.GroupVersionKind().GroupVersion(),
+		Err:          failure,
+	}
 }
 
 // While calls run each time that the resource is [Resource.Usable], and cancels run's context when it no longer is.
@@ -149,7 +158,12 @@ func (r Resource[T]) While(ctx context.Context, run func(context.Context) error,
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	defer stop()
-	tracker := track.New(r.client.trackers, r.groups(), r.find, func(ctx context.Context) (discovery.Resource, error) { return r.usable(ctx, options) })
+	tracker := track.New(
+		r.client.trackers,
+		r.groups(),
+		r.find,
+		func(ctx context.Context) (discovery.Resource, error) { return r.usable(ctx, options) },
+	)
 	tasks.Go(func() { tracker.Run(ctx) })
 
 	log := r.client.logger.With("resource", r.label())

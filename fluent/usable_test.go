@@ -94,7 +94,12 @@ func TestUsableSaysWhyNot(t *testing.T) {
 			server.Set(tc.path, tc.fault)
 			err := doors.Usable(t.Context())
 			assert.True(t, tc.is(err), "%s: %v", name, err)
-			assert.True(t, meta.IsNoMatchError(c.Resource("gates.house.example.com").Usable(t.Context())) || tc.path != doorsV2+"*", name)
+			assert.True(
+				t,
+				meta.IsNoMatchError(c.Resource("gates.house.example.com").Usable(t.Context())) ||
+					tc.path != doorsV2+"*",
+				name,
+			)
 		})
 	}
 }
@@ -107,13 +112,20 @@ func TestWhileFollowsTheTable(t *testing.T) {
 			server.Set("/apis", fluenttest.Rewrite(func(body []byte) []byte {
 				for _, version := range []string{"v1", "v2"} {
 					if !slices.Contains(versions, version) {
-						body = bytes.ReplaceAll(body, []byte(`"`+version+`","freshness":"Current","resources":[{"resource":"doors"`), []byte(`"`+version+`","resources":[{"resource":"gates"`))
+						body = bytes.ReplaceAll(
+							body,
+							[]byte(`"`+version+`","freshness":"Current","resources":[{"resource":"doors"`),
+							[]byte(`"`+version+`","resources":[{"resource":"gates"`),
+						)
 					}
 				}
 				return bytes.ReplaceAll(body, []byte(`"door"`), []byte(`""`))
 			}))
 			for _, version := range []string{"v1", "v2"} {
-				server.Set("/apis/house.example.com/"+version+"/*", map[bool]fluenttest.Fault{true: oneObject("", nil), false: fluenttest.Status(404)}[slices.Contains(versions, version)])
+				server.Set(
+					"/apis/house.example.com/"+version+"/*",
+					map[bool]fluenttest.Fault{true: oneObject("", nil), false: fluenttest.Status(404)}[slices.Contains(versions, version)],
+				)
 			}
 		}
 		serve()

@@ -56,7 +56,14 @@ func TestAWatchResumesAndRelists(t *testing.T) {
 		say(`%s`, frame("ADDED", pod("streamed", 11))),
 		thenSilence(frame("BOOKMARK", `{"metadata":{"resourceVersion":"20"}}`)),
 		say(`%s`, frame("ERROR", `{"kind":"Status","code":410,"reason":"Expired"}`)),
-		page("", 30, pod("same", 1), pod("changed", 25), pod("streamed", 11), strings.Replace(pod("reborn", 26), "uid-", "new-", 1)),
+		page(
+			"",
+			30,
+			pod("same", 1),
+			pod("changed", 25),
+			pod("streamed", 11),
+			strings.Replace(pod("reborn", 26), "uid-", "new-", 1),
+		),
 		thenSilence(frame("DELETED", pod("same", 31))+frame("ADDED", pod("last", 32))),
 	))
 	seen, err := follow(t.Context(), c, fluent.Labels("a=b"))
@@ -91,7 +98,12 @@ func TestABadNetworkOnEachRequestOfAWatch(t *testing.T) {
 				config.BearerToken, config.Timeout = testkit.Token, time.Second
 				server.Inject(podsPath, script(steps...))
 				var said diag.Warnings
-				_, err := follow(t.Context(), connect(t, config), fluent.Query("timeoutSeconds", "1"), fluent.OnWarning(func(w diag.Warning) { said = append(said, w) }))
+				_, err := follow(
+					t.Context(),
+					connect(t, config),
+					fluent.Query("timeoutSeconds", "1"),
+					fluent.OnWarning(func(w diag.Warning) { said = append(said, w) }),
+				)
 				assert.Equal(t, phase == "first list", err != nil, err)
 				testkit.AssertPrintable(t, fmt.Sprint(err, said))
 			})
@@ -124,7 +136,10 @@ func TestAConditionMustBeOfTheCurrentGeneration(t *testing.T) {
 		{"2", "1", true}, {"null", "2", true}, {"null", `"1"`, true}, {"1.5", "null", true},
 	} {
 		c, server := smallCluster(t)
-		server.Inject(podsPath, script(page("", 1, ready(1, tc.own, tc.status)), thenSilence(frame("MODIFIED", ready(2, "2", "2")))))
+		server.Inject(
+			podsPath,
+			script(page("", 1, ready(1, tc.own, tc.status)), thenSilence(frame("MODIFIED", ready(2, "2", "2")))),
+		)
 		got, err := c.Resource("pods").Namespace("ns").WaitForCondition(t.Context(), "a", "Ready")
 		require.NoError(t, err)
 		assert.Equal(t, tc.met, got.GetResourceVersion() == "1", tc)
@@ -143,18 +158,33 @@ func TestAWatchRelistsWhenItsNameComesToMeanAnotherResource(t *testing.T) {
 			break
 		}
 	}
-	assert.Equal(t, []fluent.EventType{fluent.Added, fluent.Synced, fluent.Relisting, fluent.Added, fluent.Deleted}, seen)
+	assert.Equal(
+		t,
+		[]fluent.EventType{fluent.Added, fluent.Synced, fluent.Relisting, fluent.Added, fluent.Deleted},
+		seen,
+	)
 }
 
 func TestEventsNeverGoBackwardsWhenTheFirstListStartsOver(t *testing.T) {
 	c, server := smallCluster(t)
 	server.Inject(podsPath, script(
-		page("1", 10, pod("changed", 1), pod("gone", 2)), refuse(410), page("", 20, pod("changed", 15), pod("later", 16)),
+		page(
+			"1",
+			10,
+			pod("changed", 1),
+			pod("gone", 2),
+		),
+		refuse(410),
+		page("", 20, pod("changed", 15), pod("later", 16)),
 		thenSilence(frame("ADDED", pod("last", 21))),
 	))
 	seen, err := follow(t.Context(), c)
 	require.NoError(t, err)
-	assert.Equal(t, []string{"Added changed", "Added gone", "Modified changed", "Added later", "Deleted gone", "Synced"}, seen)
+	assert.Equal(
+		t,
+		[]string{"Added changed", "Added gone", "Modified changed", "Added later", "Deleted gone", "Synced"},
+		seen,
+	)
 	assert.Contains(t, server.Requests()[3], "resourceVersion=20", "what came before that is in the list already")
 }
 
@@ -171,7 +201,10 @@ func TestWhatCannotBeWatchedSaysSo(t *testing.T) {
 
 func TestAStreamThatKeepsEndingAtOnceIsReported(t *testing.T) {
 	c, server := smallCluster(t)
-	server.Inject(podsPath, script(page("", 1), say(""), say(""), say(""), say(""), thenSilence(frame("ADDED", pod("last", 2)))))
+	server.Inject(
+		podsPath,
+		script(page("", 1), say(""), say(""), say(""), say(""), thenSilence(frame("ADDED", pod("last", 2)))),
+	)
 	var said diag.Warnings
 	_, err := follow(t.Context(), c, fluent.OnWarning(func(w diag.Warning) { said = append(said, w) }))
 	require.NoError(t, err)

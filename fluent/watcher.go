@@ -70,7 +70,13 @@ type revision struct {
 // watch runs until it has an error to return, which is errStopped if emit returned false.
 func (h handle) watch(ctx context.Context, s settings, emit func(EventType, *document) bool) error {
 	w := watcher{handle: h, settings: s, emit: emit, known: map[objectKey]revision{}}
-	fresh := wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: math.MaxInt, Cap: 5 * time.Second}
+	fresh := wait.Backoff{
+		Duration: 100 * time.Millisecond,
+		Factor:   2,
+		Jitter:   0.5,
+		Steps:    math.MaxInt,
+		Cap:      5 * time.Second,
+	}
 	for backoff := fresh; ; {
 		position, start := w.position, time.Now()
 		err := w.step(ctx)
@@ -107,7 +113,12 @@ func (w *watcher) survive(ctx context.Context, err error) error {
 	case isForgotten(err):
 		return w.relist()
 	case err != nil:
-		w.client.warn(ctx, call{settings: w.settings, method: "WATCH", path: w.path}, diag.WatchInterrupted, err.Error())
+		w.client.warn(
+			ctx,
+			call{settings: w.settings, method: "WATCH", path: w.path},
+			diag.WatchInterrupted,
+			err.Error(),
+		)
 	}
 	return nil
 }
@@ -146,7 +157,8 @@ func isLasting(err error) bool {
 		return false
 	}
 	code := status.Status().Code
-	return code < http.StatusInternalServerError && code != http.StatusTooManyRequests && code != http.StatusRequestTimeout
+	return code < http.StatusInternalServerError && code != http.StatusTooManyRequests &&
+		code != http.StatusRequestTimeout
 }
 
 func (w *watcher) step(ctx context.Context) error {
@@ -154,7 +166,8 @@ func (w *watcher) step(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if w.state != listing && (now.Group != w.target.Group || now.Name != w.target.Name) { // the position is another resource's
+	if w.state != listing &&
+		(now.Group != w.target.Group || now.Name != w.target.Name) { // the position is another resource's
 		if err := w.relist(); err != nil {
 			return err
 		}
@@ -228,7 +241,10 @@ func (w *watcher) observe(object *document) error {
 
 func (w *watcher) forget(key objectKey, last *document) error {
 	if last == nil {
-		metadata := jsontree.NewObject(jsontree.NewString(key.name).Named("name"), jsontree.NewString(w.known[key].uid).Named("uid"))
+		metadata := jsontree.NewObject(
+			jsontree.NewString(key.name).Named("name"),
+			jsontree.NewString(w.known[key].uid).Named("uid"),
+		)
 		if key.namespace != "" {
 			metadata.Set("namespace", jsontree.NewString(key.namespace))
 		}

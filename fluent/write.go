@@ -65,7 +65,13 @@ func (h handle) send(ctx context.Context, method string, body document, s settin
 }
 
 // Patch changes an object with a JSON patch, a merge patch, a strategic merge patch or an apply patch.
-func (r Resource[T]) Patch(ctx context.Context, name string, patchType types.PatchType, patch []byte, options ...Option) (*T, error) {
+func (r Resource[T]) Patch(
+	ctx context.Context,
+	name string,
+	patchType types.PatchType,
+	patch []byte,
+	options ...Option,
+) (*T, error) {
 	traits := writes | manages
 	if patchType == types.ApplyYAMLPatchType {
 		traits |= applies
@@ -92,13 +98,22 @@ func (r Resource[T]) Delete(ctx context.Context, name string, options ...Option)
 func (r Resource[T]) DeleteCollection(ctx context.Context, options ...Option) error {
 	return r.delete(ctx, "DeleteCollection", selects, options, func(t target) (string, error) {
 		if r.subresource != nil || !t.Namespaced && r.namespace != nil {
-			return "", fmt.Errorf("this would delete whole %s across the cluster: call it without Namespace or Subresource if that is meant", t.Name)
+			return "", fmt.Errorf(
+				"this would delete whole %s across the cluster: call it without Namespace or Subresource if that is meant",
+				t.Name,
+			)
 		}
 		return r.collectionPath(t, "", false)
 	})
 }
 
-func (h handle) delete(ctx context.Context, verb string, traits trait, options []Option, pathOf func(target) (string, error)) error {
+func (h handle) delete(
+	ctx context.Context,
+	verb string,
+	traits trait,
+	options []Option,
+	pathOf func(target) (string, error),
+) error {
 	s, err := settle(verb, traits|writes|deletes, options)
 	if err != nil {
 		return err

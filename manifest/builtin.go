@@ -32,11 +32,15 @@ func (c *checker) checkSpecialType(value any, s *openapi.Schema, at *field) bool
 	actual := jsonType(value)
 	switch name := typeName(s); {
 	case name == "Quantity":
-		if _, err := resource.ParseQuantity(strings.TrimSpace(fmt.Sprint(value))); err != nil || actual == "array" || actual == "object" {
+		if _, err := resource.ParseQuantity(
+			strings.TrimSpace(fmt.Sprint(value)),
+		); err != nil || actual == "array" ||
+			actual == "object" {
 			c.report(at, "must be a quantity, such as 500m, 2 or 128Mi")
 		}
 	case name == "IntOrString" || s.Format == "int-or-string":
-		if number, _ := value.(int64); actual != "string" && (actual != "integer" || number < math.MinInt32 || number > math.MaxInt32) {
+		if number, _ := value.(int64); actual != "string" &&
+			(actual != "integer" || number < math.MinInt32 || number > math.MaxInt32) {
 			c.report(at, "must be a 32-bit integer or a string")
 		}
 	case name == "RawExtension", name == "FieldsV1", name == "JSON":
@@ -82,21 +86,33 @@ var omissible = strings.Fields(`
 
 func mayBeOmitted(s *openapi.Schema, name string) bool {
 	property := s.Properties[name].Target()
-	return slices.Contains(omissible, typeName(s)+"."+name) || typeName(s) != "" && property != nil && property.Type == "boolean"
+	return slices.Contains(omissible, typeName(s)+"."+name) ||
+		typeName(s) != "" && property != nil && property.Type == "boolean"
 }
 
 // A fieldRule checks what the server enforces on a field of a built-in type and does not publish.
 type fieldRule func(c *checker, value any, at *field)
 
 var fieldRules = map[string]map[string]fieldRule{
-	"ObjectMeta":                   {"labels": inPodTemplate((*checker).checkLabels), "annotations": inPodTemplate((*checker).checkAnnotations)},
-	"NamespaceSpec":                {"finalizers": (*checker).checkFinalizers},
-	"LabelSelector":                {"matchLabels": (*checker).checkLabels},
-	"ServiceSpec":                  {"selector": (*checker).checkLabels},
-	"ServicePort":                  {"name": textRule(validation.IsDNS1123Label), "port": rangeRule(1, math.MaxUint16)},
-	"PodSpec":                      {"nodeSelector": (*checker).checkLabels, "containers": checkUniqueNames, "initContainers": checkUniqueNames, "volumes": checkUniqueNames},
-	"Container":                    {"name": textRule(validation.IsDNS1123Label), "ports": checkUniqueNames},
-	"ContainerPort":                {"name": textRule(validation.IsValidPortName), "containerPort": rangeRule(1, math.MaxUint16)},
+	"ObjectMeta": {
+		"labels":      inPodTemplate((*checker).checkLabels),
+		"annotations": inPodTemplate((*checker).checkAnnotations),
+	},
+	"NamespaceSpec": {"finalizers": (*checker).checkFinalizers},
+	"LabelSelector": {"matchLabels": (*checker).checkLabels},
+	"ServiceSpec":   {"selector": (*checker).checkLabels},
+	"ServicePort":   {"name": textRule(validation.IsDNS1123Label), "port": rangeRule(1, math.MaxUint16)},
+	"PodSpec": {
+		"nodeSelector":   (*checker).checkLabels,
+		"containers":     checkUniqueNames,
+		"initContainers": checkUniqueNames,
+		"volumes":        checkUniqueNames,
+	},
+	"Container": {"name": textRule(validation.IsDNS1123Label), "ports": checkUniqueNames},
+	"ContainerPort": {
+		"name":          textRule(validation.IsValidPortName),
+		"containerPort": rangeRule(1, math.MaxUint16),
+	},
 	"Volume":                       {"name": textRule(validation.IsDNS1123Label)},
 	"DeploymentSpec":               {"replicas": rangeRule(0, math.MaxInt32)},
 	"StatefulSetSpec":              {"replicas": rangeRule(0, math.MaxInt32)},
@@ -125,7 +141,8 @@ func textRule(faultsOf func(string) []string) fieldRule {
 
 func rangeRule(least, most int64) fieldRule {
 	return func(c *checker, value any, at *field) {
-		if number, ok := value.(int64); ok && (number < least || number > most) && number == int64(int32(number)) { //nolint:gosec // a wider one has its problem
+		if number, ok := value.(int64); ok && (number < least || number > most) &&
+			number == int64(int32(number)) { //nolint:gosec // a wider one has its problem
 			c.report(at, "must be between %d and %d", least, most)
 		}
 	}

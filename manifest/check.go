@@ -162,7 +162,12 @@ func mismatch(value any, s *openapi.Schema) string {
 }
 
 var typeWords = map[string]string{
-	"string": "a string", "integer": "an integer", "number": "a number", "boolean": "true or false", "array": "a list", "object": "a mapping",
+	"string":  "a string",
+	"integer": "an integer",
+	"number":  "a number",
+	"boolean": "true or false",
+	"array":   "a list",
+	"object":  "a mapping",
 }
 
 func jsonType(value any) string {
@@ -250,7 +255,8 @@ func (c *checker) checkCompleteness(object map[string]any, s *openapi.Schema, at
 
 // leavesOpen reports whether a schema with no properties means "anything". In a CRD it means "nothing".
 func (k *kindInfo) leavesOpen(s *openapi.Schema) bool {
-	return len(s.Properties) == 0 && typeName(s) != "CustomResourceSubresourceStatus" && (!k.custom || k.lossy || s.Type == "")
+	return len(s.Properties) == 0 && typeName(s) != "CustomResourceSubresourceStatus" &&
+		(!k.custom || k.lossy || s.Type == "")
 }
 
 func refusesAll(s *openapi.Schema) bool {

@@ -68,10 +68,22 @@ func spell(value any) string {
 
 func otherConstraints(s *openapi.Schema, r release) *spec.Schema {
 	own := openapi.Schema{
-		Pattern: s.Pattern, MinLength: s.MinLength, MaxLength: s.MaxLength, MultipleOf: s.MultipleOf,
-		Minimum: s.Minimum, Maximum: s.Maximum, ExclusiveMinimum: s.ExclusiveMinimum, ExclusiveMaximum: s.ExclusiveMaximum,
-		MinItems: s.MinItems, MaxItems: s.MaxItems, MinProperties: s.MinProperties, MaxProperties: s.MaxProperties,
-		AllOf: s.AllOf, AnyOf: s.AnyOf, OneOf: s.OneOf, Not: s.Not,
+		Pattern:          s.Pattern,
+		MinLength:        s.MinLength,
+		MaxLength:        s.MaxLength,
+		MultipleOf:       s.MultipleOf,
+		Minimum:          s.Minimum,
+		Maximum:          s.Maximum,
+		ExclusiveMinimum: s.ExclusiveMinimum,
+		ExclusiveMaximum: s.ExclusiveMaximum,
+		MinItems:         s.MinItems,
+		MaxItems:         s.MaxItems,
+		MinProperties:    s.MinProperties,
+		MaxProperties:    s.MaxProperties,
+		AllOf:            s.AllOf,
+		AnyOf:            s.AnyOf,
+		OneOf:            s.OneOf,
+		Not:              s.Not,
 	}
 	data, err := json.Marshal(own)
 	if bytes.Contains(data, []byte(`"$ref"`)) { // the validator panics on one

@@ -18,7 +18,11 @@ import (
 // Explain returns the schema of a field, named as for kubectl explain:
 // "deploy.spec.replicas". The resource may have its version and group, as in
 // "gateways.v1.networking.istio.io.spec". Lists and maps are stepped through.
-func Explain(ctx context.Context, cluster *discovery.Cluster, name string) (discovery.Resource, *openapi.Schema, error) {
+func Explain(
+	ctx context.Context,
+	cluster *discovery.Cluster,
+	name string,
+) (discovery.Resource, *openapi.Schema, error) {
 	resourceName, fields := splitFieldName(cluster.Catalog(), name)
 	resource, err := cluster.Resolve(ctx, resourceName)
 	if err != nil {
@@ -30,12 +34,19 @@ func Explain(ctx context.Context, cluster *discovery.Cluster, name string) (disc
 	}
 	s := doc.SchemaFor(openapi.GroupVersionKind(resource.GroupVersionKind()))
 	if s == nil {
-		return discovery.Resource{}, nil, fmt.Errorf("the server publishes no schema for %s", text.Line(resource.String()))
+		return discovery.Resource{}, nil, fmt.Errorf(
+			"the server publishes no schema for %s",
+			text.Line(resource.String()),
+		)
 	}
 	for i, name := range fields {
 		holder := fieldHolder(s)
 		if s = holder.Properties[name]; s == nil {
-			return discovery.Resource{}, nil, unknownField(strings.Join(append([]string{resource.Kind}, fields[:i]...), "."), name, holder)
+			return discovery.Resource{}, nil, unknownField(
+				strings.Join(append([]string{resource.Kind}, fields[:i]...), "."),
+				name,
+				holder,
+			)
 		}
 	}
 	explained := *s.Target()
@@ -63,7 +74,8 @@ func splitFieldName(catalog *discovery.Catalog, name string) (resource string, f
 		qualifier := strings.Join(parts[1:end], ".")
 		_, group, _ := strings.Cut(qualifier, ".")
 		if slices.ContainsFunc(catalog.GroupVersions(), func(gv schema.GroupVersion) bool {
-			return qualifier == gv.Group || qualifier == gv.Version && gv.Group == "" || group == gv.Group && group != "" && strings.HasPrefix(qualifier, "v")
+			return qualifier == gv.Group || qualifier == gv.Version && gv.Group == "" ||
+				group == gv.Group && group != "" && strings.HasPrefix(qualifier, "v")
 		}) {
 			return strings.Join(parts[:end], "."), parts[end:]
 		}

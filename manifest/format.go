@@ -17,8 +17,10 @@ import (
 // The formats of text that a server checks in a custom resource, less their dashes.
 // They are listed since strfmt's registry grows with the library, and not with the server.
 var (
-	textFormats = strings.Fields(`bsonobjectid uri email hostname ipv4 ipv6 cidr mac uuid uuid3 uuid4 uuid5 isbn isbn10 isbn13
-		creditcard ssn hexcolor rgbcolor byte password date duration datetime`)
+	textFormats = strings.Fields(
+		`bsonobjectid uri email hostname ipv4 ipv6 cidr mac uuid uuid3 uuid4 uuid5 isbn isbn10 isbn13
+		creditcard ssn hexcolor rgbcolor byte password date duration datetime`,
+	)
 	namesFormats = []string{"k8sshortname", "k8slongname"}
 )
 
@@ -29,7 +31,8 @@ func (r release) knowsFormat(format string) bool {
 
 // checksRange reports whether the server holds a number in a custom resource to its format.
 func (r release) checksRange(s *openapi.Schema) bool {
-	return r >= numberRangesSince && (s.Type == "integer" && s.Format == "int32" || s.Type == "number" && s.Format == "float")
+	return r >= numberRangesSince &&
+		(s.Type == "integer" && s.Format == "int32" || s.Type == "number" && s.Format == "float")
 }
 
 // dropUnknownFormats does to the schemas within allOf and the like what the server does.

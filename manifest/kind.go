@@ -64,7 +64,8 @@ func (r *run) describe(ctx context.Context, kind schema.GroupVersionKind) *kindI
 	if r.Rules != nil && k.custom && k.schema != nil && (definition == nil || r.release.mayHave(rulesSince)) {
 		k.rules = rule.Compile(r.Rules, k.schema)
 	}
-	if k.refusal == nil && k.doubt == nil && (k.schema == nil || len(k.schema.Properties) == 0 || k.custom && saysNothing(k.schema)) {
+	if k.refusal == nil && k.doubt == nil &&
+		(k.schema == nil || len(k.schema.Properties) == 0 || k.custom && saysNothing(k.schema)) {
 		k.schema, k.doubt = nil, fmt.Errorf("no schema says which fields %s has", kind.Kind)
 	}
 	return k
@@ -85,7 +86,11 @@ func (k *kindInfo) takeFromDefinition(definition *crd.Definition) {
 	versions := definition.Versions()
 	i := slices.IndexFunc(versions, func(v crd.Version) bool { return v.Name == k.kind.Version && v.Served })
 	if i < 0 {
-		k.refusal = fmt.Errorf("%s is not served: the CRD in this input serves %s", k.kind.Version, cmp.Or(strings.Join(definition.Served(), ", "), "no version"))
+		k.refusal = fmt.Errorf(
+			"%s is not served: the CRD in this input serves %s",
+			k.kind.Version,
+			cmp.Or(strings.Join(definition.Served(), ", "), "no version"),
+		)
 		return
 	}
 	k.ignoresStatus = versions[i].Subresources != nil && versions[i].Subresources.Status != nil
@@ -132,7 +137,8 @@ func (k *kindInfo) takeFromCluster(ctx context.Context, cluster *discovery.Clust
 	k.custom = isCustom(k.kind, k.schema)
 	k.lossy = k.custom && doc.Info().IsV2()
 	k.namespaced, k.nameless = resource.Namespaced, absent == nil && !slices.Contains(resource.Verbs, "get")
-	k.ignoresStatus = !k.custom || slices.ContainsFunc(resource.Subresources, func(sub discovery.Subresource) bool { return sub.Name == "status" })
+	k.ignoresStatus = !k.custom ||
+		slices.ContainsFunc(resource.Subresources, func(sub discovery.Subresource) bool { return sub.Name == "status" })
 }
 
 // isCustom tells a CRD's schema by its name.

@@ -15,7 +15,10 @@ import (
 // add appends an object, or the items of a list in order. The item of a typed list may leave its type to that.
 func (p *fileParser) add(n *yaml.Node, linesBefore int, inherited schema.GroupVersionKind) {
 	if n = yamljson.Resolve(n); n.Kind != yaml.MappingNode {
-		p.fail(linesBefore+n.Line, "a manifest is a mapping with apiVersion and kind; for several, separate them with --- or use a v1 List")
+		p.fail(
+			linesBefore+n.Line,
+			"a manifest is a mapping with apiVersion and kind; for several, separate them with --- or use a v1 List",
+		)
 		return
 	}
 	if items, itemKind, isList := asList(n); isList {
@@ -67,7 +70,8 @@ func asList(n *yaml.Node) (items []*yaml.Node, itemKind schema.GroupVersionKind,
 	}
 	itemKind = schema.FromAPIVersionAndKind(apiVersion, strings.TrimSuffix(fields["kind"].Value, "List"))
 	for name := range fields {
-		if !slices.Contains([]string{"apiVersion", "kind", "metadata", "items"}, name) && (fields["items"] == nil || !skew.IsBuiltIn(itemKind.Group)) {
+		if !slices.Contains([]string{"apiVersion", "kind", "metadata", "items"}, name) &&
+			(fields["items"] == nil || !skew.IsBuiltIn(itemKind.Group)) {
 			return nil, itemKind, false
 		}
 	}

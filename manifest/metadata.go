@@ -126,8 +126,20 @@ var standardFinalizers = []string{"kubernetes", metav1.FinalizerOrphanDependents
 
 // prefixedFinalizerGroups refuse a finalizer that has no prefix. The other groups, and CRDs, at most warn of one.
 var prefixedFinalizerGroups = []string{
-	"", "apps", "autoscaling", "batch", "extensions", "certificates.k8s.io", "discovery.k8s.io", "events.k8s.io", "flowcontrol.apiserver.k8s.io",
-	"networking.k8s.io", "rbac.authorization.k8s.io", "resource.k8s.io", "scheduling.k8s.io", "storage.k8s.io",
+	"",
+	"apps",
+	"autoscaling",
+	"batch",
+	"extensions",
+	"certificates.k8s.io",
+	"discovery.k8s.io",
+	"events.k8s.io",
+	"flowcontrol.apiserver.k8s.io",
+	"networking.k8s.io",
+	"rbac.authorization.k8s.io",
+	"resource.k8s.io",
+	"scheduling.k8s.io",
+	"storage.k8s.io",
 }
 
 func (k *kindInfo) needsPrefixedFinalizers() bool {
@@ -154,7 +166,8 @@ func (c *checker) checkFinalizers(value any, at *field) {
 			c.report(at.item(i), "must have a domain as its prefix, as in example.com/cleanup")
 		}
 	}
-	if slices.Contains(items, any(metav1.FinalizerOrphanDependents)) && slices.Contains(items, any(metav1.FinalizerDeleteDependents)) {
+	if slices.Contains(items, any(metav1.FinalizerOrphanDependents)) &&
+		slices.Contains(items, any(metav1.FinalizerDeleteDependents)) {
 		c.report(at, "must not have both %s and %s", metav1.FinalizerOrphanDependents, metav1.FinalizerDeleteDependents)
 	}
 }
@@ -210,7 +223,9 @@ func (c *checker) nameRule() apivalidation.ValidateNameFunc {
 	switch kind := c.kind.Kind; {
 	case c.custom:
 		return apivalidation.NameIsDNSSubdomain
-	case !skew.IsBuiltIn(c.kind.Group), c.kind.Group == "rbac.authorization.k8s.io", slices.Contains(looselyNamed, kind):
+	case !skew.IsBuiltIn(c.kind.Group),
+		c.kind.Group == "rbac.authorization.k8s.io",
+		slices.Contains(looselyNamed, kind):
 		return nameIsPathSegment
 	case kind == "Service" && !c.release.mayHave(relaxedServiceNamesSince):
 		return apivalidation.NameIsDNS1035Label

@@ -18,7 +18,10 @@ import (
 func ExampleFromObjects() {
 	scheme := runtime.NewScheme() // or a manager's
 	scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.ConfigMap{})
-	documents, err := manifest.FromObjects(scheme, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "shop"}, Data: map[string]string{"open": "yes"}})
+	documents, err := manifest.FromObjects(
+		scheme,
+		&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "shop"}, Data: map[string]string{"open": "yes"}},
+	)
 	if err != nil {
 		log.Fatal(err)
 	}

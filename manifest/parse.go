@@ -58,7 +58,10 @@ func sections(data []byte) iter.Seq2[int, []byte] {
 
 func (p *fileParser) parseSection(section []byte, linesBefore int) {
 	if at := input.FirstInvalid(section); at >= 0 {
-		p.fail(linesBefore+input.LineAt(section, at), "the text is not UTF-8, nor UTF-16 with a byte-order mark; save the file as UTF-8")
+		p.fail(
+			linesBefore+input.LineAt(section, at),
+			"the text is not UTF-8, nor UTF-16 with a byte-order mark; save the file as UTF-8",
+		)
 		return
 	}
 	section = bytes.ReplaceAll(section, []byte("\n\ufeff"), []byte("\n"))
@@ -102,7 +105,9 @@ func (p *fileParser) parseNodes(section []byte) ([]*yaml.Node, error) {
 		return yamljson.FromJSON(standard, p.limits)
 	}
 	if commented { // YAML would take the comment for a value
-		return nil, errors.New("after a // or /* comment there must be exactly one valid JSON value; in YAML, a comment starts with #")
+		return nil, errors.New(
+			"after a // or /* comment there must be exactly one valid JSON value; in YAML, a comment starts with #",
+		)
 	}
 	if roots, err := p.parseYAML(section); err == nil || errors.As(err, new(*diag.LimitError)) {
 		return roots, err

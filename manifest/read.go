@@ -147,7 +147,8 @@ func (r *reader) readFolder(name string, enclosing []fs.FileInfo) ([]Document, e
 
 // isManifestName passes over the "._" companions that macOS leaves beside files.
 func isManifestName(name string) bool {
-	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(name))) && !strings.HasPrefix(name, "._")
+	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(name))) &&
+		!strings.HasPrefix(name, "._")
 }
 
 func unreadable(file string, line int, message string) Document {

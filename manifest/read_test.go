@@ -33,7 +33,10 @@ func outline(documents []manifest.Document) (lines []string) {
 		if d.Object == nil {
 			lines = append(lines, fmt.Sprintf("%d ! %s", d.Problems[0].Line, d.Problems[0]))
 		} else {
-			lines = append(lines, fmt.Sprintf("%d %s %s/%s", d.Line, d.Object.GetAPIVersion(), d.Object.GetKind(), d.Object.GetName()))
+			lines = append(
+				lines,
+				fmt.Sprintf("%d %s %s/%s", d.Line, d.Object.GetAPIVersion(), d.Object.GetKind(), d.Object.GetName()),
+			)
 		}
 	}
 	return lines
@@ -142,7 +145,14 @@ func TestTheNodesLimitIsForEachDocument(t *testing.T) {
 
 func TestReadWalksAFolder(t *testing.T) {
 	dir, file := t.TempDir(), &fstest.MapFile{Data: []byte(secretA)}
-	files := fstest.MapFS{"b.YAML": file, "a.yml": file, "sub/c.json": file, "README.md": file, ".git/d.yaml": file, "._a.yml": file}
+	files := fstest.MapFS{
+		"b.YAML":      file,
+		"a.yml":       file,
+		"sub/c.json":  file,
+		"README.md":   file,
+		".git/d.yaml": file,
+		"._a.yml":     file,
+	}
 	require.NoError(t, os.CopyFS(dir, files))
 	require.NoError(t, os.Symlink("..", filepath.Join(dir, "sub", "loop")))
 	require.NoError(t, os.Symlink("nowhere", filepath.Join(dir, "broken")))
@@ -153,8 +163,16 @@ func TestReadWalksAFolder(t *testing.T) {
 		}
 		return names
 	}
-	assert.Equal(t, []string{"a.yml true", "b.YAML true", "broken false", "sub/c.json true"}, filesOf(manifest.Read(dir)))
-	assert.Equal(t, []string{"a.yml true", "b.YAML true"}, filesOf(manifest.ReadFS(files, ".", manifest.TopLevelOnly())))
+	assert.Equal(
+		t,
+		[]string{"a.yml true", "b.YAML true", "broken false", "sub/c.json true"},
+		filesOf(manifest.Read(dir)),
+	)
+	assert.Equal(
+		t,
+		[]string{"a.yml true", "b.YAML true"},
+		filesOf(manifest.ReadFS(files, ".", manifest.TopLevelOnly())),
+	)
 	assert.Equal(t, []string{"README.md true"}, filesOf(manifest.Read(filepath.Join(dir, "README.md"))))
 
 	assert.Len(t, filesOf(manifest.ReadFS(files, "a.yml", manifest.WithLimits(diag.Limits{Bytes: math.MaxInt}))), 1)
@@ -167,7 +185,11 @@ func TestReadWalksAFolder(t *testing.T) {
 
 func FuzzDecode(f *testing.F) {
 	f.Add(testkit.Read(f, testkit.Path("manifests/custom.yaml")))
-	f.Add([]byte("apiVersion: v1\nkind: PodList\nitems:\n- &a {metadata: {name: a}, spec: {containers: [{name: c, resources: {limits: {cpu: 1}}}]}}\n- <<: *a\n---\n{\"apiVersion\":\"v1\",\"kind\":\"Secret\",\"data\":{\"a\":\"aGk=\"}}"))
+	f.Add(
+		[]byte(
+			"apiVersion: v1\nkind: PodList\nitems:\n- &a {metadata: {name: a}, spec: {containers: [{name: c, resources: {limits: {cpu: 1}}}]}}\n- <<: *a\n---\n{\"apiVersion\":\"v1\",\"kind\":\"Secret\",\"data\":{\"a\":\"aGk=\"}}",
+		),
+	)
 	cluster := sample(f)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		documents, err := manifest.Decode("in", bytes.NewReader(data))

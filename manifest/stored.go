@@ -118,7 +118,8 @@ func ownersOf(object *unstructured.Unstructured) owners {
 		if data, err := json.Marshal(entry.FieldsV1); err != nil || json.Unmarshal(data, &fields) != nil {
 			return owners{}
 		}
-		if entry.Subresource == "" && (entry.Operation == metav1.ManagedFieldsOperationApply || entry.Manager == "kubectl-client-side-apply") {
+		if entry.Subresource == "" &&
+			(entry.Operation == metav1.ManagedFieldsOperationApply || entry.Manager == "kubectl-client-side-apply") {
 			appliers = append(appliers, fields)
 		} else {
 			others = append(others, fields)

@@ -33,7 +33,8 @@ func (r *run) checkAsUpdates(ctx context.Context, documents []Document, found []
 			continue
 		}
 		k := r.kinds[d.Object.GroupVersionKind()]
-		if k.readsOld() || k.custom && k.refusal == nil && len(found[i].problems) > 0 && k.release.mayHave(ratchetingSince) {
+		if k.readsOld() ||
+			k.custom && k.refusal == nil && len(found[i].problems) > 0 && k.release.mayHave(ratchetingSince) {
 			wanted = append(wanted, i)
 			resolvers[k.kind] = sync.OnceValues(func() (discovery.Resource, error) {
 				return r.cluster.ResolveKind(ctx, k.kind, k.kind.GroupKind().WithVersion(""))
@@ -56,7 +57,10 @@ func (r *run) checkAsUpdates(ctx context.Context, documents []Document, found []
 		case err == nil:
 			found[i] = r.checkUpdate(ctx, d, stored[n])
 		case r.kinds[d.Object.GroupVersionKind()].readsOld():
-			found[i].doubts = append(found[i].doubts, d.problem(nil, "the rules about oldSelf need the stored object, which could not be read: %v", err))
+			found[i].doubts = append(
+				found[i].doubts,
+				d.problem(nil, "the rules about oldSelf need the stored object, which could not be read: %v", err),
+			)
 		}
 	}
 }
@@ -66,7 +70,11 @@ func (k *kindInfo) readsOld() bool {
 }
 
 // readStored returns an object at the manifest's version, which a CRD in the input may be about to add.
-func (r *run) readStored(ctx context.Context, from fluent.Resource[unstructured.Unstructured], object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+func (r *run) readStored(
+	ctx context.Context,
+	from fluent.Resource[unstructured.Unstructured],
+	object *unstructured.Unstructured,
+) (*unstructured.Unstructured, error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	namespace := cmp.Or(object.GetNamespace(), r.Namespace, metav1.NamespaceDefault)
@@ -74,7 +82,8 @@ func (r *run) readStored(ctx context.Context, from fluent.Resource[unstructured.
 	if err != nil || stored.GetAPIVersion() == object.GetAPIVersion() {
 		return stored, err
 	}
-	if definition := r.definitions[object.GroupVersionKind().GroupKind()]; definition == nil || definition.Webhook() != nil {
+	if definition := r.definitions[object.GroupVersionKind().GroupKind()]; definition == nil ||
+		definition.Webhook() != nil {
 		return nil, fmt.Errorf("it is served as %s, and only the server can convert it", stored.GetAPIVersion())
 	}
 	stored.SetAPIVersion(object.GetAPIVersion())

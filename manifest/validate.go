@@ -112,8 +112,18 @@ type run struct {
 }
 
 // check judges the content of a document as a create or, if old is not nil, as an update.
-func (r *run) check(ctx context.Context, d *Document, definition *crd.Definition, content, old map[string]any) findings {
-	c := checker{kindInfo: r.kinds[d.Object.GroupVersionKind()], document: d, definition: definition, constraints: r.constraints}
+func (r *run) check(
+	ctx context.Context,
+	d *Document,
+	definition *crd.Definition,
+	content, old map[string]any,
+) findings {
+	c := checker{
+		kindInfo:    r.kinds[d.Object.GroupVersionKind()],
+		document:    d,
+		definition:  definition,
+		constraints: r.constraints,
+	}
 	c.checkRoot(ctx, content, old)
 	if definition != nil && r.Rules != nil && r.release.mayHave(rulesSince) {
 		c.checkRulesCompile(r.Rules)
@@ -127,7 +137,12 @@ type findings struct {
 }
 
 func (f findings) result(d Document) Result {
-	result := Result{File: d.File, Line: d.Line, Status: Invalid, Problems: append(append([]Problem{}, d.Problems...), f.problems...)}
+	result := Result{
+		File:     d.File,
+		Line:     d.Line,
+		Status:   Invalid,
+		Problems: append(append([]Problem{}, d.Problems...), f.problems...),
+	}
 	if d.Object == nil {
 		return result
 	}
@@ -139,6 +154,9 @@ func (f findings) result(d Document) Result {
 	default:
 		result.Status = Valid
 	}
-	slices.SortStableFunc(result.Problems, func(a, b Problem) int { return cmp.Or(a.Line-b.Line, strings.Compare(a.Field, b.Field)) })
+	slices.SortStableFunc(
+		result.Problems,
+		func(a, b Problem) int { return cmp.Or(a.Line-b.Line, strings.Compare(a.Field, b.Field)) },
+	)
 	return result
 }

@@ -41,7 +41,11 @@ func validate(t *testing.T, cluster *discovery.Cluster, content string) []manife
 }
 
 func TestEachProblemHasItsFieldAndLine(t *testing.T) {
-	valid := string(testkit.Read(t, testkit.Path("manifests/builtin.yaml"))) + "---\n" + string(testkit.Read(t, testkit.Path("manifests/custom.yaml")))
+	valid := string(
+		testkit.Read(t, testkit.Path("manifests/builtin.yaml")),
+	) + "---\n" + string(
+		testkit.Read(t, testkit.Path("manifests/custom.yaml")),
+	)
 	const container = "spec.template.spec.containers[0]"
 	for _, cluster := range []*discovery.Cluster{sample(t), fromV2(t)} {
 		for _, result := range validate(t, cluster, valid) {
@@ -81,7 +85,12 @@ func TestEachProblemHasItsFieldAndLine(t *testing.T) {
 			}
 			require.Len(t, problems, 1, tc.new)
 			assert.Contains(t, problems[0].String(), tc.want)
-			assert.Equal(t, 1+strings.Count(valid[:strings.Index(valid, tc.old)], "\n"), problems[0].Line, tc.new) //nolint:gocritic // it is there
+			assert.Equal(
+				t,
+				1+strings.Count(valid[:strings.Index(valid, tc.old)], "\n"),
+				problems[0].Line,
+				tc.new,
+			) //nolint:gocritic // it is there
 		}
 	}
 }
@@ -90,7 +99,12 @@ func TestWithNoSchemaItIsNeverValid(t *testing.T) {
 	const unknown = "{apiVersion: cert-manager.io/v1, kind: Certificate, metadata: {name: a}}"
 	const openCRD = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, spec: {group: cert-manager.io, names: {kind: Certificate},
 		versions: [{name: v1, served: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`
-	assert.Equal(t, manifest.Invalid, validate(t, sample(t), unknown)[0].Status, "the cluster says that it has no such kind")
+	assert.Equal(
+		t,
+		manifest.Invalid,
+		validate(t, sample(t), unknown)[0].Status,
+		"the cluster says that it has no such kind",
+	)
 	for _, result := range []manifest.Result{
 		validate(t, fromV2(t), unknown)[0],
 		validate(t, sample(t), unknown+"\n---\n"+openCRD)[0],
@@ -137,12 +151,16 @@ func wideObject(count int) string {
 		}
 		return strings.Join(items, ",")
 	}
-	return fmt.Sprintf(`{"apiVersion":"apiextensions.k8s.io/v1","kind":"CustomResourceDefinition","spec":{"group":"a.io","names":{"kind":"Wide"},
+	return fmt.Sprintf(
+		`{"apiVersion":"apiextensions.k8s.io/v1","kind":"CustomResourceDefinition","spec":{"group":"a.io","names":{"kind":"Wide"},
 		"versions":[{"name":"v1","served":true,"schema":{"openAPIV3Schema":{"type":"object","properties":{
 			"choices":{"type":"array","items":{"type":"string","enum":[%s]}},
 			"wide":{"type":"object","required":[%[1]s],"properties":{%s}}}}}}]}}
 		{"apiVersion":"a.io/v1","kind":"Wide","metadata":{"name":"a"},"choices":[%[1]s,"other"],"wide":{%[3]s}}`,
-		list(count, `"field%d"`), list(count, `"field%d":{"type":"string"}`), list(10*count, `"feld%d":""`))
+		list(count, `"field%d"`),
+		list(count, `"field%d":{"type":"string"}`),
+		list(10*count, `"feld%d":""`),
+	)
 }
 
 func TestAWideObjectGetsABoundedReport(t *testing.T) {
@@ -176,7 +194,14 @@ func TestFormatsCountFromTheReleaseThatChecksThem(t *testing.T) {
 	require.NoError(t, err)
 	defer server.Close()
 	for release, want := range map[string][]string{"v1.34.3": nil, "v1.35.0": {"either", "name"}, "v1.36.0-gke.1": {"count", "either", "name", "ratio"}} {
-		server.Inject("/version", fluenttest.Handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintf(w, `{"gitVersion":%q}`, release) })))
+		server.Inject(
+			"/version",
+			fluenttest.Handler(
+				http.HandlerFunc(
+					func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintf(w, `{"gitVersion":%q}`, release) },
+				),
+			),
+		)
 		cluster, err := discovery.Load(t.Context(), server.Config(), discovery.OnDemand())
 		require.NoError(t, err)
 		var fields []string

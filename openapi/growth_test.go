@@ -20,8 +20,11 @@ var crowds = map[string]struct{ frame, piece string }{
 	"one name":     {`"definitions":{%s}`, `"a\u4e00#":{}`},
 	"unknown keys": {`"definitions":{"A":{%s}}`, `"key#":1`},
 	"status codes": {`"paths":{"/p":{"get":{"responses":{%s}}}}`, `"code#":{}`},
-	"parameters":   {`"paths":{"/p/{b}":{"put":{}},"/p/{a}":{"parameters":[%[1]s],"get":{"parameters":[%[1]s]}}}`, `{"name":"p#","in":"query","type":"string"}`},
-	"places":       {`"x-all":{%[1]s},"definitions":{%[1]s}`, `"s#":{"items":{"$ref":"\u0023/x-all/s#"}}`},
+	"parameters": {
+		`"paths":{"/p/{b}":{"put":{}},"/p/{a}":{"parameters":[%[1]s],"get":{"parameters":[%[1]s]}}}`,
+		`{"name":"p#","in":"query","type":"string"}`,
+	},
+	"places": {`"x-all":{%[1]s},"definitions":{%[1]s}`, `"s#":{"items":{"$ref":"\u0023/x-all/s#"}}`},
 }
 
 func crowd(name string, count int) []byte {

@@ -22,7 +22,10 @@ func withDefinitions(count int, definition func(i int) string) []byte {
 }
 
 func nested(depth int) []byte {
-	return withDefinitions(1, func(int) string { return strings.Repeat(`{"items":`, depth) + "{}" + strings.Repeat("}", depth) })
+	return withDefinitions(
+		1,
+		func(int) string { return strings.Repeat(`{"items":`, depth) + "{}" + strings.Repeat("}", depth) },
+	)
 }
 
 func TestPastALimitTheWholeFileIsRefused(t *testing.T) {
@@ -74,10 +77,19 @@ func TestManyPathsKeepTheirOrderAndTheLimitOnWarnings(t *testing.T) {
 	const count = 3000
 	var paths, want []string
 	for i := range count {
-		paths, want = append(paths, fmt.Sprintf(`"/p%d":{"get":{"responses":{"200":{"description":""}}}}`, i)), append(want, fmt.Sprintf("GET /p%d", i))
+		paths, want = append(
+			paths,
+			fmt.Sprintf(`"/p%d":{"get":{"responses":{"200":{"description":""}}}}`, i),
+		), append(
+			want,
+			fmt.Sprintf("GET /p%d", i),
+		)
 	}
 	for _, limit := range []int{10, count / 2, count - 1, count} {
-		doc, err := openapi.Parse([]byte(`{"swagger":"2.0","info":{"title":"t","version":"1"},"paths":{`+strings.Join(paths, ",")+`}}`), openapi.WithLimits(diag.Limits{Warnings: limit}))
+		doc, err := openapi.Parse(
+			[]byte(`{"swagger":"2.0","info":{"title":"t","version":"1"},"paths":{`+strings.Join(paths, ",")+`}}`),
+			openapi.WithLimits(diag.Limits{Warnings: limit}),
+		)
 		require.NoError(t, err)
 		var operations, subjects []string
 		for _, operation := range doc.Operations() {

@@ -57,7 +57,10 @@ func newDocument(indexed *index.Document, root *jsontree.Node) *Document {
 		Format: indexed.Version, Source: indexed.Name, Partial: indexed.Partial,
 		Title: root.Get("info").Get("title").Text(), Version: root.Get("info").Get("version").Text(),
 	}
-	d.mediaTypes = map[string][]string{"consumes": textsOf(root.Get("consumes")), "produces": textsOf(root.Get("produces"))}
+	d.mediaTypes = map[string][]string{
+		"consumes": textsOf(root.Get("consumes")),
+		"produces": textsOf(root.Get("produces")),
+	}
 	d.schemaWarnings = sync.OnceValue(func() diag.Warnings { return repair.Check(indexed) })
 	d.byKind = sync.OnceValue(d.indexKinds)
 	return d
@@ -67,7 +70,13 @@ func newDocument(indexed *index.Document, root *jsontree.Node) *Document {
 func (d *Document) readOperations(root *jsontree.Node) diag.Warnings {
 	kinds := map[string]GroupVersionKind{} // by their text, so that operations share the strings
 	return repair.Endpoints(d.index, root, func(method, path string, n *jsontree.Node) {
-		operation := &Operation{Method: method, Path: path, ID: n.Get("operationId").Text(), Action: n.Get("x-kubernetes-action").Text(), document: d}
+		operation := &Operation{
+			Method:   method,
+			Path:     path,
+			ID:       n.Get("operationId").Text(),
+			Action:   n.Get("x-kubernetes-action").Text(),
+			document: d,
+		}
 		if written := n.Get(index.KindExtension); written != nil {
 			if operation.Kind = kinds[string(written.Raw)]; operation.Kind.Kind == "" {
 				operation.Kind = GroupVersionKind(index.KindOf(new(jsontree.Parser).Unfold(written)))

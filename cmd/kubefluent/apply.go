@@ -31,7 +31,10 @@ func (a *app) applyCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch options.DryRun = dryRun == "true" || dryRun == "server"; {
 			case !options.DryRun && dryRun != "false" && dryRun != "none":
-				return fmt.Errorf("--dry-run takes no value, or server or none, not %q; `kubefluent validate` checks on the client", dryRun)
+				return fmt.Errorf(
+					"--dry-run takes no value, or server or none, not %q; `kubefluent validate` checks on the client",
+					dryRun,
+				)
 			case options.Prune && options.Set == "":
 				return errors.New("--prune needs --set NAME, to know which objects are yours")
 			case options.PruneDefinitions && !options.Prune:
@@ -59,18 +62,43 @@ func (a *app) applyCommand() *cobra.Command {
 	input.addFlags(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&options.FieldManager, "field-manager", "kubefluent", "name of the owner of the applied fields")
-	flags.BoolVar(&options.Force, "force-conflicts", false, "take fields from other managers, and take objects over from kubectl")
+	flags.BoolVar(
+		&options.Force,
+		"force-conflicts",
+		false,
+		"take fields from other managers, and take objects over from kubectl",
+	)
 	flags.BoolVar(&options.Adopt, "adopt", false, "take objects from other sets")
 	flags.StringVar(&dryRun, "dry-run", "none", "show what would change, and change nothing")
 	flags.Lookup("dry-run").NoOptDefVal = "server"
 	flags.BoolVar(&options.Diff, "diff", false, "show each change as a unified diff; with --dry-run, before it is made")
-	flags.BoolVar(&options.Wait, "wait", false, "wait until the objects are ready, then prune, and wait until what was pruned is gone")
+	flags.BoolVar(
+		&options.Wait,
+		"wait",
+		false,
+		"wait until the objects are ready, then prune, and wait until what was pruned is gone",
+	)
 	flags.DurationVar(&options.WaitTimeout, "timeout", 5*time.Minute, "the longest time to wait")
-	flags.BoolVar(&validate, "validate", true, "check on the client what the server cannot; turn it off for an API whose schema is wrong")
+	flags.BoolVar(
+		&validate,
+		"validate",
+		true,
+		"check on the client what the server cannot; turn it off for an API whose schema is wrong",
+	)
 	flags.StringVar(&options.Set, "set", "", "`name` of the set that the objects belong to")
 	flags.BoolVar(&options.Prune, "prune", false, "delete the set's members that are not in the input")
-	flags.BoolVar(&options.PruneDefinitions, "prune-definitions", false, "let --prune delete Namespaces and CRDs, with all that is in them")
-	flags.BoolVar(&options.AllowEmpty, "allow-empty", false, "accept an input with no objects; with --prune, that deletes every member of the set")
+	flags.BoolVar(
+		&options.PruneDefinitions,
+		"prune-definitions",
+		false,
+		"let --prune delete Namespaces and CRDs, with all that is in them",
+	)
+	flags.BoolVar(
+		&options.AllowEmpty,
+		"allow-empty",
+		false,
+		"accept an input with no objects; with --prune, that deletes every member of the set",
+	)
 	return cmd
 }
 
@@ -89,7 +117,15 @@ func (a *app) followApply(options *apply.Options, total int) {
 		options.OnWait = func(pending []apply.Change) {
 			if len(pending) > 0 {
 				first := pending[0]
-				a.showLine(fmt.Sprintf("waiting for %s: %s %s is %v", text.Count(len(pending), "object"), first.Kind, first.Name, first.Err))
+				a.showLine(
+					fmt.Sprintf(
+						"waiting for %s: %s %s is %v",
+						text.Count(len(pending), "object"),
+						first.Kind,
+						first.Name,
+						first.Err,
+					),
+				)
 			}
 		}
 	}
@@ -124,7 +160,10 @@ func (a *app) printApplied(result *apply.Result, applyErr error, dryRun bool) er
 			fmt.Fprintln(w, "This was a dry run; nothing was stored.")
 		}
 	})
-	if some := (*apply.FailedError)(nil); errors.As(applyErr, &some) && !errors.As(applyErr, new(*apply.WaitError)) { // each is listed above
+	if some := (*apply.FailedError)(
+		nil,
+	); errors.As(applyErr, &some) &&
+		!errors.As(applyErr, new(*apply.WaitError)) { // each is listed above
 		applyErr = fmt.Errorf("%s failed", text.Count(len(some.Changes), "object"))
 	}
 	return cmp.Or(failed(applyErr), err, a.tolerate(result.Warnings))

@@ -61,10 +61,14 @@ searches the manifests and, if one is configured, the cluster; --live=false leav
 		},
 	}
 	input.addFlags(cmd)
-	cmd.Flags().StringVar(&options.Target, "target", "", "also find what a later `release` of Kubernetes, such as 1.38, no longer serves")
-	cmd.Flags().BoolVar(&live, "live", false, "with -f, also hold the CRDs against the installed ones and their objects; --target does too, unless --live=false")
-	cmd.Flags().BoolVar(&options.DryRunCreate, "dry-run-create", false, "probe a conversion webhook that has no objects by creating one in a dry run")
-	cmd.Flags().BoolVar(&options.ReadOnly, "read-only", false, "send no dry run, so that admission webhooks are only inspected")
+	cmd.Flags().
+		StringVar(&options.Target, "target", "", "also find what a later `release` of Kubernetes, such as 1.38, no longer serves")
+	cmd.Flags().
+		BoolVar(&live, "live", false, "with -f, also hold the CRDs against the installed ones and their objects; --target does too, unless --live=false")
+	cmd.Flags().
+		BoolVar(&options.DryRunCreate, "dry-run-create", false, "probe a conversion webhook that has no objects by creating one in a dry run")
+	cmd.Flags().
+		BoolVar(&options.ReadOnly, "read-only", false, "send no dry run, so that admission webhooks are only inspected")
 	cmd.Flags().DurationVar(&options.Timeout, "probe-timeout", 0, "how long a backend has to respond (default 5s)")
 	return cmd
 }
@@ -79,14 +83,23 @@ func (a *app) examineCluster(ctx context.Context, options doctor.Options) (*doct
 	return doctor.Examine(ctx, c, options)
 }
 
-func (a *app) examineManifests(ctx context.Context, c *fluent.Client, documents []manifest.Document, options doctor.Options) (*doctor.Report, error) {
+func (a *app) examineManifests(
+	ctx context.Context,
+	c *fluent.Client,
+	documents []manifest.Document,
+	options doctor.Options,
+) (*doctor.Report, error) {
 	defer a.showProgress("examining")()
 	options.Rules = cel.NewRules()
 	return doctor.ExamineManifests(ctx, c, documents, options)
 }
 
 // examineWithAnyCluster goes on without a cluster, and says so, unless one was named.
-func (a *app) examineWithAnyCluster(ctx context.Context, documents []manifest.Document, options doctor.Options) (*doctor.Report, error) {
+func (a *app) examineWithAnyCluster(
+	ctx context.Context,
+	documents []manifest.Document,
+	options doctor.Options,
+) (*doctor.Report, error) {
 	const leaveOut = "--live=false leaves the cluster out"
 	c, loadErr := a.connect(ctx, needsDiscovery)
 	if loadErr != nil && (ctx.Err() != nil || a.kubeconfig+a.context+a.snapshot+a.spec != "") {
@@ -100,8 +113,15 @@ func (a *app) examineWithAnyCluster(ctx context.Context, documents []manifest.Do
 		return nil, err
 	case errors.As(loadErr, new(*discovery.LoadError)):
 		report.Findings = append(report.Findings, diag.Warning{
-			Code: diag.CheckIncomplete, Action: diag.NotChecked, Subject: "the cluster", Message: "it could not be loaded, so only the manifests were checked",
-			Evidence: text.Clip(loadErr.Error(), 600), Remedy: "Check the kubeconfig; " + leaveOut + ". Run: kubefluent load",
+			Code:    diag.CheckIncomplete,
+			Action:  diag.NotChecked,
+			Subject: "the cluster",
+			Message: "it could not be loaded, so only the manifests were checked",
+			Evidence: text.Clip(
+				loadErr.Error(),
+				600,
+			),
+			Remedy: "Check the kubeconfig; " + leaveOut + ". Run: kubefluent load",
 		})
 	case loadErr != nil:
 		fmt.Fprintf(a.stderr, "Only the manifests are checked: %s\n", text.Line(loadErr.Error()))
@@ -114,7 +134,10 @@ func (a *app) printReport(report *doctor.Report, err error) error {
 		return err
 	}
 	err = a.print(report, func(w io.Writer) { fmt.Fprint(w, report) })
-	faults := slices.DeleteFunc(slices.Clone(report.Findings), func(w diag.Warning) bool { return w.Action != diag.Broken })
+	faults := slices.DeleteFunc(
+		slices.Clone(report.Findings),
+		func(w diag.Warning) bool { return w.Action != diag.Broken },
+	)
 	if err == nil && len(faults) > 0 {
 		err = failed(fmt.Errorf("found %s", text.Count(len(faults), "fault")))
 	}

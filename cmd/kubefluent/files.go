@@ -16,7 +16,8 @@ type files struct {
 }
 
 func (f *files) addFlags(cmd *cobra.Command) {
-	cmd.Flags().StringArrayVarP(&f.paths, "filename", "f", nil, "manifest file or folder, or - for standard input; more may follow")
+	cmd.Flags().
+		StringArrayVarP(&f.paths, "filename", "f", nil, "manifest file or folder, or - for standard input; more may follow")
 	cmd.Flags().BoolVarP(&f.recursive, "recursive", "R", true, "read the folders within a folder too")
 	_ = cmd.MarkFlagFilename("filename", "yaml", "yml", "json") // the flag exists
 }

@@ -59,7 +59,12 @@ Only files that an earlier run wrote are replaced or removed.`,
 	return cmd
 }
 
-func (a *app) generateFrom(ctx context.Context, input files, args []string, options generate.Options) (*generate.Output, error) {
+func (a *app) generateFrom(
+	ctx context.Context,
+	input files,
+	args []string,
+	options generate.Options,
+) (*generate.Output, error) {
 	if len(input.paths) == 0 {
 		options.Groups = args
 		c, err := a.connect(ctx, len(args) > 0) // some groups need only their own documents
@@ -127,7 +132,12 @@ func (a *app) writeOutput(output *generate.Output, dir string, check bool) error
 	if err != nil {
 		return failed(err)
 	}
-	result := generated{slices.Sorted(maps.Keys(output.Files)), orNone(changes.Written), orNone(changes.Removed), orNone(output.Warnings)}
+	result := generated{
+		slices.Sorted(maps.Keys(output.Files)),
+		orNone(changes.Written),
+		orNone(changes.Removed),
+		orNone(output.Warnings),
+	}
 	err = a.print(result, func(w io.Writer) { result.summarize(w, dir, check) })
 	if check && !changes.Empty() {
 		refusal = cmp.Or(refusal, failed(fmt.Errorf("%s is out of date; generate again without --check", dir)))
@@ -149,6 +159,13 @@ func (g generated) summarize(w io.Writer, dir string, check bool) {
 		}
 		table(w, rows)
 	default:
-		fmt.Fprintf(w, "%s: %s, %d written, %d removed.\n", text.Line(dir), text.Count(len(g.Files), "file"), len(g.Written), len(g.Removed))
+		fmt.Fprintf(
+			w,
+			"%s: %s, %d written, %d removed.\n",
+			text.Line(dir),
+			text.Count(len(g.Files), "file"),
+			len(g.Written),
+			len(g.Removed),
+		)
 	}
 }

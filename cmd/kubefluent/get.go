@@ -46,7 +46,9 @@ func (a *app) getCommand() *cobra.Command {
 			if len(args) == 1 {
 				return cmp.Or(a.list(cmd.Context(), c, args[0], flags), a.tolerateLoad(c))
 			}
-			object, err := c.Resource(args[0]).Namespace(a.namespace).Get(cmd.Context(), args[1], a.showServerWarnings())
+			object, err := c.Resource(args[0]).
+				Namespace(a.namespace).
+				Get(cmd.Context(), args[1], a.showServerWarnings())
 			if err != nil {
 				return failed(err)
 			}

@@ -59,8 +59,15 @@ func (a *app) heal(ctx context.Context, args []string) error {
 	}
 	endWithParent(command)
 	err = heal.Run(ctx, config, command, heal.RunOptions{
-		Options:     heal.Options{Logger: slog.New(notes), Limits: a.limits, GroupTimeout: a.requestTimeout, ClusterTimeout: a.requestTimeout},
-		ContextName: a.contextName(), Namespace: a.namespace, Signals: signals,
+		Options: heal.Options{
+			Logger:         slog.New(notes),
+			Limits:         a.limits,
+			GroupTimeout:   a.requestTimeout,
+			ClusterTimeout: a.requestTimeout,
+		},
+		ContextName: a.contextName(),
+		Namespace:   a.namespace,
+		Signals:     signals,
 	})
 	warnings := notes.finish()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {

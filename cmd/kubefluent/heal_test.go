@@ -40,7 +40,13 @@ func TestHealLeavesStreamsAndExitStatusToTheCommand(t *testing.T) {
 		{[]string{"--context", "absent", "--", "echo", "ran"}, 2, "^$", "reading the kubeconfig"},
 	} {
 		var stdout, stderr bytes.Buffer
-		exit := run(t.Context(), append([]string{"heal", "--kubeconfig", file, "--context", "lab"}, tc.args...), strings.NewReader("input"), &stdout, &stderr)
+		exit := run(
+			t.Context(),
+			append([]string{"heal", "--kubeconfig", file, "--context", "lab"}, tc.args...),
+			strings.NewReader("input"),
+			&stdout,
+			&stderr,
+		)
 		assert.Equal(t, tc.exit, exit, tc.args)
 		assert.Regexp(t, tc.stdout, stdout.String(), tc.args)
 		assert.Regexp(t, tc.stderr, stderr.String(), tc.args)
@@ -81,7 +87,8 @@ func TestHealsNotesAreBrief(t *testing.T) {
 	var out strings.Builder
 	notes := &healNotes{out: &out}
 	for i := range 60 {
-		slog.New(notes).Warn("", "warning", diag.Warning{APIService: fmt.Sprint("v1.g", i/2), Message: "\x1b[2J", Action: diag.Repaired})
+		slog.New(notes).
+			Warn("", "warning", diag.Warning{APIService: fmt.Sprint("v1.g", i/2), Message: "\x1b[2J", Action: diag.Repaired})
 	}
 	slog.New(notes).Warn("", "warning", diag.Warning{Message: "built from v3", Action: diag.FellBack})
 	notes.finish()

@@ -74,7 +74,14 @@ func (a *app) printSummary(catalog *discovery.Catalog) error {
 	for _, resource := range catalog.Resources() {
 		resources[resource.GroupVersionResource().GroupResource()] = true
 	}
-	s := summary{catalog.Source(), catalog.ServerVersion(), len(groups), len(resources), len(catalog.Operations()), orNone(catalog.Check())}
+	s := summary{
+		catalog.Source(),
+		catalog.ServerVersion(),
+		len(groups),
+		len(resources),
+		len(catalog.Operations()),
+		orNone(catalog.Check()),
+	}
 	err := a.print(s, func(w io.Writer) {
 		origin := map[discovery.Source]string{
 			discovery.SourceV2: "/openapi/v2", discovery.SourceV3: "/openapi/v3", discovery.SourceSwagger: "/swagger.json",

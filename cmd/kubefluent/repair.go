@@ -54,7 +54,10 @@ func (a *app) repairCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&to, "to", "", "convert to v2 (Swagger 2.0) or v3 (OpenAPI 3.0)")
-	_ = cmd.RegisterFlagCompletionFunc("to", cobra.FixedCompletions([]string{"v2", "v3"}, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+	_ = cmd.RegisterFlagCompletionFunc(
+		"to",
+		cobra.FixedCompletions([]string{"v2", "v3"}, cobra.ShellCompDirectiveNoFileComp),
+	) // the flag exists
 	return cmd
 }
 

@@ -54,7 +54,10 @@ Exit codes: 0 done, with or without warnings; 1 something failed, is invalid or 
 	a.addSourceFlags(root.PersistentFlags())
 	root.PersistentFlags().StringVarP(&a.output, "output", "o", "text", "output format: text, json or yaml")
 	root.PersistentFlags().BoolVar(&a.strict, "strict", false, "exit 1 if there is any warning")
-	_ = root.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(outputFormats, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+	_ = root.RegisterFlagCompletionFunc(
+		"output",
+		cobra.FixedCompletions(outputFormats, cobra.ShellCompDirectiveNoFileComp),
+	) // the flag exists
 	root.AddCommand(
 		a.loadCommand(), a.treeCommand(), a.resolveCommand(), a.getCommand(), a.explainCommand(),
 		a.validateCommand(), a.applyCommand(), a.doctorCommand(), a.repairCommand(), a.snapshotCommand(),
@@ -98,7 +101,11 @@ func (a *app) tolerateLoad(c *fluent.Client) error {
 }
 
 // completeResource offers the names of the cluster's resources for a first argument.
-func (a *app) completeResource(cmd *cobra.Command, args []string, _ string) (names []cobra.Completion, _ cobra.ShellCompDirective) {
+func (a *app) completeResource(
+	cmd *cobra.Command,
+	args []string,
+	_ string,
+) (names []cobra.Completion, _ cobra.ShellCompDirective) {
 	if len(args) > 0 {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}

@@ -36,31 +36,58 @@ type source struct {
 }
 
 func (s *source) addSourceFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&s.kubeconfig, "kubeconfig", "", "kubeconfig `file` (default $KUBECONFIG, then ~/.kube/config, then in-cluster)")
+	flags.StringVar(
+		&s.kubeconfig,
+		"kubeconfig",
+		"",
+		"kubeconfig `file` (default $KUBECONFIG, then ~/.kube/config, then in-cluster)",
+	)
 	flags.StringVar(&s.context, "context", "", "kubeconfig context to use")
 	flags.StringVarP(&s.namespace, "namespace", "n", "", "namespace (default the context's)")
 	flags.StringVar(&s.snapshot, "snapshot", "", "read the API from a snapshot `folder`, not from a cluster")
 	flags.StringVar(&s.spec, "spec", "", "read the API from an OpenAPI `file`, or - for standard input")
 	flags.BoolVar(&s.demo, "demo", false, "read the API from a built-in recording of a faulty cluster")
 	flags.BoolVar(&s.onDemand, "on-demand", false, "load only discovery at the start, and schemas when needed")
-	flags.StringVar(&s.cacheDir, "cache-dir", "", "keep the cluster's documents in a `folder`, and only revalidate them")
+	flags.StringVar(
+		&s.cacheDir,
+		"cache-dir",
+		"",
+		"keep the cluster's documents in a `folder`, and only revalidate them",
+	)
 	flags.DurationVar(&s.requestTimeout, "request-timeout", 0, "longest time for one request, such as 10s")
-	flags.StringToIntVar(&s.limitFlags, "limit", nil, "change a limit on input: bytes, depth, expansion, fanout, nodes or warnings, as `name=N`")
+	flags.StringToIntVar(
+		&s.limitFlags,
+		"limit",
+		nil,
+		"change a limit on input: bytes, depth, expansion, fanout, nodes or warnings, as `name=N`",
+	)
 }
 
 func (s *source) checkSource() error {
-	chosen := slices.DeleteFunc([]bool{s.kubeconfig != "" || s.context != "", s.snapshot != "", s.spec != "", s.demo}, func(set bool) bool { return !set })
+	chosen := slices.DeleteFunc(
+		[]bool{s.kubeconfig != "" || s.context != "", s.snapshot != "", s.spec != "", s.demo},
+		func(set bool) bool { return !set },
+	)
 	if len(chosen) > 1 {
 		return errors.New("choose one source: a cluster (--kubeconfig, --context), --snapshot, --spec or --demo")
 	}
 	fields := map[string]*int{
-		"bytes": &s.limits.Bytes, "depth": &s.limits.Depth, "expansion": &s.limits.Expansion, "fanout": &s.limits.FanOut,
-		"nodes": &s.limits.Nodes, "warnings": &s.limits.Warnings,
+		"bytes":     &s.limits.Bytes,
+		"depth":     &s.limits.Depth,
+		"expansion": &s.limits.Expansion,
+		"fanout":    &s.limits.FanOut,
+		"nodes":     &s.limits.Nodes,
+		"warnings":  &s.limits.Warnings,
 	}
 	for name, value := range s.limitFlags {
 		field := fields[strings.ToLower(name)]
 		if field == nil || value <= 0 {
-			return fmt.Errorf("--limit takes one of %q and a positive number, not %s=%d", slices.Sorted(maps.Keys(fields)), name, value)
+			return fmt.Errorf(
+				"--limit takes one of %q and a positive number, not %s=%d",
+				slices.Sorted(maps.Keys(fields)),
+				name,
+				value,
+			)
 		}
 		*field = value
 	}
@@ -94,7 +121,10 @@ func (a *app) configure(onDemand bool) (config *rest.Config, options []discovery
 		doc, err = a.readSpec()
 		options = append(options, discovery.FromDocument(doc))
 	case a.demo:
-		fmt.Fprintln(a.stderr, "This is a recording of a real API server with a few faulty add-ons. No cluster is contacted.")
+		fmt.Fprintln(
+			a.stderr,
+			"This is a recording of a real API server with a few faulty add-ons. No cluster is contacted.",
+		)
 		config, err = discovery.OpenSnapshot(fluenttest.Sample())
 	case a.snapshot != "":
 		config, err = openSnapshot(a.snapshot)
@@ -147,7 +177,10 @@ func openSnapshot(dir string) (*rest.Config, error) {
 func (s *source) clusterConfig() (*rest.Config, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = s.kubeconfig
-	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: s.context})
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(
+		rules,
+		&clientcmd.ConfigOverrides{CurrentContext: s.context},
+	)
 	config, err := loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("no cluster is configured: pass --kubeconfig, or try --demo")

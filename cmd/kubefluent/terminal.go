@@ -26,7 +26,9 @@ func isTerminal(w io.Writer) bool {
 
 var (
 	badWords     = regexp.MustCompile(`(?m)(^  (?:skipped|broken)\b| (?:failed|invalid)(?::|$))`)
-	cautionWords = regexp.MustCompile(`(?m)(^  (?:repaired|kept|fell-back|at-risk|not-checked)\b| (?:pruned|unchecked)$)`)
+	cautionWords = regexp.MustCompile(
+		`(?m)(^  (?:repaired|kept|fell-back|at-risk|not-checked)\b| (?:pruned|unchecked)$)`,
+	)
 	removedLines = regexp.MustCompile(`(?m)^-.*$`)
 	addedLines   = regexp.MustCompile(`(?m)^\+.*$`)
 )
@@ -47,7 +49,10 @@ func colorizeDiff(w io.Writer, diff string) string {
 	if !takesColor(w) {
 		return diff
 	}
-	return addedLines.ReplaceAllString(removedLines.ReplaceAllString(diff, "\x1b[31m${0}\x1b[0m"), "\x1b[32m${0}\x1b[0m")
+	return addedLines.ReplaceAllString(
+		removedLines.ReplaceAllString(diff, "\x1b[31m${0}\x1b[0m"),
+		"\x1b[32m${0}\x1b[0m",
+	)
 }
 
 // showLine replaces the line of progress on a terminal. It is cut to fit, because a line that wraps cannot be cleared.

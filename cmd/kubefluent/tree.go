@@ -25,7 +25,12 @@ func (a *app) treeCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			node := c.Path("/" + strings.Join(strings.FieldsFunc(strings.Join(args, ""), func(r rune) bool { return r == '/' }), "/"))
+			node := c.Path(
+				"/" + strings.Join(
+					strings.FieldsFunc(strings.Join(args, ""), func(r rune) bool { return r == '/' }),
+					"/",
+				),
+			)
 			if err := node.Err(); err != nil {
 				return failed(err)
 			}

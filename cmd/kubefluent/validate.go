@@ -36,7 +36,11 @@ An object with no usable schema, or with a rule that cannot be run, is "unchecke
 				return err
 			}
 			stop := a.showProgress("validating")
-			validator := manifest.Validator{Rules: cel.NewRules(), Live: a.spec == "" && a.snapshot == "" && !a.demo, Namespace: a.namespace}
+			validator := manifest.Validator{
+				Rules:     cel.NewRules(),
+				Live:      a.spec == "" && a.snapshot == "" && !a.demo,
+				Namespace: a.namespace,
+			}
 			results, err := validator.Validate(cmd.Context(), c.Cluster(), documents)
 			if stop(); err != nil {
 				return failed(err)
@@ -58,12 +62,26 @@ func (a *app) printResults(results []manifest.Result) error {
 			if r.Status == manifest.Valid {
 				continue
 			}
-			fmt.Fprintln(w, text.Line(strings.Join(strings.Fields(fmt.Sprintf("%s:%d: %s %s %s", r.File, r.Line, r.Kind, r.Name, r.Status)), " ")))
+			fmt.Fprintln(
+				w,
+				text.Line(
+					strings.Join(
+						strings.Fields(fmt.Sprintf("%s:%d: %s %s %s", r.File, r.Line, r.Kind, r.Name, r.Status)),
+						" ",
+					),
+				),
+			)
 			for _, problem := range r.Problems {
 				fmt.Fprintf(w, "  line %d: %s\n", problem.Line, problem)
 			}
 		}
-		fmt.Fprintf(w, "%d valid, %d invalid, %d unchecked.\n", counts[manifest.Valid], counts[manifest.Invalid], counts[manifest.Unchecked])
+		fmt.Fprintf(
+			w,
+			"%d valid, %d invalid, %d unchecked.\n",
+			counts[manifest.Valid],
+			counts[manifest.Invalid],
+			counts[manifest.Unchecked],
+		)
 	})
 	switch {
 	case err != nil:

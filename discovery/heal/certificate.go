@@ -23,18 +23,36 @@ func newCertificate() (_ tls.Certificate, authorityPEM []byte, _ error) {
 	}
 	from, until := time.Now().AddDate(0, 0, -1), time.Now().AddDate(10, 0, 0) // an operator runs for long
 	authority := &x509.Certificate{
-		Subject: pkix.Name{CommonName: "kubefluent heal authority"}, NotBefore: from, NotAfter: until, SubjectKeyId: []byte(rand.Text()[:20]),
-		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
+		Subject: pkix.Name{
+			CommonName: "kubefluent heal authority",
+		},
+		NotBefore:             from,
+		NotAfter:              until,
+		SubjectKeyId:          []byte(rand.Text()[:20]),
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+		KeyUsage:              x509.KeyUsageCertSign,
 	}
 	server := &x509.Certificate{
 		Subject: pkix.Name{CommonName: "kubefluent heal"}, NotBefore: from, NotAfter: until,
 		IPAddresses: []net.IP{net.ParseIP(loopback)}, DNSNames: []string{"localhost"},
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	}
-	authorityDER, authorityErr := x509.CreateCertificate(rand.Reader, authority, authority, authorityKey.Public(), authorityKey)
+	authorityDER, authorityErr := x509.CreateCertificate(
+		rand.Reader,
+		authority,
+		authority,
+		authorityKey.Public(),
+		authorityKey,
+	)
 	serverDER, err := x509.CreateCertificate(rand.Reader, server, authority, key.Public(), authorityKey)
 	if err := cmp.Or(authorityErr, err); err != nil {
 		return tls.Certificate{}, nil, err
 	}
-	return tls.Certificate{Certificate: [][]byte{serverDER}, PrivateKey: key}, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: authorityDER}), nil
+	return tls.Certificate{
+			Certificate: [][]byte{serverDER},
+			PrivateKey:  key,
+		}, pem.EncodeToMemory(
+			&pem.Block{Type: "CERTIFICATE", Bytes: authorityDER},
+		), nil
 }

@@ -38,7 +38,13 @@ func documentOf(request *http.Request) (document, bool) {
 		return document{}, false
 	}
 	preferred, _, _ := strings.Cut(request.Header.Get("Accept"), ",")
-	return document{client: request, prefix: match[1], path: match[2], query: request.URL.RawQuery, protobuf: strings.Contains(preferred, "protobuf")}, true
+	return document{
+		client:   request,
+		prefix:   match[1],
+		path:     match[2],
+		query:    request.URL.RawQuery,
+		protobuf: strings.Contains(preferred, "protobuf"),
+	}, true
 }
 
 func (d document) context() context.Context {

@@ -111,7 +111,10 @@ func TestTheFailureOfV2IsPassedOnIfV3CannotReplaceIt(t *testing.T) {
 func TestAnIndexCannotLeadElsewhere(t *testing.T) {
 	server := small.Serve(t)
 	server.Inject("/openapi/v2", fluenttest.Status(500))
-	server.Inject("/openapi/v3", small.Body(`{"paths": {"api/v1": {"serverRelativeURL": "/other"}, "../../api/v1/secrets": {}, "": {}}}`))
+	server.Inject(
+		"/openapi/v3",
+		small.Body(`{"paths": {"api/v1": {"serverRelativeURL": "/other"}, "../../api/v1/secrets": {}, "": {}}}`),
+	)
 	assert.Equal(t, 200, ask(t, healed(server, io.Discard), "/openapi/v2").status)
 	assert.Equal(t, []string{"GET /openapi/v2", "GET /openapi/v3", "GET /openapi/v3/api/v1"}, server.Requests())
 }
@@ -124,7 +127,12 @@ func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { retur
 func TestADocumentThatWaitsInTheServersQueueIsNotLeftOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		start := time.Now()
-		readyAfter := map[string]time.Duration{"a": 2 * time.Second, "b": 4 * time.Second, "c": 6 * time.Second, "hanging": time.Hour}
+		readyAfter := map[string]time.Duration{
+			"a":       2 * time.Second,
+			"b":       4 * time.Second,
+			"c":       6 * time.Second,
+			"hanging": time.Hour,
+		}
 		server := roundTripper(func(r *http.Request) (*http.Response, error) {
 			response, name := httptest.NewRecorder(), path.Base(r.URL.Path)
 			switch name {
@@ -140,7 +148,11 @@ func TestADocumentThatWaitsInTheServersQueueIsNotLeftOut(t *testing.T) {
 			}
 			return response.Result(), nil
 		})
-		assert.Equal(t, []string{"a", "b", "c"}, modelNames(t, &rest.Config{Transport: server, WrapTransport: heal.Transport(heal.Options{})}))
+		assert.Equal(
+			t,
+			[]string{"a", "b", "c"},
+			modelNames(t, &rest.Config{Transport: server, WrapTransport: heal.Transport(heal.Options{})}),
+		)
 		assert.Equal(t, 10*time.Second, time.Since(start), "the hanging one is given up once the others are in")
 	})
 }
@@ -150,6 +162,14 @@ func TestTheV3DocumentsTogetherAreWithinTheLimitOnSize(t *testing.T) {
 	server.Inject("/openapi/v2", fluenttest.Status(500))
 	server.Inject("/openapi/v3/*", small.Body(validV3))
 	for limit, status := range map[int]int{2 * len(validV3): 500, 20 * len(validV3): 200} {
-		assert.Equal(t, status, ask(t, healedWith(server, io.Discard, heal.Options{Limits: diag.Limits{Bytes: limit}}), "/openapi/v2").status)
+		assert.Equal(
+			t,
+			status,
+			ask(
+				t,
+				healedWith(server, io.Discard, heal.Options{Limits: diag.Limits{Bytes: limit}}),
+				"/openapi/v2",
+			).status,
+		)
 	}
 }

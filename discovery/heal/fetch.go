@@ -45,7 +45,9 @@ func (e unreachableError) Unwrap() error { return e.error }
 
 // isDropped reports whether a connection ended early, as opposed to our ending it.
 func isDropped(err error) bool {
-	return !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, context.Canceled) && !errors.As(err, new(*diag.LimitError)) && !errors.As(err, new(unreachableError))
+	return !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, context.Canceled) &&
+		!errors.As(err, new(*diag.LimitError)) &&
+		!errors.As(err, new(unreachableError))
 }
 
 // fetch gets a document, with a second attempt where that can change the outcome.

@@ -138,13 +138,23 @@ func TestAV3DocumentIsRepairedInEitherEncodingAndLoggedOnce(t *testing.T) {
 
 func TestOnlyAnAddOnsFailureIsCoveredUp(t *testing.T) {
 	t.Parallel()
-	passedOn := map[string]int{"401": 401, "403": 403, "429": 429, "503": 503, "redirect": 307} // each status comes with Retry-After
+	passedOn := map[string]int{
+		"401":      401,
+		"403":      403,
+		"429":      429,
+		"503":      503,
+		"redirect": 307,
+	} // each status comes with Retry-After
 	for name, fault := range testkit.NetworkFaults(t) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			server := small.Serve(t)
 			server.Inject("/openapi/*", fluenttest.Handler(fault))
-			config := healedWith(server, io.Discard, heal.Options{GroupTimeout: timeoutFor(name), ClusterTimeout: timeoutFor(name)})
+			config := healedWith(
+				server,
+				io.Discard,
+				heal.Options{GroupTimeout: timeoutFor(name), ClusterTimeout: timeoutFor(name)},
+			)
 			status, body, err := get(t, config, carsV3, "application/json")
 			require.NoError(t, err)
 			assert.Equal(t, max(passedOn[name], 200), status)

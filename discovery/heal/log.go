@@ -51,8 +51,13 @@ func (l *faultLog) isNew(w diag.Warning) bool {
 // unusable is the warning for a whole document.
 func unusable(path string, cause error, action diag.Action, outcome string) diag.Warning {
 	w := diag.Warning{
-		Code: diag.FetchFailed, Action: action, Subject: path, Source: path, APIService: pathtemplate.APIService(strings.TrimPrefix(path, v3Path)),
-		Message: cause.Error() + "; " + outcome, Remedy: diag.GroupUnavailable.Remedy(),
+		Code:       diag.FetchFailed,
+		Action:     action,
+		Subject:    path,
+		Source:     path,
+		APIService: pathtemplate.APIService(strings.TrimPrefix(path, v3Path)),
+		Message:    cause.Error() + "; " + outcome,
+		Remedy:     diag.GroupUnavailable.Remedy(),
 	}
 	if errors.As(cause, new(parseError)) {
 		w.Code = diag.ParseFailed

@@ -33,9 +33,14 @@ func unreadableParts(info openapi.Info, data []byte) (found diag.Warnings) {
 		}
 		name = text.Clip(name, maxName)
 		found = append(found, diag.Warning{
-			Code: diag.NotConvertible, Action: diag.Repaired, Source: info.Source, Pointer: section + pointerEscaper.Replace(name), Subject: name,
+			Code:       diag.NotConvertible,
+			Action:     diag.Repaired,
+			Source:     info.Source,
+			Pointer:    section + pointerEscaper.Replace(name),
+			Subject:    name,
 			APIService: cmp.Or(pathtemplate.APIService(strings.TrimPrefix(info.Source, v3Path)), owner),
-			Message:    "client-go cannot read " + problem, Remedy: diag.InvalidSchema.Remedy(),
+			Message:    "client-go cannot read " + problem,
+			Remedy:     diag.InvalidSchema.Remedy(),
 		})
 	}
 	root := new(jsontree.Parser).Levels(data, 2)
@@ -68,7 +73,8 @@ func problemInRoot(info openapi.Info, root *jsontree.Node, data []byte) (problem
 	switch {
 	case len(root.Raw) != len(bytes.Trim(data, " \t\r\n")):
 		return "a document that is not plain JSON"
-	case info.IsV2() && root.Get("swagger").Text() != "2.0", !info.IsV2() && !strings.HasPrefix(root.Get("openapi").Text(), "3.0"):
+	case info.IsV2() && root.Get("swagger").Text() != "2.0",
+		!info.IsV2() && !strings.HasPrefix(root.Get("openapi").Text(), "3.0"):
 		return "a document that is not of version 2.0 or 3.0"
 	case !root.Get("info").Get("title").Is(jsontree.String) || !root.Get("info").Get("version").Is(jsontree.String) || root.Get("paths") == nil:
 		return "a document that lacks its title, version or paths"
@@ -141,7 +147,10 @@ func (r schemaReader) problemIn(schema *jsontree.Node) (problem string) {
 	for member := range schema.All {
 		switch name := string(member.Name); {
 		case name == "$ref" && !r.canFollow(member.Text()):
-			problem = fmt.Sprintf("the reference %q, which is not a schema's plain name", text.Clip(member.Text(), maxName))
+			problem = fmt.Sprintf(
+				"the reference %q, which is not a schema's plain name",
+				text.Clip(member.Text(), maxName),
+			)
 		case name == "$ref" && r.section == v2Section && (schema.Get("type") != nil || schema.Get("properties") != nil):
 			problem = "a reference beside a type or properties"
 		case name == "type" && member.Text() == "file":

@@ -68,7 +68,10 @@ type reader struct {
 
 var (
 	v2Readers = []reader{{"/openapi/v2", "application/json", readV2JSON}, {"/openapi/v2", protobufV2, readV2Protobuf}}
-	v3Readers = []reader{{carsV3, "application/json", readV3JSON}, {carsV3, "application/com.github.proto-openapi.spec.v3@v1.0+protobuf", readV3Protobuf}}
+	v3Readers = []reader{
+		{carsV3, "application/json", readV3JSON},
+		{carsV3, "application/com.github.proto-openapi.spec.v3@v1.0+protobuf", readV3Protobuf},
+	}
 )
 
 func (r reader) try(body string) error {

@@ -29,8 +29,19 @@ func (r *received) passOn(client *http.Request) *http.Response {
 		header.Set("Content-Length", strconv.Itoa(len(body)))
 	}
 	return &http.Response{
-		Status: fmt.Sprintf("%d %s", status, http.StatusText(status)), StatusCode: status, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
-		Header: header, Body: io.NopCloser(bytes.NewReader(body)), ContentLength: int64(len(body)), Request: client,
+		Status: fmt.Sprintf(
+			"%d %s",
+			status,
+			http.StatusText(status),
+		),
+		StatusCode:    status,
+		Proto:         "HTTP/1.1",
+		ProtoMajor:    1,
+		ProtoMinor:    1,
+		Header:        header,
+		Body:          io.NopCloser(bytes.NewReader(body)),
+		ContentLength: int64(len(body)),
+		Request:       client,
 	}
 }
 

@@ -89,10 +89,16 @@ func wait(ctx context.Context, cmd *exec.Cmd, signals <-chan os.Signal) error {
 // writeKubeconfig returns an absolute path, since the command may change its folder.
 func (p *proxy) writeKubeconfig(dir, name, namespace string) (path string, _ error) {
 	content, err := yaml.Marshal(clientcmdv1.Config{
-		APIVersion: "v1", Kind: "Config", CurrentContext: name,
-		Clusters:  []clientcmdv1.NamedCluster{{Name: name, Cluster: clientcmdv1.Cluster{Server: p.url, CertificateAuthorityData: p.authority}}},
+		APIVersion:     "v1",
+		Kind:           "Config",
+		CurrentContext: name,
+		Clusters: []clientcmdv1.NamedCluster{
+			{Name: name, Cluster: clientcmdv1.Cluster{Server: p.url, CertificateAuthorityData: p.authority}},
+		},
 		AuthInfos: []clientcmdv1.NamedAuthInfo{{Name: name, AuthInfo: clientcmdv1.AuthInfo{Token: p.token}}},
-		Contexts:  []clientcmdv1.NamedContext{{Name: name, Context: clientcmdv1.Context{Cluster: name, AuthInfo: name, Namespace: namespace}}},
+		Contexts: []clientcmdv1.NamedContext{
+			{Name: name, Context: clientcmdv1.Context{Cluster: name, AuthInfo: name, Namespace: namespace}},
+		},
 	})
 	if err != nil {
 		return "", err
@@ -110,7 +116,14 @@ func bypassProxies(env []string) []string {
 		name, value, _ := strings.Cut(variable, "=")
 		values[name] = value
 	}
-	if cmp.Or(values["HTTPS_PROXY"], values["https_proxy"], values["HTTP_PROXY"], values["http_proxy"], values["ALL_PROXY"], values["all_proxy"]) == "" {
+	if cmp.Or(
+		values["HTTPS_PROXY"],
+		values["https_proxy"],
+		values["HTTP_PROXY"],
+		values["http_proxy"],
+		values["ALL_PROXY"],
+		values["all_proxy"],
+	) == "" {
 		return env
 	}
 	for _, name := range []string{"NO_PROXY", "no_proxy"} {

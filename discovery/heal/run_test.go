@@ -103,7 +103,16 @@ func TestOnlyARequestWithTheTokenReachesTheServer(t *testing.T) {
 	for _, authorization := range []string{"", "Bearer ", "Bearer wrong", "Bearer " + token + "x", "Basic " + token, "Bearer " + testkit.Token} {
 		assert.Equal(t, 401, ask(t, anonymous, "/version", "Authorization", authorization).status, authorization)
 	}
-	assert.Equal(t, 400, ask(t, &rest.Config{Host: strings.Replace(r.config.Host, "https", "http", 1), BearerToken: token}, "/version").status, "without TLS")
+	assert.Equal(
+		t,
+		400,
+		ask(
+			t,
+			&rest.Config{Host: strings.Replace(r.config.Host, "https", "http", 1), BearerToken: token},
+			"/version",
+		).status,
+		"without TLS",
+	)
 	assert.Equal(t, 400, ask(t, r.config, "/../two/version").status)
 	assert.Equal(t, 400, ask(t, r.config, "/%2e%2e/two/version").status)
 	require.Empty(t, seen)
@@ -140,7 +149,12 @@ func TestTheCommandEndsByASignalOrWithTheContext(t *testing.T) {
 func TestACommandThatCannotStartLeavesNothing(t *testing.T) {
 	temporary := t.TempDir()
 	t.Setenv("TMPDIR", temporary)
-	err := heal.Run(t.Context(), small.Serve(t).Config(), exec.CommandContext(t.Context(), "no-such-program"), heal.RunOptions{})
+	err := heal.Run(
+		t.Context(),
+		small.Serve(t).Config(),
+		exec.CommandContext(t.Context(), "no-such-program"),
+		heal.RunOptions{},
+	)
 	require.ErrorIs(t, err, exec.ErrNotFound)
 	left, err := os.ReadDir(temporary)
 	require.NoError(t, err)

@@ -106,7 +106,8 @@ func isCovered(d document, err error) bool {
 		return false
 	}
 	// Only the index gives out a hash, so it lists what it cannot deliver.
-	return failed.status >= http.StatusInternalServerError || failed.status == http.StatusNotFound && d.client.URL.Query().Has("hash")
+	return failed.status >= http.StatusInternalServerError ||
+		failed.status == http.StatusNotFound && d.client.URL.Query().Has("hash")
 }
 
 func (h *healer) standIn(d document, cause error) (_ *entry, ok bool) {
@@ -127,7 +128,12 @@ func (h *healer) serveOwn(d document, source *entry, cacheControl string) (*http
 	own, contentType := source, "application/json"
 	if d.protobuf {
 		var err error
-		own, err = h.cache.getOrMake(d.context(), d.key(converted), entry{digest: source.digest}, func() (entry, error) { return h.toProtobuf(d, source) })
+		own, err = h.cache.getOrMake(
+			d.context(),
+			d.key(converted),
+			entry{digest: source.digest},
+			func() (entry, error) { return h.toProtobuf(d, source) },
+		)
 		if err != nil {
 			return nil, fmt.Errorf("encoding the repaired document as protobuf: %w", err)
 		}

@@ -41,8 +41,25 @@ func TestAValidDocumentPassesAsTheServerSentIt(t *testing.T) {
 		etag := want.header.Get("ETag")
 		assert.Equal(t, 304, ask(t, config, tc.path, "Accept", tc.accept, "If-None-Match", etag).status)
 		assert.Contains(t, strings.Join(server.responses(), ","), "304")
-		assert.Equal(t, 304, ask(t, server.healed(heal.Options{}), tc.path, "Accept", tc.accept, "If-None-Match", `"other", W/`+etag).status, "in a new process")
-		assert.Equal(t, 304, ask(t, config, tc.path, "Accept", tc.accept, "If-Modified-Since", want.header.Get("Last-Modified")).status)
+		assert.Equal(
+			t,
+			304,
+			ask(
+				t,
+				server.healed(heal.Options{}),
+				tc.path,
+				"Accept",
+				tc.accept,
+				"If-None-Match",
+				`"other", W/`+etag,
+			).status,
+			"in a new process",
+		)
+		assert.Equal(
+			t,
+			304,
+			ask(t, config, tc.path, "Accept", tc.accept, "If-Modified-Since", want.header.Get("Last-Modified")).status,
+		)
 	}
 }
 
@@ -68,7 +85,12 @@ func TestARepairIsRememberedAndHasItsOwnETag(t *testing.T) {
 		assert.Equal(t, 304, request(server.healed(heal.Options{}), ownETag).status, "in a new process")
 
 		server.change(validV2, false)
-		assert.Equal(t, request(&rest.Config{Host: server.URL}, "").body, request(config, ownETag).body, "the add-on was fixed")
+		assert.Equal(
+			t,
+			request(&rest.Config{Host: server.URL}, "").body,
+			request(config, ownETag).body,
+			"the add-on was fixed",
+		)
 		server.change(tc.document, true)
 		assert.Equal(t, first, request(config, ""), "it broke again, and the server sends no ETag")
 	}
@@ -101,13 +123,15 @@ func TestARememberedRepairIsNotGivenToAUserWhoIsRefused(t *testing.T) {
 }
 
 func TestAStaleHashStaysWithinAGatewaysPrefix(t *testing.T) {
-	gateway := httptest.NewServer(http.StripPrefix("/c/one", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Query().Has("hash") {
-			http.Redirect(w, r, strings.Replace(carsV3, "H1", "H2", 1), http.StatusMovedPermanently)
-			return
-		}
-		_, _ = io.WriteString(w, validV3)
-	})))
+	gateway := httptest.NewServer(
+		http.StripPrefix("/c/one", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Query().Has("hash") {
+				http.Redirect(w, r, strings.Replace(carsV3, "H1", "H2", 1), http.StatusMovedPermanently)
+				return
+			}
+			_, _ = io.WriteString(w, validV3)
+		})),
+	)
 	defer gateway.Close()
 	got := ask(t, &rest.Config{Host: gateway.URL + "/c/one", WrapTransport: heal.Transport(heal.Options{})}, carsV3)
 	assert.Equal(t, 200, got.status)

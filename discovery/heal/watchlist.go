@@ -40,7 +40,10 @@ func (h *healer) ignoresWatchList(request *http.Request, prefix string) bool {
 	}
 	sent, err := h.fetch(document{client: request, prefix: prefix}.sibling("/version"), "")
 	if err != nil {
-		if failed, ok := errors.AsType[*statusError](err); ok && (failed.status == http.StatusForbidden || failed.status == http.StatusNotFound) {
+		if failed, ok := errors.AsType[*statusError](
+			err,
+		); ok &&
+			(failed.status == http.StatusForbidden || failed.status == http.StatusNotFound) {
 			h.isOld.Store(server, false) // asking again will not help
 		}
 		return false
@@ -50,13 +53,19 @@ func (h *healer) ignoresWatchList(request *http.Request, prefix string) bool {
 	}
 	_ = json.Unmarshal(sent.body, &info) // the next line then fails too
 	release, err := version.ParseGeneric(info.GitVersion)
-	isOld := err == nil && release.Major() == 1 && release.LessThan(firstToRefuseWatchList) // a build from source says v0.0.0
+	isOld := err == nil && release.Major() == 1 &&
+		release.LessThan(firstToRefuseWatchList) // a build from source says v0.0.0
 	h.isOld.Store(server, isOld)
 	return isOld
 }
 
 func refuseWatchList(request *http.Request) *http.Response {
 	const status = http.StatusUnprocessableEntity
-	body := transport.StatusBody(status, "sendInitialEvents is forbidden: a server before Kubernetes 1.19 ignores it; list, and then watch")
-	return (&received{status: status, header: http.Header{"Content-Type": {"application/json"}}, body: body}).passOn(request)
+	body := transport.StatusBody(
+		status,
+		"sendInitialEvents is forbidden: a server before Kubernetes 1.19 ignores it; list, and then watch",
+	)
+	return (&received{status: status, header: http.Header{"Content-Type": {"application/json"}}, body: body}).passOn(
+		request,
+	)
 }

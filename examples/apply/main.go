@@ -31,7 +31,8 @@ func main() {
 var files embed.FS
 
 func run(ctx context.Context) error {
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), nil).ClientConfig()
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), nil).
+		ClientConfig()
 	if err != nil {
 		return err
 	}
@@ -43,7 +44,12 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	result, err := apply.Apply(ctx, c, documents, apply.Options{Namespace: "shop", Set: "shop", Prune: true, Wait: true})
+	result, err := apply.Apply(
+		ctx,
+		c,
+		documents,
+		apply.Options{Namespace: "shop", Set: "shop", Prune: true, Wait: true},
+	)
 	for _, change := range result.Changes { // there is a result even with an error
 		fmt.Println(change)
 	}

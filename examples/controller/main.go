@@ -48,7 +48,9 @@ func run(ctx context.Context) error {
 
 	// A typed &certv1.Certificate{} works alike. This way the example imports nothing of cert-manager's.
 	certificate := &unstructured.Unstructured{}
-	certificate.SetGroupVersionKind(schema.GroupVersionKind{Group: "cert-manager.io", Version: "v1", Kind: "Certificate"})
+	certificate.SetGroupVersionKind(
+		schema.GroupVersionKind{Group: "cert-manager.io", Version: "v1", Kind: "Certificate"},
+	)
 	certificates := &reconciler{Client: mgr.GetClient(), kind: certificate}
 	if err := optional.Add(mgr, "certificates", certificates.SetupWithManager, certificate); err != nil {
 		return err

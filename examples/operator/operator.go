@@ -49,7 +49,9 @@ func newOperator(c *fluent.Client) *operator {
 	return &operator{
 		passwords: fluent.As[password](c.Resource("passwords.secrets.example.com")),
 		secrets:   fluent.As[secret](c.Resource("secrets")),
-		queue:     workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[types.NamespacedName]()),
+		queue: workqueue.NewTypedRateLimitingQueue(
+			workqueue.DefaultTypedControllerRateLimiter[types.NamespacedName](),
+		),
 	}
 }
 

@@ -29,7 +29,8 @@ func configure(demo bool) (*rest.Config, error) {
 		fmt.Println("This is a recording. No cluster is contacted.")
 		return discovery.OpenSnapshot(fluenttest.Sample())
 	}
-	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), nil).ClientConfig()
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), nil).
+		ClientConfig()
 }
 
 func run(ctx context.Context, demo bool) error {

@@ -31,7 +31,9 @@ func (s *Server) AddCRD(manifest []byte) (undo func(), _ error) {
 	}
 	d := crd.From(object)
 	if d == nil || d.Spec.Group == "" || d.Spec.Names.Plural == "" || d.Spec.Names.Kind == "" || len(d.Served()) == 0 {
-		return nil, errors.New("the manifest must be a CustomResourceDefinition with a group, a plural, a kind and a version that is served")
+		return nil, errors.New(
+			"the manifest must be a CustomResourceDefinition with a group, a plural, a kind and a version that is served",
+		)
 	}
 	var undos []func()
 	for _, v := range d.Versions() {
@@ -40,13 +42,17 @@ func (s *Server) AddCRD(manifest []byte) (undo func(), _ error) {
 		}
 		added := addedResource{d, v, schema.GroupVersion{Group: d.Spec.Group, Version: v.Name}}
 		root := pathtemplate.Root(d.Spec.Group, v.Name)
-		undos = append(undos,
+		undos = append(
+			undos,
 			s.inject(&injection{root + "/*", added.serveObjects}, true),
 			s.Inject(root, editJSON(`{"kind":"APIResourceList","apiVersion":"v1"}`, added.toResourceList)),
 			s.Inject("/apis", editJSON("", added.toGroups)),
 			s.Inject("/openapi/v2", editJSON("", added.toDocument)),
 			s.Inject("/openapi/v3", editJSON("", added.toIndex)),
-			s.Inject("/openapi/v3"+root, editJSON(`{"openapi":"3.0.0","info":{"title":"Kubernetes","version":"unversioned"}}`, added.toDocument)),
+			s.Inject(
+				"/openapi/v3"+root,
+				editJSON(`{"openapi":"3.0.0","info":{"title":"Kubernetes","version":"unversioned"}}`, added.toDocument),
+			),
 		)
 	}
 	return undoAll(undos...), nil
@@ -85,7 +91,12 @@ func (s *Server) RemoveCRD(resource schema.GroupResource) (undo func()) {
 			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				switch _, _, rest := pathtemplate.GroupVersion(r.URL.Path); {
 				case rest == "":
-					editJSON("", func(list *jsontree.Node) { withoutEntries(list.Get("resources"), "name") })(next).ServeHTTP(w, r)
+					editJSON(
+						"",
+						func(list *jsontree.Node) { withoutEntries(list.Get("resources"), "name") },
+					)(
+						next,
+					).ServeHTTP(w, r)
 				case isItsPath(r.URL.Path):
 					http.NotFound(w, r)
 				default:
@@ -138,8 +149,12 @@ func (a addedResource) serveObjects(next http.Handler) http.Handler {
 			<-r.Context().Done()
 		default:
 			_, _ = w.Write(asNode(metav1.PartialObjectMetadataList{
-				TypeMeta: metav1.TypeMeta{APIVersion: a.gv.String(), Kind: a.Spec.Names.Kind + "List"}, ListMeta: metav1.ListMeta{ResourceVersion: "1"},
-				Items: []metav1.PartialObjectMetadata{},
+				TypeMeta: metav1.TypeMeta{
+					APIVersion: a.gv.String(),
+					Kind:       a.Spec.Names.Kind + "List",
+				},
+				ListMeta: metav1.ListMeta{ResourceVersion: "1"},
+				Items:    []metav1.PartialObjectMetadata{},
 			}).Raw)
 		}
 	})
@@ -153,10 +168,25 @@ func (a addedResource) toResourceList(list *jsontree.Node) {
 	names := a.Spec.Names
 	list.Set("groupVersion", jsontree.NewString(a.gv.String()))
 	put(list, "resources", metav1.APIResource{
-		Name: names.Plural, SingularName: names.Singular, Kind: names.Kind, Namespaced: a.Namespaced(), Verbs: crdVerbs, ShortNames: names.ShortNames,
+		Name:         names.Plural,
+		SingularName: names.Singular,
+		Kind:         names.Kind,
+		Namespaced:   a.Namespaced(),
+		Verbs:        crdVerbs,
+		ShortNames:   names.ShortNames,
 	}, "name")
 	if a.hasStatus() {
-		put(list, "resources", metav1.APIResource{Name: names.Plural + "/status", Kind: names.Kind, Namespaced: a.Namespaced(), Verbs: []string{"get", "patch", "update"}}, "name")
+		put(
+			list,
+			"resources",
+			metav1.APIResource{
+				Name:       names.Plural + "/status",
+				Kind:       names.Kind,
+				Namespaced: a.Namespaced(),
+				Verbs:      []string{"get", "patch", "update"},
+			},
+			"name",
+		)
 	}
 }
 
@@ -164,35 +194,53 @@ func (a addedResource) toGroups(groups *jsontree.Node) {
 	type object = map[string]any
 	if groups.Get("kind").Text() != "APIGroupDiscoveryList" {
 		version := metav1.GroupVersionForDiscovery{GroupVersion: a.gv.String(), Version: a.gv.Version}
-		put(ensure(groups, "groups", metav1.APIGroup{Name: a.gv.Group, PreferredVersion: version}, "name"), "versions", version, "version")
+		put(
+			ensure(groups, "groups", metav1.APIGroup{Name: a.gv.Group, PreferredVersion: version}, "name"),
+			"versions",
+			version,
+			"version",
+		)
 		return
 	}
 	names, kind := a.Spec.Names, metav1.GroupVersionKind(a.gv.WithKind(a.Spec.Names.Kind))
 	entry := object{
-		"resource": names.Plural, "singularResource": names.Singular, "responseKind": kind, "verbs": crdVerbs, "shortNames": names.ShortNames,
-		"scope": map[bool]string{true: "Namespaced", false: "Cluster"}[a.Namespaced()],
+		"resource":         names.Plural,
+		"singularResource": names.Singular,
+		"responseKind":     kind,
+		"verbs":            crdVerbs,
+		"shortNames":       names.ShortNames,
+		"scope":            map[bool]string{true: "Namespaced", false: "Cluster"}[a.Namespaced()],
 	}
 	if a.hasStatus() {
-		entry["subresources"] = []object{{"subresource": "status", "responseKind": kind, "verbs": []string{"get", "patch", "update"}}}
+		entry["subresources"] = []object{
+			{"subresource": "status", "responseKind": kind, "verbs": []string{"get", "patch", "update"}},
+		}
 	}
 	group := ensure(groups, "items", object{"metadata": object{"name": a.gv.Group}}, "metadata", "name")
-	put(ensure(group, "versions", object{"version": a.gv.Version, "freshness": "Current"}, "version"), "resources", entry, "resource")
+	put(
+		ensure(group, "versions", object{"version": a.gv.Version, "freshness": "Current"}, "version"),
+		"resources",
+		entry,
+		"resource",
+	)
 }
 
 // toIndex gives no hash, so that clients always ask for the document.
 func (a addedResource) toIndex(index *jsontree.Node) {
 	root := pathtemplate.Root(a.gv.Group, a.gv.Version)
-	index.Ensure("paths", jsontree.NewObject()).Set(root[1:], *asNode(map[string]string{"serverRelativeURL": "/openapi/v3" + root}))
+	index.Ensure("paths", jsontree.NewObject()).
+		Set(root[1:], *asNode(map[string]string{"serverRelativeURL": "/openapi/v3" + root}))
 }
 
 // toDocument adds the schema, and the one operation that shows whose it is.
 func (a addedResource) toDocument(document *jsontree.Node) {
 	kind := metav1.GroupVersionKind(a.gv.WithKind(a.Spec.Names.Kind))
 	name := crd.SchemaName(schema.GroupVersionKind(kind))
-	document.Ensure("paths", jsontree.NewObject()).Set(pathtemplate.Root(a.gv.Group, a.gv.Version)+"/"+a.Spec.Names.Plural, *asNode(map[string]any{"get": map[string]any{
-		"operationId": "list." + name, "responses": map[string]any{"200": map[string]string{"description": "OK"}},
-		"x-kubernetes-action": "list", "x-kubernetes-group-version-kind": kind,
-	}}))
+	document.Ensure("paths", jsontree.NewObject()).
+		Set(pathtemplate.Root(a.gv.Group, a.gv.Version)+"/"+a.Spec.Names.Plural, *asNode(map[string]any{"get": map[string]any{
+			"operationId": "list." + name, "responses": map[string]any{"200": map[string]string{"description": "OK"}},
+			"x-kubernetes-action": "list", "x-kubernetes-group-version-kind": kind,
+		}}))
 	// /openapi/v2 cannot hold every CRD's schema, so there it is open.
 	schemas, model := document.Get("definitions"), asNode(map[string]string{"type": "object"})
 	if document.Get("openapi") != nil {

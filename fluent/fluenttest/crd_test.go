@@ -35,16 +35,26 @@ func TestACRDComesAndGoesInEveryDescription(t *testing.T) {
 			c, err := fluent.New(t.Context(), server.Config(), discovery.Strict())
 			require.NoError(t, err)
 			resource := c.Resource("gt." + group).Namespace("ns")
-			require.NoError(t, errors.Join(resource.Usable(t.Context()), c.Apis(group, "v1").Path("namespaces", "ns", "gates", "a", "status").Err()))
+			require.NoError(
+				t,
+				errors.Join(
+					resource.Usable(t.Context()),
+					c.Apis(group, "v1").Path("namespaces", "ns", "gates", "a", "status").Err(),
+				),
+			)
 			_, err = resource.Get(t.Context(), "a")
 			assert.True(t, apierrors.IsNotFound(err), err)
-			documents, err := manifest.Decode("gate", strings.NewReader(`{apiVersion: `+group+`/v1, kind: Gate, metadata: {name: a}, width: wide}`))
+			documents, err := manifest.Decode(
+				"gate",
+				strings.NewReader(`{apiVersion: `+group+`/v1, kind: Gate, metadata: {name: a}, width: wide}`),
+			)
 			require.NoError(t, err)
 			results, err := manifest.Validate(t.Context(), c.Cluster(), documents)
 			require.NoError(t, err)
 			require.Len(t, results[0].Problems, 1)
 			assert.Equal(t, "width", results[0].Problems[0].Field)
-			_, err = clientdiscovery.NewDiscoveryClientForConfigOrDie(server.Config()).ServerResourcesForGroupVersion(group + "/v1")
+			_, err = clientdiscovery.NewDiscoveryClientForConfigOrDie(server.Config()).
+				ServerResourcesForGroupVersion(group + "/v1")
 			require.NoError(t, err)
 
 			undo := server.RemoveCRD(schema.GroupResource{Group: group, Resource: "gates"})

@@ -23,15 +23,20 @@ func Handler(handler http.HandlerFunc) Fault {
 
 // Status responds with a status code, in the body that an API server would give it.
 func Status(code int) Fault {
-	return Handler(func(w http.ResponseWriter, _ *http.Request) { transport.WriteStatus(w, code, http.StatusText(code)) })
+	return Handler(
+		func(w http.ResponseWriter, _ *http.Request) { transport.WriteStatus(w, code, http.StatusText(code)) },
+	)
 }
 
 // FailConversion responds as a server does when a CRD's conversion webhook has
 // lost its CA, for objects that are stored as a kind at some version. Inject it
 // below another version, as at "/apis/example.com/v2/*".
 func FailConversion(stored schema.GroupVersionKind) Fault {
-	message := fmt.Sprintf(`conversion webhook for %s failed: Post "https://webhook.default.svc:443/convert?timeout=30s": `+
-		"tls: failed to verify certificate: x509: certificate signed by unknown authority", stored)
+	message := fmt.Sprintf(
+		`conversion webhook for %s failed: Post "https://webhook.default.svc:443/convert?timeout=30s": `+
+			"tls: failed to verify certificate: x509: certificate signed by unknown authority",
+		stored,
+	)
 	return Handler(func(w http.ResponseWriter, r *http.Request) {
 		if isWatch(r) {
 			transport.WriteStatus(w, http.StatusTooManyRequests, "storage is (re)initializing: "+message)

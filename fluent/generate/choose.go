@@ -22,7 +22,10 @@ func (o Options) choose(all []schema.GroupVersion) ([]schema.GroupVersion, error
 	}
 	for _, name := range o.Groups {
 		if !slices.ContainsFunc(all, func(gv schema.GroupVersion) bool { return names(name, gv) }) {
-			return nil, &discovery.NotServedError{Name: "the group " + strconv.Quote(name), Advice: suggestGroup(name, all)}
+			return nil, &discovery.NotServedError{
+				Name:   "the group " + strconv.Quote(name),
+				Advice: suggestGroup(name, all),
+			}
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(all), func(gv schema.GroupVersion) bool {

@@ -51,8 +51,16 @@ func FromCluster(ctx context.Context, cluster *discovery.Cluster, options Option
 	if len(options.Groups) == 0 {
 		operations = outsideOfGroups(ctx, cluster)
 	}
-	if warnings = withoutRepeats(warnings); len(operations) == 0 && !slices.ContainsFunc(apis, func(a *api) bool { return !a.unavailable }) {
-		return nil, cmp.Or(context.Cause(ctx), errors.New(strings.TrimSpace("there is nothing to generate: no resource or path is available\n"+warnings.String())))
+	if warnings = withoutRepeats(
+		warnings,
+	); len(operations) == 0 &&
+		!slices.ContainsFunc(apis, func(a *api) bool { return !a.unavailable }) {
+		return nil, cmp.Or(
+			context.Cause(ctx),
+			errors.New(
+				strings.TrimSpace("there is nothing to generate: no resource or path is available\n"+warnings.String()),
+			),
+		)
 	}
 	output, err := render(ctx, options, apis, operations)
 	if err != nil {
@@ -89,7 +97,10 @@ func listAPIs(catalog *discovery.Catalog) *apiList {
 	}
 	for _, resource := range catalog.Resources() {
 		// Custom metrics are listed as subresources of resources that are not there.
-		if a := l.at(resource.GroupVersionKind().GroupVersion()); resource.Kind != "" || len(resource.Verbs) > 0 || len(resource.Subresources) == 0 {
+		if a := l.at(
+			resource.GroupVersionKind().GroupVersion(),
+		); resource.Kind != "" || len(resource.Verbs) > 0 ||
+			len(resource.Subresources) == 0 {
 			a.resources = append(a.resources, resource)
 		}
 	}
@@ -125,7 +136,8 @@ func (l *apiList) addUnlisted(doc *openapi.Document) {
 	}
 	for _, name := range doc.SchemaNames() {
 		s := doc.Schema(name)
-		if s == nil || len(s.Kinds) != 1 || s.Kinds[0].Version == "" || s.Properties["metadata"] == nil || s.Properties["items"] != nil {
+		if s == nil || len(s.Kinds) != 1 || s.Kinds[0].Version == "" || s.Properties["metadata"] == nil ||
+			s.Properties["items"] != nil {
 			continue
 		}
 		if kind := schema.GroupVersionKind(s.Kinds[0]); needsType(kind) && kind.Group != "" {
@@ -150,7 +162,8 @@ func outsideOfGroups(ctx context.Context, cluster *discovery.Cluster) []*openapi
 	}
 	return slices.DeleteFunc(operations, func(operation *openapi.Operation) bool {
 		segments := strings.Split(strings.Trim(operation.Path, "/"), "/")
-		return !groupVersionOf(operation).Empty() || segments[0] == "api" && len(segments) == 1 || segments[0] == "apis" && len(segments) <= 2
+		return !groupVersionOf(operation).Empty() || segments[0] == "api" && len(segments) == 1 ||
+			segments[0] == "apis" && len(segments) <= 2
 	})
 }
 

@@ -42,13 +42,23 @@ func FromCRDs(ctx context.Context, documents []manifest.Document, options Option
 	byGV := map[schema.GroupVersion]*api{}
 	for _, v := range slices.Concat(versions...) {
 		if a := byGV[v.gv]; a != nil {
-			a.resources, a.kinds, a.warnings = append(a.resources, v.resources...), append(a.kinds, v.kinds...), append(a.warnings, v.warnings...)
+			a.resources, a.kinds, a.warnings = append(
+				a.resources,
+				v.resources...), append(
+				a.kinds,
+				v.kinds...), append(
+				a.warnings,
+				v.warnings...)
 		} else {
 			byGV[v.gv] = v
 		}
 	}
 	if len(byGV) == 0 {
-		return nil, errors.New(strings.TrimSpace("the input has no CustomResourceDefinition with a version that is served\n" + warnings.String()))
+		return nil, errors.New(
+			strings.TrimSpace(
+				"the input has no CustomResourceDefinition with a version that is served\n" + warnings.String(),
+			),
+		)
 	}
 	chosen, err := options.choose(slices.SortedFunc(maps.Keys(byGV), byName))
 	if err != nil {
@@ -71,10 +81,17 @@ func byName(a, b schema.GroupVersion) int {
 }
 
 // findDefinitions returns one CRD for each kind.
-func findDefinitions(documents []manifest.Document) (definitions []manifest.Document, warnings diag.Warnings, incomplete bool) {
+func findDefinitions(
+	documents []manifest.Document,
+) (definitions []manifest.Document, warnings diag.Warnings, incomplete bool) {
 	warn := func(d manifest.Document, code diag.Code, message, remedy string) {
 		warnings = append(warnings, diag.Warning{
-			Code: code, Action: diag.Skipped, Subject: fmt.Sprintf("%s:%d", d.File, d.Line), Source: d.File, Message: message, Remedy: remedy,
+			Code:    code,
+			Action:  diag.Skipped,
+			Subject: fmt.Sprintf("%s:%d", d.File, d.Line),
+			Source:  d.File,
+			Message: message,
+			Remedy:  remedy,
 		})
 	}
 	const correctIt = "Correct it, and generate again. Until then no stale file is removed."
@@ -88,16 +105,29 @@ func findDefinitions(documents []manifest.Document) (definitions []manifest.Docu
 		if d.Object.GroupVersionKind().GroupKind() != crd.GroupKind {
 			continue
 		}
-		kind := schema.GroupKind{Group: textAt(d.Object, "spec", "group"), Kind: textAt(d.Object, "spec", "names", "kind")}
+		kind := schema.GroupKind{
+			Group: textAt(d.Object, "spec", "group"),
+			Kind:  textAt(d.Object, "spec", "names", "kind"),
+		}
 		i, repeated := places[kind]
 		switch {
 		case kind.Group == "" || kind.Kind == "" || textAt(d.Object, "spec", "names", "plural") == "" || !servesAVersion(d.Object):
-			warn(d, diag.InvalidField, "a CRD needs spec.group, spec.names.kind, spec.names.plural and a version that is served", correctIt)
+			warn(
+				d,
+				diag.InvalidField,
+				"a CRD needs spec.group, spec.names.kind, spec.names.plural and a version that is served",
+				correctIt,
+			)
 			incomplete = true
 		case !repeated:
 			places[kind], definitions = len(definitions), append(definitions, d)
 		case !reflect.DeepEqual(definitions[i].Object.Object["spec"], d.Object.Object["spec"]):
-			warn(definitions[i], diag.DuplicateKey, fmt.Sprintf("%s is defined again at %s:%d, and that one counts", kind, d.File, d.Line), diag.DuplicateKey.Remedy())
+			warn(
+				definitions[i],
+				diag.DuplicateKey,
+				fmt.Sprintf("%s is defined again at %s:%d, and that one counts", kind, d.File, d.Line),
+				diag.DuplicateKey.Remedy(),
+			)
 			definitions[i] = d
 		}
 	}
@@ -117,11 +147,12 @@ func versionsOf(object *unstructured.Unstructured) []any {
 
 func servesAVersion(object *unstructured.Unstructured) bool {
 	versions := versionsOf(object)
-	return len(versions) == 0 && textAt(object, "spec", "version") != "" || slices.ContainsFunc(versions, func(version any) bool {
-		fields, _ := version.(map[string]any)
-		name, _ := fields["name"].(string)
-		return fields["served"] == true && name != ""
-	})
+	return len(versions) == 0 && textAt(object, "spec", "version") != "" ||
+		slices.ContainsFunc(versions, func(version any) bool {
+			fields, _ := version.(map[string]any)
+			name, _ := fields["name"].(string)
+			return fields["served"] == true && name != ""
+		})
 }
 
 // hasScale reports whether a version of a CRD, or all of them, has the scale subresource.
@@ -141,14 +172,32 @@ func readDefinition(object *unstructured.Unstructured, source string) (apis []*a
 		if !v.Served || v.Name == "" || slices.ContainsFunc(apis, func(a *api) bool { return a.gv == gv }) {
 			continue
 		}
-		resource := discovery.Resource{Group: gv.Group, Version: gv.Version, Kind: d.Spec.Names.Kind, Name: d.Spec.Names.Plural, Namespaced: d.Namespaced()}
+		resource := discovery.Resource{
+			Group:      gv.Group,
+			Version:    gv.Version,
+			Kind:       d.Spec.Names.Kind,
+			Name:       d.Spec.Names.Plural,
+			Namespaced: d.Namespaced(),
+		}
 		if v.Subresources != nil && v.Subresources.Status != nil {
-			resource.Subresources = append(resource.Subresources, discovery.Subresource{Name: "status", Kind: resource.GroupVersionKind()})
+			resource.Subresources = append(
+				resource.Subresources,
+				discovery.Subresource{Name: "status", Kind: resource.GroupVersionKind()},
+			)
 		}
 		if hasScale(object, v.Name) {
-			resource.Subresources = append(resource.Subresources, discovery.Subresource{Name: "scale", Kind: schema.FromAPIVersionAndKind("autoscaling/v1", "Scale")})
+			resource.Subresources = append(
+				resource.Subresources,
+				discovery.Subresource{Name: "scale", Kind: schema.FromAPIVersionAndKind("autoscaling/v1", "Scale")},
+			)
 		}
-		a, kind := &api{gv: gv, resources: []discovery.Resource{resource}}, types.Kind{Name: resource.Kind, ListName: textAt(object, "spec", "names", "listKind")}
+		a, kind := &api{
+			gv:        gv,
+			resources: []discovery.Resource{resource},
+		}, types.Kind{
+			Name:     resource.Kind,
+			ListName: textAt(object, "spec", "names", "listKind"),
+		}
 		if v.Schema != nil && v.Schema.OpenAPIV3Schema != nil {
 			kind.Schema, a.warnings = parseSchema(resource.GroupVersionKind(), v.Schema.OpenAPIV3Schema, source)
 			kind.Pruned = kind.Schema != nil && len(a.warnings) == 0 && !d.KeepsUnknownFields()
@@ -163,7 +212,11 @@ func readDefinition(object *unstructured.Unstructured, source string) (apis []*a
 }
 
 // parseSchema names the place of each fault as the CRD's author would.
-func parseSchema(kind schema.GroupVersionKind, raw json.RawMessage, source string) (s *openapi.Schema, warnings diag.Warnings) {
+func parseSchema(
+	kind schema.GroupVersionKind,
+	raw json.RawMessage,
+	source string,
+) (s *openapi.Schema, warnings diag.Warnings) {
 	const place = "/components/schemas/" + crd.OnlySchema
 	doc, err := openapi.Parse(crd.AsDocument(raw))
 	if err != nil {
@@ -192,5 +245,11 @@ func fieldPath(pointer string) (path string) {
 }
 
 func noSchema(kind schema.GroupVersionKind) diag.Warning {
-	return warning(diag.SpecMissing, diag.FellBack, kind.GroupVersion(), kind.Kind, "the kind has no schema, so all but its metadata is in OtherFields")
+	return warning(
+		diag.SpecMissing,
+		diag.FellBack,
+		kind.GroupVersion(),
+		kind.Kind,
+		"the kind has no schema, so all but its metadata is in OtherFields",
+	)
 }

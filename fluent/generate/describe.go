@@ -36,7 +36,10 @@ func (a *api) describe(ctx context.Context, cluster *discovery.Cluster) {
 	a.warnings = cluster.CheckV3(ctx, a.gv)
 	doc, err := cluster.Document(ctx, a.gv)
 	if err == nil {
-		a.operations = slices.DeleteFunc(doc.Operations(), func(o *openapi.Operation) bool { return groupVersionOf(o) != a.gv })
+		a.operations = slices.DeleteFunc(
+			doc.Operations(),
+			func(o *openapi.Operation) bool { return groupVersionOf(o) != a.gv },
+		)
 		if doc.Info().IsV2() || isFile {
 			a.warnings = append(a.warnings, concerning(doc.Check(), []schema.GroupVersion{a.gv})...)
 		}
@@ -46,7 +49,16 @@ func (a *api) describe(ctx context.Context, cluster *discovery.Cluster) {
 	}
 	if err != nil && (a.unsure || len(wanted) == 0) {
 		a.unsure = true
-		a.warnings = append(a.warnings, warning(diag.SpecMissing, diag.FellBack, a.gv, a.gv.String(), err.Error()+"; code that was generated from one before is kept"))
+		a.warnings = append(
+			a.warnings,
+			warning(
+				diag.SpecMissing,
+				diag.FellBack,
+				a.gv,
+				a.gv.String(),
+				err.Error()+"; code that was generated from one before is kept",
+			),
+		)
 	}
 	a.unsure = a.unsure && !isFile
 }
@@ -63,7 +75,13 @@ func (a *api) findKind(ctx context.Context, cluster *discovery.Cluster, doc *ope
 			return defined.kinds[0]
 		}
 		if err != nil && !isV3 {
-			w := warning(diag.FetchFailed, diag.FellBack, a.gv, name, "the type comes from /openapi/v2, which omits much of a CRD's schema: "+err.Error())
+			w := warning(
+				diag.FetchFailed,
+				diag.FellBack,
+				a.gv,
+				name,
+				"the type comes from /openapi/v2, which omits much of a CRD's schema: "+err.Error(),
+			)
 			w.Remedy = "Generate as a user who may get customresourcedefinitions, or from the CRD's file."
 			a.warnings, a.unsure = append(a.warnings, w), true
 		}
@@ -125,7 +143,10 @@ func (a *api) kindFromDocument(doc *openapi.Document, name string) types.Kind {
 	if kind.Schema == nil {
 		kind.Schema = a.responseOf(collection + "/{name}")
 	}
-	if list := a.responseOf(collection); list != nil && len(list.Kinds) == 1 && list.Properties["items"] != nil && list.Kinds[0].Kind != name {
+	if list := a.responseOf(
+		collection,
+	); list != nil && len(list.Kinds) == 1 && list.Properties["items"] != nil &&
+		list.Kinds[0].Kind != name {
 		kind.ListName = list.Kinds[0].Kind
 	}
 	return kind
@@ -154,10 +175,13 @@ func (a *api) readCRD(ctx context.Context, cluster *discovery.Cluster, kind stri
 		return defined, nil
 	}
 	name := resource.Name + "." + resource.Group
-	object, err := fluent.FromCluster(cluster).Kind(crd.GroupKind.WithVersion("")).Get(ctx, name, fluent.OnWarning(func(diag.Warning) {}))
+	object, err := fluent.FromCluster(cluster).
+		Kind(crd.GroupKind.WithVersion("")).
+		Get(ctx, name, fluent.OnWarning(func(diag.Warning) {}))
 	var status *apierrors.StatusError
 	switch {
-	case apierrors.IsNotFound(err), errors.As(err, &status) && status.Status().Code == http.StatusNotImplemented: // a snapshot has no objects
+	case apierrors.IsNotFound(err),
+		errors.As(err, &status) && status.Status().Code == http.StatusNotImplemented: // a snapshot has no objects
 		return defined, nil
 	case err != nil:
 		return defined, err

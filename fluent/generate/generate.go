@@ -42,7 +42,10 @@ var (
 // Validate checks the form of Package, so that a mistake is found before anything is loaded.
 func (o Options) Validate() error {
 	if !importPath.MatchString(o.Package) {
-		return fmt.Errorf("the package must be the import path of the output folder, such as example.com/shop/kube, not %q", o.Package)
+		return fmt.Errorf(
+			"the package must be the import path of the output folder, such as example.com/shop/kube, not %q",
+			o.Package,
+		)
 	}
 	return nil
 }

@@ -30,14 +30,23 @@ func options(groups ...string) generate.Options {
 
 // definition returns a CRD whose spec has some properties.
 func definition(group, kind, properties string) string {
-	return fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: x}, spec: {
+	return fmt.Sprintf(
+		`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: x}, spec: {
 		group: %s, scope: Namespaced, names: {kind: %s, plural: %ss}, versions: [{name: v1, served: true, storage: true,
-		schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {%s}}}}}}]}}`, group, kind, strings.ToLower(kind), properties)
+		schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {%s}}}}}}]}}`,
+		group,
+		kind,
+		strings.ToLower(kind),
+		properties,
+	)
 }
 
 func decode(t *testing.T, parts ...string) []manifest.Document {
 	t.Helper()
-	documents, err := manifest.Decode("crds.yaml", strings.NewReader(strings.ReplaceAll(strings.Join(parts, "\n---\n"), "\t", " ")))
+	documents, err := manifest.Decode(
+		"crds.yaml",
+		strings.NewReader(strings.ReplaceAll(strings.Join(parts, "\n---\n"), "\t", " ")),
+	)
 	require.NoError(t, err)
 	return documents
 }
@@ -140,7 +149,13 @@ func checkText(t *testing.T, output *generate.Output) {
 		}
 		assert.Empty(t, directive.FindString(string(content)), name)
 		for _, match := range imported.FindAllSubmatch(content, -1) {
-			assert.True(t, !strings.Contains(name, "/") || bytes.HasPrefix(match[1], []byte("k8s.io/apimachinery/")), "%s imports %s", name, match[1])
+			assert.True(
+				t,
+				!strings.Contains(name, "/") || bytes.HasPrefix(match[1], []byte("k8s.io/apimachinery/")),
+				"%s imports %s",
+				name,
+				match[1],
+			)
 		}
 	}
 }

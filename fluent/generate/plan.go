@@ -62,7 +62,10 @@ func (o *Output) plan(root *os.Root) (changes Changes, _ error) {
 			if err != nil {
 				return Changes{}, err
 			}
-			if !bytes.Equal(bytes.ReplaceAll(old, []byte("\r\n"), []byte("\n")), o.Files[name]) { // git may have changed the line breaks
+			if !bytes.Equal(
+				bytes.ReplaceAll(old, []byte("\r\n"), []byte("\n")),
+				o.Files[name],
+			) { // git may have changed the line breaks
 				changes.Written = append(changes.Written, name)
 			}
 		default:
@@ -73,8 +76,11 @@ func (o *Output) plan(root *os.Root) (changes Changes, _ error) {
 		}
 	}
 	if len(obstacles) > 0 {
-		return Changes{}, fmt.Errorf("nothing was changed: in %s, kubefluent did not generate %s, and will not replace that; move it, or choose another folder",
-			root.Name(), text.List(slices.Compact(obstacles), 10))
+		return Changes{}, fmt.Errorf(
+			"nothing was changed: in %s, kubefluent did not generate %s, and will not replace that; move it, or choose another folder",
+			root.Name(),
+			text.List(slices.Compact(obstacles), 10),
+		)
 	}
 	for _, name := range slices.Sorted(maps.Keys(own)) {
 		if o.Files[name] == nil && !isHeld(name) {
@@ -88,7 +94,11 @@ func (o *Output) plan(root *os.Root) (changes Changes, _ error) {
 func (o *Output) heldGroups(root *os.Root, own map[string]bool) map[string]bool {
 	held := map[string]bool{}
 	for name := range own {
-		if first, _, _ := strings.Cut(name, "/"); o.incomplete && o.Files[name] == nil { // its kind may be in what was not read
+		if first, _, _ := strings.Cut(
+			name,
+			"/",
+		); o.incomplete &&
+			o.Files[name] == nil { // its kind may be in what was not read
 			held[first], held[treeFile(first)] = true, true
 		}
 	}

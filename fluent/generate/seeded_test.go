@@ -27,7 +27,10 @@ func seededObjects(documents []manifest.Document, each int) (objects []object) {
 			}
 			for i := 0; i < each && v.Served && !strings.Contains(d.Spec.Group, "/"); i++ {
 				o := s.object(schema.Object, d.KeepsUnknownFields(), 0)
-				o["apiVersion"], o["kind"], o["metadata"] = d.Spec.Group+"/"+v.Name, d.Spec.Names.Kind, object{"name": "a", "labels": object{"b": ""}}
+				o["apiVersion"], o["kind"], o["metadata"] = d.Spec.Group+"/"+v.Name, d.Spec.Names.Kind, object{
+					"name":   "a",
+					"labels": object{"b": ""},
+				}
 				objects = append(objects, o)
 			}
 		}
@@ -55,7 +58,12 @@ func (s seeder) value(schema object, open bool, depth int) any {
 	case schema["x-kubernetes-int-or-string"] == true:
 		return s.pick(int64(0), int64(1), int64(1)<<40, "1", "0.5", "1000m", "1024Mi", "1e1.5", "50%")
 	case schema["format"] == "date-time":
-		return s.pick("2024-05-06T07:08:09Z", "2024-05-06T07:08:09.123456+02:00", "2024-05-06t07:08:09z", "0001-01-01T00:00:00Z")
+		return s.pick(
+			"2024-05-06T07:08:09Z",
+			"2024-05-06T07:08:09.123456+02:00",
+			"2024-05-06t07:08:09z",
+			"0001-01-01T00:00:00Z",
+		)
 	case schema["format"] == "byte":
 		return s.pick("", "YQ==", "YR==")
 	}
@@ -103,7 +111,10 @@ func (s seeder) object(schema object, open bool, depth int) object {
 		o["undeclared"] = s.pick(nil, s.anything())
 	}
 	if schema["x-kubernetes-embedded-resource"] == true {
-		o["apiVersion"], o["kind"], o["metadata"] = "v1", "Pod", s.pick(object{}, object{"name": "a", "creationTimestamp": nil})
+		o["apiVersion"], o["kind"], o["metadata"] = "v1", "Pod", s.pick(
+			object{},
+			object{"name": "a", "creationTimestamp": nil},
+		)
 	}
 	return o
 }

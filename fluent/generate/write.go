@@ -28,13 +28,22 @@ func (o *Output) Write(dir string) (Changes, error) {
 	if err != nil || changes.Empty() {
 		return changes, err
 	}
-	t := transaction{root: root, staging: ".kubefluent-" + rand.Text()} // the go command ignores a name with a dot first
+	t := transaction{
+		root:    root,
+		staging: ".kubefluent-" + rand.Text(),
+	} // the go command ignores a name with a dot first
 	if err := root.Mkdir(t.staging, folderMode); err != nil {
 		return Changes{}, fmt.Errorf("nothing was changed in %s: %w", dir, err)
 	}
 	if err := t.run(changes, o.Files); err != nil {
 		if undoErr := t.rollBack(); undoErr != nil {
-			return Changes{}, fmt.Errorf("writing to %s: %w; the old files could not all be put back, and are in %s: %w", dir, err, t.staging, undoErr)
+			return Changes{}, fmt.Errorf(
+				"writing to %s: %w; the old files could not all be put back, and are in %s: %w",
+				dir,
+				err,
+				t.staging,
+				undoErr,
+			)
 		}
 		return Changes{}, errors.Join(fmt.Errorf("nothing was changed in %s: %w", dir, err), root.RemoveAll(t.staging))
 	}

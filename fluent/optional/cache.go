@@ -47,10 +47,22 @@ type kindCache struct {
 	controllers []*follower
 }
 
-func newKindCache(config *rest.Config, options cache.Options, newCache cache.NewCacheFunc, trackers *track.Group, log logr.Logger) (*kindCache, error) {
+func newKindCache(
+	config *rest.Config,
+	options cache.Options,
+	newCache cache.NewCacheFunc,
+	trackers *track.Group,
+	log logr.Logger,
+) (*kindCache, error) {
 	c := &kindCache{
-		config: config, options: options, newCache: newCache, client: fluent.FromCluster(trackers.Cluster), trackers: trackers, log: log,
-		started: make(chan struct{}), kinds: map[schema.GroupVersionKind]*kind{},
+		config:   config,
+		options:  options,
+		newCache: newCache,
+		client:   fluent.FromCluster(trackers.Cluster),
+		trackers: trackers,
+		log:      log,
+		started:  make(chan struct{}),
+		kinds:    map[schema.GroupVersionKind]*kind{},
 	}
 	c.options.HTTPClient = withScopeQuestions(options.HTTPClient)
 	for object, byObject := range options.ByObject {
@@ -144,7 +156,12 @@ func (c *kindCache) WaitForCacheSync(ctx context.Context) bool {
 	})
 }
 
-func (c *kindCache) Get(ctx context.Context, key client.ObjectKey, object client.Object, options ...client.GetOption) error {
+func (c *kindCache) Get(
+	ctx context.Context,
+	key client.ObjectKey,
+	object client.Object,
+	options ...client.GetOption,
+) error {
 	k, err := c.kindOf(object)
 	if err != nil {
 		return err
@@ -177,7 +194,11 @@ func (c *kindCache) refusal(object runtime.Object) error {
 }
 
 // GetInformer is for what always runs, so from then on the manager requires the kind.
-func (c *kindCache) GetInformer(ctx context.Context, object client.Object, options ...cache.InformerGetOption) (cache.Informer, error) {
+func (c *kindCache) GetInformer(
+	ctx context.Context,
+	object client.Object,
+	options ...cache.InformerGetOption,
+) (cache.Informer, error) {
 	k, err := c.kindOf(object)
 	if err = cmp.Or(err, c.refusal(object)); err != nil {
 		return nil, err
@@ -189,7 +210,11 @@ func (c *kindCache) GetInformer(ctx context.Context, object client.Object, optio
 	return s.GetInformer(ctx, object, options...)
 }
 
-func (c *kindCache) GetInformerForKind(ctx context.Context, gvk schema.GroupVersionKind, options ...cache.InformerGetOption) (cache.Informer, error) {
+func (c *kindCache) GetInformerForKind(
+	ctx context.Context,
+	gvk schema.GroupVersionKind,
+	options ...cache.InformerGetOption,
+) (cache.Informer, error) {
 	object, err := c.newObject(gvk)
 	if err != nil {
 		return nil, err
@@ -215,7 +240,12 @@ func (c *kindCache) RemoveInformer(ctx context.Context, object client.Object) er
 }
 
 // IndexField starts nothing. The index is made each time that the kind's informers are.
-func (c *kindCache) IndexField(ctx context.Context, object client.Object, field string, extract client.IndexerFunc) error {
+func (c *kindCache) IndexField(
+	ctx context.Context,
+	object client.Object,
+	field string,
+	extract client.IndexerFunc,
+) error {
 	k, err := c.kindOf(object)
 	if err != nil {
 		return err

@@ -36,7 +36,8 @@ func (s *store) newFeed(stock toolscache.ListerWatcher, example runtime.Object) 
 	if !skew.IsBuiltIn(k.gvk.Group) {
 		if where, ok := scopeOf(stock); ok {
 			log := func(w diag.Warning) { k.cache.log.Info(w.String(), "kind", nameOf(k.gvk)) }
-			f.tolerant = where.within(k.cache.client.Kind(k.gvk)).ListerWatcher(example, fluent.Labels(where.labels), fluent.Fields(where.fields), fluent.OnWarning(log))
+			f.tolerant = where.within(k.cache.client.Kind(k.gvk)).
+				ListerWatcher(example, fluent.Labels(where.labels), fluent.Fields(where.fields), fluent.OnWarning(log))
 			f.source = f.tolerant
 		}
 	}

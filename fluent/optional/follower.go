@@ -138,7 +138,8 @@ func (f *follower) Start(ctx context.Context) error {
 		if unusable, ok := errors.AsType[*UnusableError](err); ok {
 			f.learn(o.version, unusable.Kind)
 		}
-		if now := f.look(); now.terms != nil && maps.Equal(now.terms, o.terms) { // so it is no news about an API that ended it
+		if now := f.look(); now.terms != nil &&
+			maps.Equal(now.terms, o.terms) { // so it is no news about an API that ended it
 			f.report(Failed, o.version, err)
 			retry.Pause(ctx, time.Since(began))
 		}

@@ -80,7 +80,9 @@ func NewManager(config *rest.Config, options manager.Options, more ...Option) (m
 	return manager.New(config, options)
 }
 
-var errForeignManager = errors.New("the manager must come from optional.NewManager: an ordinary manager's cache fails as a whole when one kind does")
+var errForeignManager = errors.New(
+	"the manager must come from optional.NewManager: an ordinary manager's cache fails as a whole when one kind does",
+)
 
 func cacheOf(m manager.Manager) (*kindCache, error) {
 	switch c := m.GetCache().(type) {
@@ -122,7 +124,12 @@ type gatedClient struct {
 	cache *kindCache
 }
 
-func (c gatedClient) Get(ctx context.Context, key client.ObjectKey, object client.Object, options ...client.GetOption) error {
+func (c gatedClient) Get(
+	ctx context.Context,
+	key client.ObjectKey,
+	object client.Object,
+	options ...client.GetOption,
+) error {
 	if err := c.cache.refusal(object); err != nil {
 		return err
 	}

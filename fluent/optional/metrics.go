@@ -10,8 +10,12 @@ import (
 )
 
 var (
-	stateMetric = prometheus.NewDesc("kubefluent_optional_controller_state",
-		"1 for the current state of an optional controller, with the reason and a webhook's cause.", []string{"controller", "state", "reason", "cause"}, nil)
+	stateMetric = prometheus.NewDesc(
+		"kubefluent_optional_controller_state",
+		"1 for the current state of an optional controller, with the reason and a webhook's cause.",
+		[]string{"controller", "state", "reason", "cause"},
+		nil,
+	)
 	runningMetric = prometheus.NewDesc("kubefluent_optional_controller_running",
 		"1 if an optional controller runs on this replica, or else 0.", []string{"controller"}, nil)
 	warningsMetric = prometheus.NewDesc("kubefluent_api_warnings",
@@ -73,7 +77,11 @@ func (m *collector) Collect(metrics chan<- prometheus.Metric) {
 	}
 	m.mutex.Unlock()
 	for s, value := range values {
-		if metric, err := prometheus.NewConstMetric(s.metric, prometheus.GaugeValue, value, s.labels[:s.count]...); err == nil { // a label must be UTF-8
+		if metric, err := prometheus.NewConstMetric(
+			s.metric,
+			prometheus.GaugeValue,
+			value,
+			s.labels[:s.count]...); err == nil { // a label must be UTF-8
 			metrics <- metric
 		}
 	}

@@ -49,7 +49,11 @@ func newManager(t *testing.T) (manager.Manager, *fluenttest.Server) {
 	t.Cleanup(server.Close)
 	_, err = server.AddCRD([]byte(certificateCRD))
 	require.NoError(t, err)
-	m, err := optional.NewManager(server.Config(), ctrl.Options{Metrics: metricsserver.Options{BindAddress: "0"}}, optional.Grace(time.Second))
+	m, err := optional.NewManager(
+		server.Config(),
+		ctrl.Options{Metrics: metricsserver.Options{BindAddress: "0"}},
+		optional.Grace(time.Second),
+	)
 	require.NoError(t, err)
 	return m, server
 }
@@ -120,11 +124,18 @@ func TestABrokenConversionShowsInTheStatusTheReadsAndTheGauges(t *testing.T) {
 	t.Parallel()
 	m, server := newManager(t)
 	require.NoError(t, optional.Add(m, "gauged", setUpCertificates, newCertificate()))
-	undo := server.Inject("/apis/cert-manager.io/v1/*", fluenttest.FailConversion(schema.GroupVersionKind{Group: "cert-manager.io", Version: "v1alpha2", Kind: "Certificate"}))
+	undo := server.Inject(
+		"/apis/cert-manager.io/v1/*",
+		fluenttest.FailConversion(
+			schema.GroupVersionKind{Group: "cert-manager.io", Version: "v1alpha2", Kind: "Certificate"},
+		),
+	)
 	start(t, m)
 	assert.Equal(t, diag.CABundleWrongCA, await(t, m, optional.Waiting, "conversion-failed").Cause)
 
-	list := &unstructured.UnstructuredList{Object: map[string]any{"apiVersion": "cert-manager.io/v1", "kind": "CertificateList"}}
+	list := &unstructured.UnstructuredList{
+		Object: map[string]any{"apiVersion": "cert-manager.io/v1", "kind": "CertificateList"},
+	}
 	for _, reader := range []client.Reader{m.GetClient(), m.GetCache()} {
 		for _, err := range []error{reader.List(t.Context(), list), reader.Get(t.Context(), client.ObjectKey{Name: "a"}, newCertificate())} {
 			require.ErrorAs(t, err, new(*optional.UnusableError))
@@ -133,12 +144,21 @@ func TestABrokenConversionShowsInTheStatusTheReadsAndTheGauges(t *testing.T) {
 	}
 	scrape := func() string {
 		page := httptest.NewRecorder()
-		promhttp.HandlerFor(ctrlmetrics.Registry, promhttp.HandlerOpts{}).ServeHTTP(page, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil))
+		promhttp.HandlerFor(ctrlmetrics.Registry, promhttp.HandlerOpts{}).
+			ServeHTTP(page, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil))
 		return page.Body.String()
 	}
-	assert.Contains(t, scrape(), `kubefluent_optional_controller_state{cause="ca-bundle-wrong-ca",controller="gauged",reason="conversion-failed",state="waiting"} 1`)
+	assert.Contains(
+		t,
+		scrape(),
+		`kubefluent_optional_controller_state{cause="ca-bundle-wrong-ca",controller="gauged",reason="conversion-failed",state="waiting"} 1`,
+	)
 	assert.Contains(t, scrape(), `kubefluent_optional_controller_running{controller="gauged"} 0`)
-	assert.Contains(t, scrape(), `kubefluent_api_warnings{api_service="v1alpha1.down.example.com",code="group-unavailable"}`)
+	assert.Contains(
+		t,
+		scrape(),
+		`kubefluent_api_warnings{api_service="v1alpha1.down.example.com",code="group-unavailable"}`,
+	)
 
 	undo()
 	await(t, m, optional.Running, "")
@@ -158,7 +178,9 @@ func TestAControllerWaitsForAKindThatItWatchesAndDidNotName(t *testing.T) {
 	}, newCertificate()))
 	start(t, m)
 	require.ErrorContains(t, await(t, m, optional.Waiting, "not-served").Err, "Issuer is not served")
-	remove, err := server.AddCRD([]byte(strings.NewReplacer("certificates", "issuers", "Certificate", "Issuer").Replace(certificateCRD)))
+	remove, err := server.AddCRD(
+		[]byte(strings.NewReplacer("certificates", "issuers", "Certificate", "Issuer").Replace(certificateCRD)),
+	)
 	require.NoError(t, err)
 	await(t, m, optional.Running, "")
 	remove()
@@ -172,7 +194,11 @@ func TestAListThatFailsAfterTheProbePassedIsNoHang(t *testing.T) {
 	undo := server.Inject("/apis/cert-manager.io/v1/*", func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if limit := r.URL.Query().Get("limit"); limit != "" && limit != "1" {
-				next = fluenttest.FailConversion(schema.GroupVersionKind{Group: "cert-manager.io", Version: "v1alpha2", Kind: "Certificate"})(nil)
+				next = fluenttest.FailConversion(
+					schema.GroupVersionKind{Group: "cert-manager.io", Version: "v1alpha2", Kind: "Certificate"},
+				)(
+					nil,
+				)
 			}
 			next.ServeHTTP(w, r)
 		})
@@ -180,10 +206,15 @@ func TestAListThatFailsAfterTheProbePassedIsNoHang(t *testing.T) {
 	require.NoError(t, optional.Add(m, "late", setUpCertificates, newCertificate()))
 	start(t, m)
 	await(t, m, optional.Failed, "conversion-failed")
-	require.ErrorAs(t, m.GetCache().Get(t.Context(), client.ObjectKey{Name: "a"}, newCertificate()), new(*optional.UnusableError))
+	require.ErrorAs(
+		t,
+		m.GetCache().Get(t.Context(), client.ObjectKey{Name: "a"}, newCertificate()),
+		new(*optional.UnusableError),
+	)
 	undo()
 	require.Eventually(t, func() bool {
-		return apierrors.IsNotFound(m.GetCache().Get(t.Context(), client.ObjectKey{Name: "a"}, newCertificate())) && optional.Ready(m)(nil) == nil
+		return apierrors.IsNotFound(m.GetCache().Get(t.Context(), client.ObjectKey{Name: "a"}, newCertificate())) &&
+			optional.Ready(m)(nil) == nil
 	}, patience, tick)
 }
 
@@ -193,7 +224,9 @@ func TestOwnersAreReconciledWhenTheOwnedKindGoes(t *testing.T) {
 	var sawUsable, sawAbsent atomic.Bool
 	owner := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Namespace"}}
 	require.NoError(t, optional.Add(m, "owners", func(run manager.Manager) error {
-		return ctrl.NewControllerManagedBy(run).For(owner).WatchesRawSource(optional.Owns(run, owner, newCertificate())).
+		return ctrl.NewControllerManagedBy(run).
+			For(owner).
+			WatchesRawSource(optional.Owns(run, owner, newCertificate())).
 			Complete(reconcile.Func(func(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
 				err := m.GetCache().Get(ctx, client.ObjectKey{Namespace: "a", Name: "a"}, newCertificate())
 				sawUsable.Store(apierrors.IsNotFound(err) && !meta.IsNoMatchError(err))

@@ -123,7 +123,11 @@ type runCache struct {
 	run *run
 }
 
-func (c *runCache) GetInformer(ctx context.Context, object client.Object, options ...cache.InformerGetOption) (cache.Informer, error) {
+func (c *runCache) GetInformer(
+	ctx context.Context,
+	object client.Object,
+	options ...cache.InformerGetOption,
+) (cache.Informer, error) {
 	k, err := c.kindOf(object)
 	if err != nil {
 		c.run.end(err) // a source would try again for two minutes
@@ -147,7 +151,11 @@ func (c *runCache) GetInformer(ctx context.Context, object client.Object, option
 	return &runInformer{informer, c.run}, nil
 }
 
-func (c *runCache) GetInformerForKind(ctx context.Context, gvk schema.GroupVersionKind, options ...cache.InformerGetOption) (cache.Informer, error) {
+func (c *runCache) GetInformerForKind(
+	ctx context.Context,
+	gvk schema.GroupVersionKind,
+	options ...cache.InformerGetOption,
+) (cache.Informer, error) {
 	object, err := c.newObject(gvk)
 	if err != nil {
 		return nil, err
@@ -155,7 +163,12 @@ func (c *runCache) GetInformerForKind(ctx context.Context, gvk schema.GroupVersi
 	return c.GetInformer(ctx, object, options...)
 }
 
-func (c *runCache) IndexField(ctx context.Context, object client.Object, field string, extract client.IndexerFunc) error {
+func (c *runCache) IndexField(
+	ctx context.Context,
+	object client.Object,
+	field string,
+	extract client.IndexerFunc,
+) error {
 	k, err := c.kindOf(object)
 	if err != nil {
 		return err
@@ -187,10 +200,16 @@ func (i *runInformer) AddEventHandler(handler toolscache.ResourceEventHandler) (
 	return i.keep(i.Informer.AddEventHandler(handler))
 }
 
-func (i *runInformer) AddEventHandlerWithResyncPeriod(handler toolscache.ResourceEventHandler, period time.Duration) (registration, error) {
+func (i *runInformer) AddEventHandlerWithResyncPeriod(
+	handler toolscache.ResourceEventHandler,
+	period time.Duration,
+) (registration, error) {
 	return i.keep(i.Informer.AddEventHandlerWithResyncPeriod(handler, period))
 }
 
-func (i *runInformer) AddEventHandlerWithOptions(handler toolscache.ResourceEventHandler, options toolscache.HandlerOptions) (registration, error) {
+func (i *runInformer) AddEventHandlerWithOptions(
+	handler toolscache.ResourceEventHandler,
+	options toolscache.HandlerOptions,
+) (registration, error) {
 	return i.keep(i.Informer.AddEventHandlerWithOptions(handler, options))
 }

@@ -76,7 +76,12 @@ func (k *kind) findScopes(ctx context.Context) (scopes []scope, _ error) {
 	defer running.Wait()
 	defer stop()
 	running.Go(func() { _ = trial.Start(ctx) })
-	err = wait.PollUntilContextCancel(ctx, time.Millisecond, true, func(context.Context) (bool, error) { return informer.HasSynced(), nil })
+	err = wait.PollUntilContextCancel(
+		ctx,
+		time.Millisecond,
+		true,
+		func(context.Context) (bool, error) { return informer.HasSynced(), nil },
+	)
 	if err != nil {
 		return nil, err
 	}

@@ -24,7 +24,12 @@ type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
 // Watches returns a source for a builder's WatchesRawSource. It watches a kind
 // while that is usable, and never keeps its controller from running.
-func Watches(m manager.Manager, object client.Object, events handler.EventHandler, predicates ...predicate.Predicate) source.Source {
+func Watches(
+	m manager.Manager,
+	object client.Object,
+	events handler.EventHandler,
+	predicates ...predicate.Predicate,
+) source.Source {
 	return newWatch(m, object, events, predicates, func(context.Context, queue) error { return nil })
 }
 
@@ -54,7 +59,11 @@ func Owns(m manager.Manager, owner, owned client.Object, predicates ...predicate
 }
 
 // listFor returns a list that is read from the same informer as an object.
-func listFor(object client.Object, gvk schema.GroupVersionKind, types *runtime.Scheme) (list client.ObjectList, _ error) {
+func listFor(
+	object client.Object,
+	gvk schema.GroupVersionKind,
+	types *runtime.Scheme,
+) (list client.ObjectList, _ error) {
 	gvk.Kind += "List"
 	switch object.(type) {
 	case *unstructured.Unstructured:
@@ -81,28 +90,39 @@ type optionalWatch struct {
 }
 
 // newWatch calls onTurn when the kind becomes usable, and when it stops being so.
-func newWatch(m manager.Manager, object client.Object, events handler.EventHandler, predicates []predicate.Predicate, onTurn func(context.Context, queue) error) source.Source {
+func newWatch(
+	m manager.Manager,
+	object client.Object,
+	events handler.EventHandler,
+	predicates []predicate.Predicate,
+	onTurn func(context.Context, queue) error,
+) source.Source {
 	w := &optionalWatch{}
 	gvk, _ := apiutil.GVKForObject(object, m.GetScheme()) // newFollower meets the error
 	w.name = nameOf(gvk)
-	w.follower, w.err = newFollower(m, "watch", w.name, []Version{{Objects: []client.Object{object}, Setup: func(r manager.Manager) error {
-		return r.Add(anyReplica(func(ctx context.Context) error {
-			kind := source.Kind(r.GetCache(), object, events, predicates...)
-			if err := kind.Start(ctx, w.requests); err != nil {
-				return err
-			}
-			if err := kind.WaitForSync(ctx); err != nil || ctx.Err() != nil {
-				return err
-			}
-			if err := onTurn(ctx, w.requests); err != nil {
-				return err
-			}
-			if <-ctx.Done(); isClosed(w.life.Done()) {
-				return nil
-			}
-			return onTurn(w.life, w.requests)
-		}))
-	}}})
+	w.follower, w.err = newFollower(
+		m,
+		"watch",
+		w.name,
+		[]Version{{Objects: []client.Object{object}, Setup: func(r manager.Manager) error {
+			return r.Add(anyReplica(func(ctx context.Context) error {
+				kind := source.Kind(r.GetCache(), object, events, predicates...)
+				if err := kind.Start(ctx, w.requests); err != nil {
+					return err
+				}
+				if err := kind.WaitForSync(ctx); err != nil || ctx.Err() != nil {
+					return err
+				}
+				if err := onTurn(ctx, w.requests); err != nil {
+					return err
+				}
+				if <-ctx.Done(); isClosed(w.life.Done()) {
+					return nil
+				}
+				return onTurn(w.life, w.requests)
+			}))
+		}}},
+	)
 	return w
 }
 

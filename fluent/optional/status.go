@@ -106,7 +106,8 @@ func Ready(m manager.Manager, names ...string) healthz.Checker {
 		unknown := sets.New(names...)
 		for _, s := range Statuses(m) {
 			unknown.Delete(s.Name)
-			if (len(names) == 0 || slices.Contains(names, s.Name)) && s.State != Running && s.State != Degraded && s.State != Standby {
+			if (len(names) == 0 || slices.Contains(names, s.Name)) && s.State != Running && s.State != Degraded &&
+				s.State != Standby {
 				failures = append(failures, errors.New(s.String()))
 			}
 		}
@@ -132,7 +133,8 @@ func (f *follower) report(state State, v *version, err error) {
 	} else if err != nil {
 		next.Reason = ReasonControllerFailed
 	}
-	isNew := next.State != last.State || next.Reason != last.Reason || next.Cause != last.Cause || err == nil && !slices.Equal(next.Kinds, last.Kinds)
+	isNew := next.State != last.State || next.Reason != last.Reason || next.Cause != last.Cause ||
+		err == nil && !slices.Equal(next.Kinds, last.Kinds)
 	if !isNew {
 		next.Since = last.Since
 	}

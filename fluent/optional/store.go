@@ -102,7 +102,8 @@ func (s *store) failureLocked() (err error) {
 
 // note keeps the outcome of an informer's request.
 func (s *store) note(ctx context.Context, f *feed, err error) {
-	if ctx.Err() != nil || apierrors.IsResourceExpired(err) || apierrors.IsGone(err) || apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge) {
+	if ctx.Err() != nil || apierrors.IsResourceExpired(err) || apierrors.IsGone(err) ||
+		apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge) {
 		return // it is stopping, or is about to list again
 	}
 	if apierrors.IsNotFound(err) { // a reader would take it for the absence of its object

@@ -62,5 +62,13 @@ func Exec(ctx context.Context, c *fluent.Client, pod Pod, command Command) error
 	if err != nil {
 		return err
 	}
-	return executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: command.Stdin, Stdout: command.Stdout, Stderr: command.Stderr, Tty: command.TTY})
+	return executor.StreamWithContext(
+		ctx,
+		remotecommand.StreamOptions{
+			Stdin:  command.Stdin,
+			Stdout: command.Stdout,
+			Stderr: command.Stderr,
+			Tty:    command.TTY,
+		},
+	)
 }

@@ -42,12 +42,27 @@ func Forward(ctx context.Context, c *fluent.Client, pod Pod, port Port) error {
 	if err != nil {
 		return err
 	}
-	client := &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	dialer := portforward.NewFallbackDialer(webSocket, spdy.NewDialer(upgrader, client, http.MethodPost, address), shouldFallBack)
+	client := &http.Client{
+		Transport:     transport,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	dialer := portforward.NewFallbackDialer(
+		webSocket,
+		spdy.NewDialer(upgrader, client, http.MethodPost, address),
+		shouldFallBack,
+	)
 
 	ready, ended := make(chan struct{}), make(chan error, 1)
 	ports := []string{fmt.Sprintf("%d:%d", port.Local, port.Remote)}
-	forwarder, err := portforward.NewOnAddresses(dialer, []string{loopback}, ports, ctx.Done(), ready, io.Discard, io.Discard)
+	forwarder, err := portforward.NewOnAddresses(
+		dialer,
+		[]string{loopback},
+		ports,
+		ctx.Done(),
+		ready,
+		io.Discard,
+		io.Discard,
+	)
 	if err != nil {
 		return err
 	}

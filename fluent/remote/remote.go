@@ -44,5 +44,6 @@ func (p Pod) address(c *fluent.Client, subresource string) (*rest.Config, *url.U
 // shouldFallBack tells a server or a proxy that cannot do WebSocket. It goes by the
 // message because the error's type has moved between the client-go releases that we support.
 func shouldFallBack(err error) bool {
-	return err != nil && (strings.Contains(err.Error(), "unable to upgrade streaming request") || strings.Contains(err.Error(), "proxy: unknown scheme: https"))
+	return err != nil &&
+		(strings.Contains(err.Error(), "unable to upgrade streaming request") || strings.Contains(err.Error(), "proxy: unknown scheme: https"))
 }

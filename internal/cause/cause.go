@@ -15,13 +15,24 @@ var signs = []struct {
 }{
 	{diag.CABundleInvalid, regexp.MustCompile(`unable to load root certificates|as PEM block`)},
 	{diag.CertificateExpired, regexp.MustCompile(`certificate has expired or is not yet valid`)},
-	{diag.CertificateWrongName, regexp.MustCompile(`certificate is valid for|not valid for any names|IP SANs|legacy Common Name`)},
+	{
+		diag.CertificateWrongName,
+		regexp.MustCompile(`certificate is valid for|not valid for any names|IP SANs|legacy Common Name`),
+	},
 	{diag.CABundleWrongCA, regexp.MustCompile(`signed by unknown authority|x509: `)},
 	{diag.ServiceWrongPort, regexp.MustCompile(`no service port|is not listening on port`)},
 	{diag.ServiceNoEndpoints, regexp.MustCompile(`no endpoints available|cannot find endpoint|have no addresses`)},
 	{diag.ServiceMissing, regexp.MustCompile(`service "[^"]*" not found|service/\S+ in "[^"]*" is not present`)},
-	{diag.BackendUnreachable, regexp.MustCompile(`dial tcp|connection refused|connection reset|no route to host|no such host|cannot route to service|tls: |HTTP response to HTTPS|: EOF`)},
-	{diag.BackendTimeout, regexp.MustCompile(`(?i)deadline exceeded|timeout exceeded|timed out|timeout: |handshake timeout`)},
+	{
+		diag.BackendUnreachable,
+		regexp.MustCompile(
+			`dial tcp|connection refused|connection reset|no route to host|no such host|cannot route to service|tls: |HTTP response to HTTPS|: EOF`,
+		),
+	},
+	{
+		diag.BackendTimeout,
+		regexp.MustCompile(`(?i)deadline exceeded|timeout exceeded|timed out|timeout: |handshake timeout`),
+	},
 }
 
 // Of returns the cause in a message that is known to be about a backend. One
@@ -47,7 +58,9 @@ func Conversion(message string) (group, version string, ok bool) {
 }
 
 // A denial is matched too, since the webhook's own words may quote a failure.
-var admission = regexp.MustCompile(`failed calling (?:admission )?webhook "([^"]+)"|admission webhook "([^"]+)" denied the request`)
+var admission = regexp.MustCompile(
+	`failed calling (?:admission )?webhook "([^"]+)"|admission webhook "([^"]+)" denied the request`,
+)
 
 // Admission returns the name of the admission webhook that the server failed to call, or "".
 func Admission(message string) (webhook string) {

@@ -29,7 +29,8 @@ func Scan(data []byte, levels func(member []byte) int) (root Node, end int, err 
 	case tooDeep:
 		err = ErrTooDeep
 	case invalid: // jsontext knows the place, and has words for it
-		_, err = jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)).ReadValue()
+		_, err = jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)).
+			ReadValue()
 	}
 	return root, end, err
 }

@@ -18,8 +18,23 @@ const (
 
 // kinds is indexed by a value's first byte.
 var kinds = [256]Kind{
-	'n': Null, 't': Bool, 'f': Bool, '"': String, '[': Array, '{': Object, '-': Number,
-	'0': Number, '1': Number, '2': Number, '3': Number, '4': Number, '5': Number, '6': Number, '7': Number, '8': Number, '9': Number,
+	'n': Null,
+	't': Bool,
+	'f': Bool,
+	'"': String,
+	'[': Array,
+	'{': Object,
+	'-': Number,
+	'0': Number,
+	'1': Number,
+	'2': Number,
+	'3': Number,
+	'4': Number,
+	'5': Number,
+	'6': Number,
+	'7': Number,
+	'8': Number,
+	'9': Number,
 }
 
 // peek returns 0 at the end of the text.

@@ -60,12 +60,20 @@ type Service struct {
 
 // injectors are the annotations that ask a controller to fill in caBundle.
 var injectors = []string{
-	"cert-manager.io/inject-ca-from", "cert-manager.io/inject-ca-from-secret", "cert-manager.io/inject-apiserver-ca",
-	"certmanager.k8s.io/inject-ca-from", "certmanager.k8s.io/inject-ca-from-secret", "certmanager.k8s.io/inject-apiserver-ca",
-	"service.beta.openshift.io/inject-cabundle", "service.alpha.openshift.io/inject-cabundle",
+	"cert-manager.io/inject-ca-from",
+	"cert-manager.io/inject-ca-from-secret",
+	"cert-manager.io/inject-apiserver-ca",
+	"certmanager.k8s.io/inject-ca-from",
+	"certmanager.k8s.io/inject-ca-from-secret",
+	"certmanager.k8s.io/inject-apiserver-ca",
+	"service.beta.openshift.io/inject-cabundle",
+	"service.alpha.openshift.io/inject-cabundle",
 }
 
 // IsInjected reports whether an object's annotations ask a controller to fill in its caBundle.
 func IsInjected(annotations map[string]string) bool {
-	return slices.ContainsFunc(injectors, func(key string) bool { return annotations[key] != "" && annotations[key] != "false" })
+	return slices.ContainsFunc(
+		injectors,
+		func(key string) bool { return annotations[key] != "" && annotations[key] != "false" },
+	)
 }

@@ -52,7 +52,9 @@ func TestLinksLeadSomewhere(t *testing.T) {
 			_, err := os.Stat(target)
 			require.NoError(t, err, page)
 			if anchor != "" {
-				headings := strings.ToLower(strings.ReplaceAll(strings.Join(matches(t, target, `(?m)^#+ (.+)$`), "\n"), " ", "-"))
+				headings := strings.ToLower(
+					strings.ReplaceAll(strings.Join(matches(t, target, `(?m)^#+ (.+)$`), "\n"), " ", "-"),
+				)
 				headings = regexp.MustCompile(`[^\w\n-]`).ReplaceAllString(headings, "")
 				assert.Contains(t, strings.Split(headings, "\n"), anchor, page)
 			}
@@ -62,15 +64,31 @@ func TestLinksLeadSomewhere(t *testing.T) {
 
 // snippetImports are the packages that snippets may use, under the names that they use.
 var snippetImports = map[string]string{
-	"kube": module + "examples/generated/kube", "shopv1": module + "examples/generated/kube/shop.example.com/v1",
-	"exec": "os/exec", "context": "context", "errors": "errors", "fmt": "fmt", "os": "os", "slog": "log/slog", "time": "time",
-	"corev1": "k8s.io/api/core/v1", "autoscalingv1": "k8s.io/api/autoscaling/v1",
-	"apierrors": "k8s.io/apimachinery/pkg/api/errors", "metav1": "k8s.io/apimachinery/pkg/apis/meta/v1", "schema": "k8s.io/apimachinery/pkg/runtime/schema",
-	"networkingv1": "k8s.io/api/networking/v1", "networkingv1beta1": "k8s.io/api/networking/v1beta1", "meta": "k8s.io/apimachinery/pkg/api/meta",
-	"unstructured": "k8s.io/apimachinery/pkg/apis/meta/v1/unstructured", "toolscache": "k8s.io/client-go/tools/cache",
-	"ctrl": "sigs.k8s.io/controller-runtime", "client": "sigs.k8s.io/controller-runtime/pkg/client", "fake": "sigs.k8s.io/controller-runtime/pkg/client/fake",
-	"reconcile": "sigs.k8s.io/controller-runtime/pkg/reconcile",
-	"rest":      "k8s.io/client-go/rest", "clientcmd": "k8s.io/client-go/tools/clientcmd",
+	"kube":              module + "examples/generated/kube",
+	"shopv1":            module + "examples/generated/kube/shop.example.com/v1",
+	"exec":              "os/exec",
+	"context":           "context",
+	"errors":            "errors",
+	"fmt":               "fmt",
+	"os":                "os",
+	"slog":              "log/slog",
+	"time":              "time",
+	"corev1":            "k8s.io/api/core/v1",
+	"autoscalingv1":     "k8s.io/api/autoscaling/v1",
+	"apierrors":         "k8s.io/apimachinery/pkg/api/errors",
+	"metav1":            "k8s.io/apimachinery/pkg/apis/meta/v1",
+	"schema":            "k8s.io/apimachinery/pkg/runtime/schema",
+	"networkingv1":      "k8s.io/api/networking/v1",
+	"networkingv1beta1": "k8s.io/api/networking/v1beta1",
+	"meta":              "k8s.io/apimachinery/pkg/api/meta",
+	"unstructured":      "k8s.io/apimachinery/pkg/apis/meta/v1/unstructured",
+	"toolscache":        "k8s.io/client-go/tools/cache",
+	"ctrl":              "sigs.k8s.io/controller-runtime",
+	"client":            "sigs.k8s.io/controller-runtime/pkg/client",
+	"fake":              "sigs.k8s.io/controller-runtime/pkg/client/fake",
+	"reconcile":         "sigs.k8s.io/controller-runtime/pkg/reconcile",
+	"rest":              "k8s.io/client-go/rest",
+	"clientcmd":         "k8s.io/client-go/tools/clientcmd",
 }
 
 // TestSnippetsCompileAndTheREADMEsPrintsWhatItSays builds them all into one program, which runs the README's client.
@@ -81,10 +99,17 @@ func TestSnippetsCompileAndTheREADMEsPrintsWhatItSays(t *testing.T) {
 	}
 	require.Greater(t, len(snippets), 10)
 	client := slices.IndexFunc(snippets, func(snippet string) bool { return strings.Contains(snippet, "fluent.New(") })
-	code := fmt.Sprintf(`func main() { config, _ := discovery.OpenSnapshot(fluenttest.Sample()); _ = snippet%d(context.Background(), config, nil, nil) }`, client)
+	code := fmt.Sprintf(
+		`func main() { config, _ := discovery.OpenSnapshot(fluenttest.Sample()); _ = snippet%d(context.Background(), config, nil, nil) }`,
+		client,
+	)
 	code += "\nvar mgr ctrl.Manager\nvar reconciler interface{ reconcile.Reconciler; SetupWithManager(ctrl.Manager) error }"
 	for i, snippet := range snippets {
-		code += fmt.Sprintf("\nfunc snippet%d(ctx context.Context, config *rest.Config, c *fluent.Client, err error) error {{\n%s}\nreturn nil }", i, snippet)
+		code += fmt.Sprintf(
+			"\nfunc snippet%d(ctx context.Context, config *rest.Config, c *fluent.Client, err error) error {{\n%s}\nreturn nil }",
+			i,
+			snippet,
+		)
 	}
 	source := "package main\n"
 	use := func(name, path string) {
@@ -109,5 +134,9 @@ func TestSnippetsCompileAndTheREADMEsPrintsWhatItSays(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "main.go"), []byte(source+code), 0o600))
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "overlay.json"), overlay, 0o600))
-	assert.Equal(t, matches(t, root+"/README.md", "(?s)```text\n(.*?)```")[0], goCommand(t, "run", "-overlay", filepath.Join(dir, "overlay.json"), virtual))
+	assert.Equal(
+		t,
+		matches(t, root+"/README.md", "(?s)```text\n(.*?)```")[0],
+		goCommand(t, "run", "-overlay", filepath.Join(dir, "overlay.json"), virtual),
+	)
 }

@@ -18,8 +18,22 @@ const (
 
 // layers lists the public packages so that each imports only those before it.
 var layers = []string{
-	"diag", "openapi", "openapi/kin", "openapi/goopenapi", "openapi/kube", "discovery", "discovery/heal",
-	"fluent", "fluent/remote", "manifest", "manifest/cel", "doctor", "apply", "fluent/generate", "fluent/fluenttest", "fluent/optional",
+	"diag",
+	"openapi",
+	"openapi/kin",
+	"openapi/goopenapi",
+	"openapi/kube",
+	"discovery",
+	"discovery/heal",
+	"fluent",
+	"fluent/remote",
+	"manifest",
+	"manifest/cel",
+	"doctor",
+	"apply",
+	"fluent/generate",
+	"fluent/fluenttest",
+	"fluent/optional",
 }
 
 // goCommand returns the standard output alone: on a new machine, go reports its downloads on standard error.
@@ -36,12 +50,37 @@ func goCommand(t *testing.T, args ...string) string {
 
 func TestEachPackageLinksOnlyWhatItMay(t *testing.T) {
 	const kin, goOpenAPI, apiTypes = "github.com/getkin/", "github.com/go-openapi/spec", "k8s.io/api/"
-	light := []string{kin, goOpenAPI, apiTypes, "k8s.io/client-go/discovery", "k8s.io/client-go/restmapper", "k8s.io/client-go/tools/cache", "sigs.k8s.io/controller-runtime", "github.com/google/cel-go", "k8s.io/apiserver", "testing"}
+	light := []string{
+		kin,
+		goOpenAPI,
+		apiTypes,
+		"k8s.io/client-go/discovery",
+		"k8s.io/client-go/restmapper",
+		"k8s.io/client-go/tools/cache",
+		"sigs.k8s.io/controller-runtime",
+		"github.com/google/cel-go",
+		"k8s.io/apiserver",
+		"testing",
+	}
 	forbidden := map[string][]string{
-		"diag": {"k8s.io/"}, "openapi": {"k8s.io/", "sigs.k8s.io/", "net/http", kin, goOpenAPI},
-		"openapi/kin": {"k8s.io/", goOpenAPI}, "openapi/goopenapi": {"k8s.io/", kin}, "openapi/kube": {kin, goOpenAPI, apiTypes},
-		"discovery": light, "discovery/heal": light, "fluent": light, "manifest": light, "doctor": light, "fluent/generate": light,
-		"apply": append(slices.DeleteFunc(slices.Clone(light), func(prefix string) bool { return prefix == apiTypes }), apiTypes+"apps/"), // kstatus reads Pods
+		"diag":    {"k8s.io/"},
+		"openapi": {"k8s.io/", "sigs.k8s.io/", "net/http", kin, goOpenAPI},
+		"openapi/kin": {
+			"k8s.io/",
+			goOpenAPI,
+		},
+		"openapi/goopenapi": {"k8s.io/", kin},
+		"openapi/kube":      {kin, goOpenAPI, apiTypes},
+		"discovery":         light,
+		"discovery/heal":    light,
+		"fluent":            light,
+		"manifest":          light,
+		"doctor":            light,
+		"fluent/generate":   light,
+		"apply": append(
+			slices.DeleteFunc(slices.Clone(light), func(prefix string) bool { return prefix == apiTypes }),
+			apiTypes+"apps/",
+		), // kstatus reads Pods
 	}
 	public := 0
 	for line := range strings.Lines(goCommand(t, "list", "-f", `{{if ne .Name "main"}}{{.ImportPath}} {{join .Deps " "}}{{end}}`, "./...")) {
@@ -53,7 +92,14 @@ func TestEachPackageLinksOnlyWhatItMay(t *testing.T) {
 		name := strings.TrimPrefix(fields[0], module)
 		require.Contains(t, layers, name)
 		for _, dependency := range fields[1:] {
-			assert.Less(t, slices.Index(layers, strings.TrimPrefix(dependency, module)), slices.Index(layers, name), "%s imports %s", name, dependency)
+			assert.Less(
+				t,
+				slices.Index(layers, strings.TrimPrefix(dependency, module)),
+				slices.Index(layers, name),
+				"%s imports %s",
+				name,
+				dependency,
+			)
 			for _, prefix := range forbidden[name] {
 				assert.False(t, strings.HasPrefix(dependency, prefix), "%s links %s", name, dependency)
 			}
@@ -70,7 +116,14 @@ func TestSharedInternalPackagesStandBelowThePublicOnes(t *testing.T) {
 			continue
 		}
 		for _, dependency := range fields[1:] {
-			assert.LessOrEqual(t, slices.Index(layers, strings.TrimPrefix(dependency, module)), 0, "%s imports %s", fields[0], dependency)
+			assert.LessOrEqual(
+				t,
+				slices.Index(layers, strings.TrimPrefix(dependency, module)),
+				0,
+				"%s imports %s",
+				fields[0],
+				dependency,
+			)
 		}
 	}
 	assert.Greater(t, listed, 10)

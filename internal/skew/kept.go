@@ -26,7 +26,12 @@ var unmarked = []row{
 	{"networking.k8s.io/v1alpha1", "IPAddress ServiceCIDR", 27, 33},
 	{"policy/v1beta1", "PodSecurityPolicy", 10, 25},
 	{"resource.k8s.io/v1alpha1", claims + " ResourceClass PodScheduling", 26, 27},
-	{"resource.k8s.io/v1alpha2", claims + " ResourceClass PodSchedulingContext ResourceSlice ResourceClaimParameters ResourceClassParameters", 27, 31},
+	{
+		"resource.k8s.io/v1alpha2",
+		claims + " ResourceClass PodSchedulingContext ResourceSlice ResourceClaimParameters ResourceClassParameters",
+		27,
+		31,
+	},
 	{"resource.k8s.io/v1alpha3", "PodSchedulingContext", 31, 32},
 	{"resource.k8s.io/v1alpha3", claims + " DeviceClass ResourceSlice", 31, 34},
 	{"scheduling.k8s.io/v1alpha1", "Workload", 35, 36},
@@ -43,8 +48,14 @@ const (
 
 // changes holds what a manifest needs, besides its apiVersion, to move on from a version. It follows the Kubernetes deprecation guide.
 var changes = map[string]string{
-	"v1beta1 Deployment": workloadChange, "v1beta1 DaemonSet": workloadChange, "v1beta1 ReplicaSet": workloadChange, "v1beta1 StatefulSet": workloadChange,
-	"v1beta2 Deployment": workloadChange, "v1beta2 DaemonSet": workloadChange, "v1beta2 ReplicaSet": workloadChange, "v1beta2 StatefulSet": workloadChange,
+	"v1beta1 Deployment":  workloadChange,
+	"v1beta1 DaemonSet":   workloadChange,
+	"v1beta1 ReplicaSet":  workloadChange,
+	"v1beta1 StatefulSet": workloadChange,
+	"v1beta2 Deployment":  workloadChange,
+	"v1beta2 DaemonSet":   workloadChange,
+	"v1beta2 ReplicaSet":  workloadChange,
+	"v1beta2 StatefulSet": workloadChange,
 
 	"v1beta1 Ingress":                        "v1 also needs pathType on each path, service.name and service.port in place of serviceName and servicePort, and defaultBackend in place of backend",
 	"v1beta1 MutatingWebhookConfiguration":   webhookChange,
@@ -59,8 +70,22 @@ var changes = map[string]string{
 
 // shortNames are those of the kinds that a cluster may lack. Only a server that has a kind lists them.
 var shortNames = map[string]string{
-	"cj": "CronJob", "crd": "CustomResourceDefinition", "crds": "CustomResourceDefinition", "csr": "CertificateSigningRequest",
-	"deploy": "Deployment", "ds": "DaemonSet", "ev": "Event", "hpa": "HorizontalPodAutoscaler", "ing": "Ingress", "ip": "IPAddress",
-	"netpol": "NetworkPolicy", "pc": "PriorityClass", "pdb": "PodDisruptionBudget", "psp": "PodSecurityPolicy", "rs": "ReplicaSet",
-	"sc": "StorageClass", "sts": "StatefulSet", "vac": "VolumeAttributesClass",
+	"cj":     "CronJob",
+	"crd":    "CustomResourceDefinition",
+	"crds":   "CustomResourceDefinition",
+	"csr":    "CertificateSigningRequest",
+	"deploy": "Deployment",
+	"ds":     "DaemonSet",
+	"ev":     "Event",
+	"hpa":    "HorizontalPodAutoscaler",
+	"ing":    "Ingress",
+	"ip":     "IPAddress",
+	"netpol": "NetworkPolicy",
+	"pc":     "PriorityClass",
+	"pdb":    "PodDisruptionBudget",
+	"psp":    "PodSecurityPolicy",
+	"rs":     "ReplicaSet",
+	"sc":     "StorageClass",
+	"sts":    "StatefulSet",
+	"vac":    "VolumeAttributesClass",
 }

@@ -45,7 +45,10 @@ func Facts(name string) (facts []Fact) {
 	for _, row := range slices.Concat(marked, unmarked) {
 		for kind := range strings.FieldsSeq(row.kinds) {
 			gvk := schema.FromAPIVersionAndKind(row.groupVersion, kind)
-			if plural, _ := meta.UnsafeGuessKindToResource(gvk); strings.EqualFold(name, kind) || strings.EqualFold(name, plural.Resource) {
+			if plural, _ := meta.UnsafeGuessKindToResource(
+				gvk,
+			); strings.EqualFold(name, kind) ||
+				strings.EqualFold(name, plural.Resource) {
 				facts = append(facts, Fact{gvk, row.added, row.removed, changes[gvk.Version+" "+kind]})
 			}
 		}
@@ -66,13 +69,21 @@ func Lookup(kind schema.GroupVersionKind) Fact {
 // Successor returns the most stable version of a kind that a release has, in the same group if it can. It is false if there is none.
 func Successor(kind schema.GroupVersionKind, release uint) (schema.GroupVersionKind, bool) {
 	facts := slices.DeleteFunc(Facts(kind.Kind), func(f Fact) bool { return f.Kind != kind.Kind || !f.IsIn(release) })
-	if sameGroup := slices.DeleteFunc(slices.Clone(facts), func(f Fact) bool { return f.Group != kind.Group }); len(sameGroup) > 0 {
+	if sameGroup := slices.DeleteFunc(
+		slices.Clone(facts),
+		func(f Fact) bool { return f.Group != kind.Group },
+	); len(
+		sameGroup,
+	) > 0 {
 		facts = sameGroup
 	}
 	if len(facts) == 0 {
 		return schema.GroupVersionKind{}, false
 	}
-	return slices.MaxFunc(facts, func(a, b Fact) int { return apiversion.CompareKubeAwareVersionStrings(a.Version, b.Version) }).GroupVersionKind, true
+	return slices.MaxFunc(
+		facts,
+		func(a, b Fact) int { return apiversion.CompareKubeAwareVersionStrings(a.Version, b.Version) },
+	).GroupVersionKind, true
 }
 
 // Minor returns the minor release in a server's version, or 0.
@@ -96,9 +107,11 @@ func IsBuiltIn(group string) bool {
 
 var (
 	plainGroups     = []string{"", "apps", "autoscaling", "batch", "extensions", "policy"}
-	qualifiedGroups = strings.Fields(`admissionregistration apiextensions apiregistration auditregistration authentication
+	qualifiedGroups = strings.Fields(
+		`admissionregistration apiextensions apiregistration auditregistration authentication
 		authorization certificates coordination discovery events flowcontrol.apiserver internal.apiserver lifecycle networking node
-		rbac.authorization resource scheduling settings storage storagemigration`)
+		rbac.authorization resource scheduling settings storage storagemigration`,
+	)
 )
 
 var versionName = regexp.MustCompile(`^v\d+((alpha|beta)\d+)?$`)

@@ -40,7 +40,10 @@ func (s *Snapshot) respond(r *http.Request) *http.Response {
 	_, _, resource := pathtemplate.GroupVersion(path)
 	switch {
 	case r.Method != http.MethodGet || !found && resource != "":
-		return failure(http.StatusNotImplemented, "this is a recording of an API's description; it holds no such objects and takes no writes")
+		return failure(
+			http.StatusNotImplemented,
+			"this is a recording of an API's description; it holds no such objects and takes no writes",
+		)
 	case !found:
 		return failure(http.StatusNotFound, "the server could not find the requested resource")
 	case entry.Status == 0:
@@ -48,7 +51,11 @@ func (s *Snapshot) respond(r *http.Request) *http.Response {
 	case accept != "" && !strings.Contains(accept, "json") && !strings.Contains(accept, "*/*"):
 		return failure(http.StatusNotAcceptable, "a recording holds only JSON")
 	}
-	response := &http.Response{StatusCode: entry.Status, Header: http.Header{"Content-Type": {entry.ContentType}}, Body: http.NoBody}
+	response := &http.Response{
+		StatusCode: entry.Status,
+		Header:     http.Header{"Content-Type": {entry.ContentType}},
+		Body:       http.NoBody,
+	}
 	if entry.ETag != "" {
 		response.Header.Set("ETag", entry.ETag)
 		if r.Header.Get("If-None-Match") == entry.ETag {

@@ -75,7 +75,10 @@ func (c *Conn) replay(ctx context.Context, method string, status int, warnings [
 	}
 	codecs := serializer.NewCodecFactory(runtime.NewScheme()).WithoutConversion()
 	content := rest.ClientContentConfig{Negotiator: runtime.NewClientNegotiator(codecs, schema.GroupVersion{})}
-	_, _ = rest.NewRequestWithClient(c.base, "", content, &http.Client{Transport: &response}).Verb(method).MaxRetries(0).Stream(ctx)
+	_, _ = rest.NewRequestWithClient(c.base, "", content, &http.Client{Transport: &response}).
+		Verb(method).
+		MaxRetries(0).
+		Stream(ctx)
 }
 
 type replayed http.Response

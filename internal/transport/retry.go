@@ -19,7 +19,13 @@ const (
 )
 
 // retryAfter decides whether to send a request again, and when.
-func retryAfter(ctx context.Context, method string, response *http.Response, err error, attempt int) (time.Duration, bool) {
+func retryAfter(
+	ctx context.Context,
+	method string,
+	response *http.Response,
+	err error,
+	attempt int,
+) (time.Duration, bool) {
 	pause := firstPause << attempt
 	if err != nil {
 		dropped := net.IsConnectionReset(err) || net.IsProbableEOF(err) || net.IsHTTP2ConnectionLost(err)
@@ -33,7 +39,8 @@ func retryAfter(ctx context.Context, method string, response *http.Response, err
 	if asked {
 		pause = time.Duration(seconds) * time.Second
 	}
-	if deadline, ok := ctx.Deadline(); attempt >= maxBusyRetries || pause > longestPause || ok && time.Until(deadline) < pause {
+	if deadline, ok := ctx.Deadline(); attempt >= maxBusyRetries || pause > longestPause ||
+		ok && time.Until(deadline) < pause {
 		return 0, false
 	}
 	if response.StatusCode == http.StatusTooManyRequests {

@@ -25,7 +25,15 @@ func StatusError(response *http.Response, body []byte) *apierrors.StatusError {
 	seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16)
 	var status metav1.Status
 	if json.Unmarshal(body, &status) != nil || status.Kind != "Status" {
-		status = apierrors.NewGenericServerResponse(response.StatusCode, response.Request.Method, schema.GroupResource{}, "", "", 0, true).ErrStatus
+		status = apierrors.NewGenericServerResponse(
+			response.StatusCode,
+			response.Request.Method,
+			schema.GroupResource{},
+			"",
+			"",
+			0,
+			true,
+		).ErrStatus
 		status.Message = describe(response, body)
 	}
 	status.Code = cmp.Or(status.Code, int32(response.StatusCode)) //nolint:gosec // three digits
@@ -56,10 +64,18 @@ func describe(response *http.Response, body []byte) string {
 // plainDetail quotes only short plain text: a proxy's page may echo the request's credentials.
 func plainDetail(response *http.Response, body []byte) string {
 	if target, err := response.Location(); err == nil {
-		return text.Line(fmt.Sprintf("it leads to %s://%s%s; only a GET is redirected, and only within the configured server", target.Scheme, target.Host, target.EscapedPath()))
+		return text.Line(
+			fmt.Sprintf(
+				"it leads to %s://%s%s; only a GET is redirected, and only within the configured server",
+				target.Scheme,
+				target.Host,
+				target.EscapedPath(),
+			),
+		)
 	}
 	said := strings.TrimSpace(string(body))
-	if strings.HasPrefix(response.Header.Get("Content-Type"), "text/plain") && !strings.Contains(strings.ToLower(said), "bearer") {
+	if strings.HasPrefix(response.Header.Get("Content-Type"), "text/plain") &&
+		!strings.Contains(strings.ToLower(said), "bearer") {
 		return text.Line(text.Clip(said, 300))
 	}
 	return ""

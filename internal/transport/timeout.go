@@ -74,7 +74,10 @@ func Sleep(ctx context.Context, pause time.Duration) error {
 }
 
 // Guard sends a request, and ends it when a timeout passes. Time that the caller spends between reads is not silence.
-func (t Timeouts) Guard(request *http.Request, send func(*http.Request) (*http.Response, error)) (*http.Response, error) {
+func (t Timeouts) Guard(
+	request *http.Request,
+	send func(*http.Request) (*http.Response, error),
+) (*http.Response, error) {
 	if t.Silence <= 0 {
 		return send(request)
 	}
@@ -91,7 +94,9 @@ func (t Timeouts) Guard(request *http.Request, send func(*http.Request) (*http.R
 		start()
 	}
 	// net/http asks for a connection after every wrapper, such as a credential plugin, has run.
-	response, err := send(request.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GetConn: func(string) { start() }})))
+	response, err := send(
+		request.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GetConn: func(string) { start() }})),
+	)
 	start()
 	body.timer.Stop()
 	if err != nil {

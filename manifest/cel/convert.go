@@ -31,11 +31,19 @@ func (c *converter) convert(s *openapi.Schema, path []string) *structuralschema.
 	node := &structuralschema.Structural{
 		Generic: structuralschema.Generic{Type: s.Type, Nullable: s.Nullable},
 		Extensions: structuralschema.Extensions{
-			XPreserveUnknownFields: s.PreserveUnknownFields, XEmbeddedResource: s.EmbeddedResource, XIntOrString: s.IntOrString,
-			XListType: nilIfEmpty(s.ListType), XListMapKeys: s.ListMapKeys, XMapType: nilIfEmpty(s.MapType),
+			XPreserveUnknownFields: s.PreserveUnknownFields,
+			XEmbeddedResource:      s.EmbeddedResource,
+			XIntOrString:           s.IntOrString,
+			XListType:              nilIfEmpty(s.ListType),
+			XListMapKeys:           s.ListMapKeys,
+			XMapType:               nilIfEmpty(s.MapType),
 		},
 		ValueValidation: &structuralschema.ValueValidation{
-			Format: s.Format, Required: s.Required, MaxLength: s.MaxLength, MaxItems: s.MaxItems, MaxProperties: s.MaxProperties,
+			Format:        s.Format,
+			Required:      s.Required,
+			MaxLength:     s.MaxLength,
+			MaxItems:      s.MaxItems,
+			MaxProperties: s.MaxProperties,
 		},
 	}
 	if s.Items != nil {
@@ -43,7 +51,8 @@ func (c *converter) convert(s *openapi.Schema, path []string) *structuralschema.
 	}
 	if values := s.AdditionalProperties; values != nil {
 		node.AdditionalProperties = &structuralschema.StructuralOrBool{Bool: true}
-		if values.Type != "" || values.IntOrString || values.PreserveUnknownFields { // else it was written as true or false
+		if values.Type != "" || values.IntOrString ||
+			values.PreserveUnknownFields { // else it was written as true or false
 			node.AdditionalProperties.Structural = c.convert(values, append(path, "additionalProperties"))
 		}
 	}
@@ -64,13 +73,24 @@ func (c *converter) addRules(node *structuralschema.Structural, rules []openapi.
 	candidate := *node
 	for _, r := range rules { // without its reason, since the server drops the message of a "duplicate"
 		candidate.XValidations = append(candidate.XValidations, apiextensionsv1.ValidationRule{
-			Rule: r.Rule, Message: r.Message, MessageExpression: r.MessageExpression, FieldPath: r.FieldPath, OptionalOldSelf: &r.OptionalOldSelf,
+			Rule:              r.Rule,
+			Message:           r.Message,
+			MessageExpression: r.MessageExpression,
+			FieldPath:         r.FieldPath,
+			OptionalOldSelf:   &r.OptionalOldSelf,
 		})
 	}
 	results, err := guard.Call(func() ([]servercel.CompilationResult, error) {
 		selfType := model.SchemaDeclType(node, len(path) == 0 || node.XEmbeddedResource)
-		return servercel.Compile(&candidate, selfType, celconfig.PerCallLimit,
-			environment.MustBaseEnvSet(environment.DefaultCompatibilityVersion()), servercel.StoredExpressionsEnvLoader())
+		return servercel.Compile(
+			&candidate,
+			selfType,
+			celconfig.PerCallLimit,
+			environment.MustBaseEnvSet(
+				environment.DefaultCompatibilityVersion(),
+			),
+			servercel.StoredExpressionsEnvLoader(),
+		)
 	})
 	for i, r := range candidate.XValidations {
 		failure := err
@@ -85,7 +105,10 @@ func (c *converter) addRules(node *structuralschema.Structural, rules []openapi.
 		}
 		if failure != nil {
 			reason, _, _ := strings.Cut(failure.Error(), "\n") // the rest draws an arrow under the rule
-			c.uncompiled = append(c.uncompiled, rule.Uncompiled{Path: slices.Clone(path), Index: i, Text: r.Rule, Reason: reason})
+			c.uncompiled = append(
+				c.uncompiled,
+				rule.Uncompiled{Path: slices.Clone(path), Index: i, Text: r.Rule, Reason: reason},
+			)
 		}
 	}
 }

@@ -38,7 +38,10 @@ func (c *cache) compile(schema *openapi.Schema) *rule.Program {
 	if err := json.NewEncoder(hash).Encode(schema); err != nil {
 		return compile(schema)
 	}
-	cached, _ := c.programs.LoadOrStore(string(hash.Sum(nil)), sync.OnceValue(func() *rule.Program { return compile(schema) }))
+	cached, _ := c.programs.LoadOrStore(
+		string(hash.Sum(nil)),
+		sync.OnceValue(func() *rule.Program { return compile(schema) }),
+	)
 	return cached.(func() *rule.Program)()
 }
 
@@ -49,13 +52,24 @@ func compile(schema *openapi.Schema) *rule.Program {
 		return nil
 	}
 	// The server's validator hides which rules did not compile, so it compiles the others again, once it is needed.
-	validator := sync.OnceValue(func() *servercel.Validator { return servercel.NewValidator(root, true, celconfig.PerCallLimit) })
-	return &rule.Program{Uncompiled: c.uncompiled, ReadsOld: c.readsOld, Run: func(ctx context.Context, request rule.Request) ([]rule.Violation, error) {
-		return guard.Call(func() ([]rule.Violation, error) { return run(ctx, validator(), root, request) })
-	}}
+	validator := sync.OnceValue(
+		func() *servercel.Validator { return servercel.NewValidator(root, true, celconfig.PerCallLimit) },
+	)
+	return &rule.Program{
+		Uncompiled: c.uncompiled,
+		ReadsOld:   c.readsOld,
+		Run: func(ctx context.Context, request rule.Request) ([]rule.Violation, error) {
+			return guard.Call(func() ([]rule.Violation, error) { return run(ctx, validator(), root, request) })
+		},
+	}
 }
 
-func run(ctx context.Context, validator *servercel.Validator, root *structuralschema.Structural, request rule.Request) (violations []rule.Violation, err error) {
+func run(
+	ctx context.Context,
+	validator *servercel.Validator,
+	root *structuralschema.Structural,
+	request rule.Request,
+) (violations []rule.Violation, err error) {
 	// The server passes embedded metadata through its Go type, which drops what is empty.
 	for _, object := range []map[string]any{request.Object, request.Old} {
 		if failure := objectmeta.Coerce(nil, object, root, false, true); failure != nil {
@@ -67,7 +81,12 @@ func run(ctx context.Context, validator *servercel.Validator, root *structuralsc
 	if request.Old != nil {
 		old = request.Old
 		if request.Ratchets {
-			options = append(options, servercel.WithRatcheting(common.NewCorrelatedObject(request.Object, old, &model.Structural{Structural: root})))
+			options = append(
+				options,
+				servercel.WithRatcheting(
+					common.NewCorrelatedObject(request.Object, old, &model.Structural{Structural: root}),
+				),
+			)
 		}
 	}
 	failures, _ := validator.Validate(ctx, nil, root, request.Object, old, celconfig.RuntimeCELCostBudget, options...)

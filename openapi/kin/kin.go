@@ -70,7 +70,10 @@ func ToV2(doc *openapi.Document) (*openapi.Document, diag.Warnings, error) {
 // ownOutput lifts the limit on size: what came in was admitted, and it may grow in conversion.
 var ownOutput = diag.Limits{Bytes: math.MaxInt}
 
-func convert(doc *openapi.Document, converter func([]byte) (json.Marshaler, error)) (*openapi.Document, diag.Warnings, error) {
+func convert(
+	doc *openapi.Document,
+	converter func([]byte) (json.Marshaler, error),
+) (*openapi.Document, diag.Warnings, error) {
 	repaired, warnings, _ := export.WriteForConversion(context.Background(), index.Of(doc)) // which never ends
 	converted, err := guard.Call(func() (*openapi.Document, error) {
 		result, err := converter(repaired)

@@ -61,9 +61,13 @@ func TestConversionKeepsWhatItCanAndNamesTheRest(t *testing.T) {
 }
 
 func TestAReferenceNeverReachesTheNetwork(t *testing.T) {
-	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { assert.Fail(t, "it was fetched") }))
+	server := httptest.NewServer(
+		http.HandlerFunc(func(http.ResponseWriter, *http.Request) { assert.Fail(t, "it was fetched") }),
+	)
 	defer server.Close()
-	doc, err := openapi.Parse(fmt.Appendf(nil, `{"swagger":"2.0","definitions":{"A":{"$ref":"%s/a.json"}}}`, server.URL))
+	doc, err := openapi.Parse(
+		fmt.Appendf(nil, `{"swagger":"2.0","definitions":{"A":{"$ref":"%s/a.json"}}}`, server.URL),
+	)
 	require.NoError(t, err)
 	_, warnings, err := kin.Load(doc)
 	require.NoError(t, err)

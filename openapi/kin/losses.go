@@ -25,7 +25,8 @@ func lostFromOperations(before, after *openapi.Document) diag.Warnings {
 	var warnings diag.Warnings
 	for _, operation := range before.Operations() {
 		endpoint := endpointOf(operation)
-		if compared[endpoint] || !slices.Contains([]string{"GET", "PUT", "POST", "DELETE", "OPTIONS", "HEAD", "PATCH"}, operation.Method) {
+		if compared[endpoint] ||
+			!slices.Contains([]string{"GET", "PUT", "POST", "DELETE", "OPTIONS", "HEAD", "PATCH"}, operation.Method) {
 			continue
 		}
 		compared[endpoint] = true
@@ -50,7 +51,8 @@ func lostDetails(before, after openapi.Details) (lost []string) {
 		kept[[2]string{parameter.In, parameter.Name}] = true
 	}
 	for _, parameter := range before.Parameters {
-		isComparable := parameter.In == "query" || parameter.In == "header" || parameter.In == "formData" && after.Body == nil
+		isComparable := parameter.In == "query" || parameter.In == "header" ||
+			parameter.In == "formData" && after.Body == nil
 		if isComparable && !kept[[2]string{parameter.In, parameter.Name}] {
 			lost = append(lost, fmt.Sprintf("the parameter %q", parameter.Name))
 		}

@@ -44,7 +44,9 @@ func ExampleNewTypeConverter() {
 }
 
 func TestModelsSucceedWhereTheOriginalFails(t *testing.T) {
-	data := []byte(`{"swagger":"2.0","info":{"title":"t","version":"1"},"paths":{},"definitions":{"Tags":{"type":"array"}}}`)
+	data := []byte(
+		`{"swagger":"2.0","info":{"title":"t","version":"1"},"paths":{},"definitions":{"Tags":{"type":"array"}}}`,
+	)
 	original, err := gnostic.V2(data)
 	require.NoError(t, err)
 	_, err = proto.NewOpenAPIData(original)

@@ -45,7 +45,10 @@ type built struct {
 	converter func() (managedfields.TypeConverter, error)
 }
 
-func (c *typeConverter) ObjectToTyped(object runtime.Object, options ...typed.ValidationOptions) (*typed.TypedValue, error) {
+func (c *typeConverter) ObjectToTyped(
+	object runtime.Object,
+	options ...typed.ValidationOptions,
+) (*typed.TypedValue, error) {
 	gv := object.GetObjectKind().GroupVersionKind().GroupVersion()
 	doc, err := c.find(gv)
 	if err != nil {

@@ -39,7 +39,12 @@ func publishV2(b *testing.B, asJSON []byte) string {
 // The three take turns, so that their ratios hold on a machine whose speed drifts.
 func BenchmarkHeal(b *testing.B) {
 	valid := spec(b, "v2-1.34-586-crds.json", manyCRDs)
-	damaged := bytes.Replace(valid, []byte(`"definitions":{`), []byte(`"definitions":{"Broken":{"$ref":"#/definitions/Gone"},`), 1)
+	damaged := bytes.Replace(
+		valid,
+		[]byte(`"definitions":{`),
+		[]byte(`"definitions":{"Broken":{"$ref":"#/definitions/Gone"},`),
+		1,
+	)
 	require.Greater(b, len(damaged), len(valid))
 	for _, input := range []struct {
 		name     string

@@ -50,7 +50,12 @@ func generateSchema(seed int) string {
 			if depth > 0 && i%3 != 0 {
 				kind = object(depth - 1)
 			}
-			properties[i] = fmt.Sprintf(`"field%d":{"description":%q,%s}`, i, strings.Repeat("Some words. ", random.IntN(16)), kind)
+			properties[i] = fmt.Sprintf(
+				`"field%d":{"description":%q,%s}`,
+				i,
+				strings.Repeat("Some words. ", random.IntN(16)),
+				kind,
+			)
 		}
 		return `"type":"object","properties":{` + strings.Join(properties, ",") + `}`
 	}
@@ -65,7 +70,10 @@ func generateSpec(b *testing.B, crds int) []byte {
 	root := new(jsontree.Parser).Parse(sample)
 	var model []string
 	for item := range root.Get("paths").All {
-		if path := string(item.Name); strings.HasPrefix(path, "/apis/apps/v1/") && strings.Contains(path, "/deployments") && !strings.Contains(path, "/watch/") {
+		if path := string(
+			item.Name,
+		); strings.HasPrefix(path, "/apis/apps/v1/") && strings.Contains(path, "/deployments") &&
+			!strings.Contains(path, "/watch/") {
 			model = append(model, fmt.Sprintf("%q:%s", path, item.Raw))
 		}
 	}
@@ -74,18 +82,41 @@ func generateSpec(b *testing.B, crds int) []byte {
 	for i := range crds {
 		kind := fmt.Sprintf("Kind%d", i)
 		paths = append(paths, strings.NewReplacer(
-			"/apis/apps/", "/apis/"+groupOf(i)+"/", `"group":"apps"`, `"group":"`+groupOf(i)+`"`, "/deployments", fmt.Sprintf("/kind%ds", i),
-			"io.k8s.api.apps.v1.DeploymentList", kind, "io.k8s.api.apps.v1.Deployment", kind, "Deployment", kind, "io.k8s.api.autoscaling.v1.Scale", "Other",
-			"io.k8s.apimachinery.pkg.apis.meta.v1.Status", "Other", "io.k8s.apimachinery.pkg.apis.meta.v1.Patch", "Other",
+			"/apis/apps/",
+			"/apis/"+groupOf(i)+"/",
+			`"group":"apps"`,
+			`"group":"`+groupOf(i)+`"`,
+			"/deployments",
+			fmt.Sprintf("/kind%ds", i),
+			"io.k8s.api.apps.v1.DeploymentList",
+			kind,
+			"io.k8s.api.apps.v1.Deployment",
+			kind,
+			"Deployment",
+			kind,
+			"io.k8s.api.autoscaling.v1.Scale",
+			"Other",
+			"io.k8s.apimachinery.pkg.apis.meta.v1.Status",
+			"Other",
+			"io.k8s.apimachinery.pkg.apis.meta.v1.Patch",
+			"Other",
 		).Replace(strings.Join(model, ",")))
-		definitions = append(definitions, fmt.Sprintf(`%q:%s,"x-kubernetes-group-version-kind":[{"group":%q,"kind":%[1]q,"version":"v1"}]}`,
-			kind, strings.TrimSuffix(generateSchema(i), "}"), groupOf(i)))
+		definitions = append(
+			definitions,
+			fmt.Sprintf(`%q:%s,"x-kubernetes-group-version-kind":[{"group":%q,"kind":%[1]q,"version":"v1"}]}`,
+				kind, strings.TrimSuffix(generateSchema(i), "}"), groupOf(i)),
+		)
 	}
 	for _, name := range []string{"DeleteOptions", "Patch"} {
 		definitions = append(definitions, `"io.k8s.apimachinery.pkg.apis.meta.v1.`+name+`":{"type":"object"}`)
 	}
-	data := fmt.Appendf(nil, `{"swagger":"2.0","info":{"title":"Generated","version":"1"},"paths":{%s},"definitions":{%s},"parameters":%s}`,
-		strings.Join(paths, ","), strings.Join(definitions, ","), root.Get("parameters").Raw)
+	data := fmt.Appendf(
+		nil,
+		`{"swagger":"2.0","info":{"title":"Generated","version":"1"},"paths":{%s},"definitions":{%s},"parameters":%s}`,
+		strings.Join(paths, ","),
+		strings.Join(definitions, ","),
+		root.Get("parameters").Raw,
+	)
 	require.True(b, json.Valid(data))
 	return data
 }

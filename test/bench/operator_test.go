@@ -57,7 +57,10 @@ func benchmarkPoll(b *testing.B, config *rest.Config) {
 	}
 	serverCPU := func() float64 {
 		_, metrics := get("/metrics", http.Header{}) //nolint:bodyclose // get closes it
-		seconds, err := strconv.ParseFloat(string(regexp.MustCompile(`(?m)^process_cpu_seconds_total (.+)$`).FindSubmatch(metrics)[1]), 64)
+		seconds, err := strconv.ParseFloat(
+			string(regexp.MustCompile(`(?m)^process_cpu_seconds_total (.+)$`).FindSubmatch(metrics)[1]),
+			64,
+		)
 		require.NoError(b, err)
 		return seconds
 	}

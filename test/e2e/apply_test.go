@@ -74,7 +74,11 @@ func TestApplyOrdersWaitsAndSettles(t *testing.T) {
 
 		input[1] = strings.Replace(deployment, "replicas: 1", "replicas: 2", 1)
 		for _, dryRun := range []bool{true, false} {
-			assert.Equal(t, []string{"Deployment/web"}, outcomes(s.apply(t, apply.Options{DryRun: dryRun}, input...), apply.Configured))
+			assert.Equal(
+				t,
+				[]string{"Deployment/web"},
+				outcomes(s.apply(t, apply.Options{DryRun: dryRun}, input...), apply.Configured),
+			)
 		}
 	})
 }
@@ -87,7 +91,11 @@ func TestADryRunChecksAgainstTheCRDInTheInput(t *testing.T) {
 
 	s.apply(t, apply.Options{}, thing(group, "a"), thingCRD(group))
 	widened := strings.Replace(thingCRD(group), "size: {", "color: {type: string}, size: {", 1)
-	assert.Equal(t, []string{"configured", "configured"}, actions(s.apply(t, apply.Options{DryRun: true}, colored, widened)))
+	assert.Equal(
+		t,
+		[]string{"configured", "configured"},
+		actions(s.apply(t, apply.Options{DryRun: true}, colored, widened)),
+	)
 	assert.Equal(t, []string{"configured", "configured"}, actions(s.apply(t, apply.Options{}, colored, widened)))
 }
 
@@ -106,7 +114,11 @@ func TestAnObjectFailsAlone(t *testing.T) {
 		assert.Equal(t, []string{"failed", "failed", "failed", "failed", "failed", "created"}, actions(result))
 
 		assert.True(t, meta.IsNoMatchError(result.Changes[0].Err))
-		assert.Contains(t, result.Changes[0].String(), "input.yaml:1: apps/v1beta1 Deployment is not served: it was removed in Kubernetes 1.16; Deployment is served as apps/v1")
+		assert.Contains(
+			t,
+			result.Changes[0].String(),
+			"input.yaml:1: apps/v1beta1 Deployment is not served: it was removed in Kubernetes 1.16; Deployment is served as apps/v1",
+		)
 		assert.True(t, apierrors.IsConflict(result.Changes[1].Err))
 		assert.Contains(t, result.Changes[1].String(), `leave them to "rival"`)
 		assert.Contains(t, result.Changes[2].String(), "replikas")
@@ -122,7 +134,8 @@ func TestApplyFallsBackOn415(t *testing.T) {
 	group := unique("g") + ".example.com"
 	s.apply(t, apply.Options{}, thingCRD(group))
 	s.Client = connect(t, gateway(t, s.cluster.Config(lab.Admin), func(w http.ResponseWriter, r *http.Request) bool {
-		return strings.Contains(r.Header.Get("Content-Type"), "apply-patch") && refusing("/", http.StatusUnsupportedMediaType)(w, r)
+		return strings.Contains(r.Header.Get("Content-Type"), "apply-patch") &&
+			refusing("/", http.StatusUnsupportedMediaType)(w, r)
 	}), discovery.OnDemand())
 
 	input := []string{configMap("a"), thing(group, "a")}
@@ -139,13 +152,17 @@ func TestApplyFallsBackOn415(t *testing.T) {
 func TestABadNetworkOnEachRequestOfAnApply(t *testing.T) {
 	cluster, serial := faulty(t, "1.34"), pruning
 	serial.Parallelism = 1
-	input := []string{strings.Replace(configMap("changed"), `"1"`, `"2"`, 1), `{apiVersion: v1, kind: ServiceAccount, metadata: {name: new}}`}
+	input := []string{
+		strings.Replace(configMap("changed"), `"1"`, `"2"`, 1),
+		`{apiVersion: v1, kind: ServiceAccount, metadata: {name: new}}`,
+	}
 	for name, fault := range testkit.NetworkFaults(t) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			var left, writes atomic.Int64
 			config := gateway(t, cluster.Config(lab.Admin), func(w http.ResponseWriter, r *http.Request) bool {
-				if r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/new") || r.Method == http.MethodDelete {
+				if r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/new") ||
+					r.Method == http.MethodDelete {
 					writes.Add(1)
 				}
 				spoiled := left.Add(-1) == 0
@@ -169,7 +186,13 @@ func TestABadNetworkOnEachRequestOfAnApply(t *testing.T) {
 					assert.Empty(t, s.names(t, "secrets"), "request %d: it claims success", spoiled)
 				}
 				s.apply(t, pruning, input...)
-				assert.Equal(t, []string{"changed", "set", "new"}, slices.Concat(s.names(t, "secrets"), s.names(t, "cm"), s.names(t, "sa")), "request %d", spoiled)
+				assert.Equal(
+					t,
+					[]string{"changed", "set", "new"},
+					slices.Concat(s.names(t, "secrets"), s.names(t, "cm"), s.names(t, "sa")),
+					"request %d",
+					spoiled,
+				)
 				if left.Load() > 0 {
 					t.Logf("each of %d requests", spoiled-1)
 				}
@@ -193,7 +216,20 @@ func TestKubePrometheusAppliesSettlesAndPrunes(t *testing.T) {
 	require.NoError(t, os.CopyFS(manifests, os.DirFS(testkit.Corpus(t, "manifests/kube-prometheus"))))
 	config := private(t, "1.34").Config(lab.Admin)
 	run := func() *apply.Result {
-		result := command[apply.Result](t, config, 0, "apply", "-f", manifests, testkit.Corpus(t, "crds/prometheus-operator"), "-n", "monitoring", "--set", "stack", "--prune")
+		result := command[apply.Result](
+			t,
+			config,
+			0,
+			"apply",
+			"-f",
+			manifests,
+			testkit.Corpus(t, "crds/prometheus-operator"),
+			"-n",
+			"monitoring",
+			"--set",
+			"stack",
+			"--prune",
+		)
 		return &result
 	}
 	first := run()

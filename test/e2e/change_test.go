@@ -30,7 +30,10 @@ func eventually(t *testing.T, try func() error) {
 func TestACRDComesAndGoesWithoutARestart(t *testing.T) {
 	onEachRelease(t, func(t *testing.T, s site) {
 		group, c := unique("g")+".example.com", connect(t, s.cluster.Config(lab.Admin))
-		things, node := c.Resource("things."+group).Namespace(s.namespace), c.Apis(group, "v1").Path("namespaces", s.namespace, "things", "a")
+		things, node := c.Resource("things."+group).
+			Namespace(s.namespace),
+			c.Apis(group, "v1").
+				Path("namespaces", s.namespace, "things", "a")
 		require.Error(t, node.Err())
 
 		require.NoError(t, s.cluster.Create(t.Context(), "%s", thingCRD(group)))
@@ -38,7 +41,9 @@ func TestACRDComesAndGoesWithoutARestart(t *testing.T) {
 		require.NoError(t, node.Get(t.Context(), nil))
 
 		_, err := s.Resource("crd").Patch(t.Context(), "things."+group, types.JSONPatchType,
-			[]byte(`[{"op":"add","path":"/spec/versions/-","value":{"name":"v2","served":true,"storage":false,"schema":{"openAPIV3Schema":{"type":"object"}}}}]`))
+			[]byte(
+				`[{"op":"add","path":"/spec/versions/-","value":{"name":"v2","served":true,"storage":false,"schema":{"openAPIV3Schema":{"type":"object"}}}}]`,
+			))
 		require.NoError(t, err)
 		eventually(t, func() error {
 			_, err := c.Resource("things.v2."+group).Namespace(s.namespace).Get(t.Context(), "a")
@@ -122,8 +127,13 @@ func testCallsDuringRefreshes(t *testing.T, s site) {
 		connections.CloseIdleConnections()
 		// Every cluster's add-ons and webhooks are served in this process, and some never answer.
 		// An HTTP server has one goroutine for each connection, and a second during a request.
-		return goleak.Find(before,
-			goleak.IgnoreAnyFunction("net/http.(*conn).serve"), goleak.IgnoreAnyFunction("net/http.(*connReader).backgroundRead"))
+		return goleak.Find(
+			before,
+			goleak.IgnoreAnyFunction(
+				"net/http.(*conn).serve",
+			),
+			goleak.IgnoreAnyFunction("net/http.(*connReader).backgroundRead"),
+		)
 	})
 }
 
@@ -161,7 +171,19 @@ func testWatchAcrossRestart(t *testing.T, s site) {
 			break
 		}
 	}
-	assert.ElementsMatch(t, []string{"Added changed", "Added deleted", "Added streamed", "Modified changed", "Deleted deleted", "Added new", "Added last"}, seen)
+	assert.ElementsMatch(
+		t,
+		[]string{
+			"Added changed",
+			"Added deleted",
+			"Added streamed",
+			"Modified changed",
+			"Deleted deleted",
+			"Added new",
+			"Added last",
+		},
+		seen,
+	)
 }
 
 func TestServedNoticesThatItsCRDIsGone(t *testing.T) {
@@ -169,6 +191,19 @@ func TestServedNoticesThatItsCRDIsGone(t *testing.T) {
 	s, group := newSite(t, controlled(t, "1.34")), unique("g")+".example.com"
 	served := func(name string) (bool, error) { return s.Resource(name).Served(t.Context()) }
 	s.apply(t, apply.Options{}, thingCRD(group), thing(group, "a"))
-	require.NoError(t, connect(t, s.cluster.Config(lab.Admin), discovery.OnDemand()).Resource("crd").Delete(t.Context(), "things."+group))
-	require.Eventually(t, func() bool { is, err := served("things." + group); return !is && err == nil }, 20*time.Second, tick)
+	require.NoError(
+		t,
+		connect(
+			t,
+			s.cluster.Config(lab.Admin),
+			discovery.OnDemand(),
+		).Resource("crd").
+			Delete(t.Context(), "things."+group),
+	)
+	require.Eventually(
+		t,
+		func() bool { is, err := served("things." + group); return !is && err == nil },
+		20*time.Second,
+		tick,
+	)
 }

@@ -62,7 +62,22 @@ const historyCRD = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDe
 			socket: {type: object, properties: {kind: {type: string}}}, extra: {type: object, x-kubernetes-preserve-unknown-fields: true}}}}}}}]}}`
 
 func histories() map[string]history {
-	inSpec, inPod, inContainer := workloadOf("Deployment", "HOLE", "", ""), workloadOf("Deployment", "replicas: 0", "HOLE", ""), workloadOf("Deployment", "replicas: 0", "", "HOLE")
+	inSpec, inPod, inContainer := workloadOf(
+		"Deployment",
+		"HOLE",
+		"",
+		"",
+	), workloadOf(
+		"Deployment",
+		"replicas: 0",
+		"HOLE",
+		"",
+	), workloadOf(
+		"Deployment",
+		"replicas: 0",
+		"",
+		"HOLE",
+	)
 	service := kindOf("v1", "Service", `spec: {selector: {app: NAME}, HOLE}`)
 	const (
 		rbac   = "rbac.authorization.k8s.io/v1"
@@ -75,80 +90,325 @@ func histories() map[string]history {
 		return `{type: Resource, resource: {name: ` + name + `, target: {type: Utilization, averageUtilization: 60}}}`
 	}
 	return map[string]history{
-		"strategy":          varying(inSpec, "", "strategy: {type: Recreate}", "strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 2}}"),
-		"strategy-named":    varying(inSpec, "strategy: {type: RollingUpdate}", "strategy: {type: Recreate, rollingUpdate: null}", ""),
-		"strategy-partial":  varying(inSpec, "strategy: {rollingUpdate: {maxSurge: 2}}", "strategy: {type: Recreate}"),
-		"replicas":          varying(inSpec, "replicas: 2", "", "replicas: 0"),
-		"nulls":             varying(inContainer, "env: null, resources: null", "env: [{name: A, value: a}], securityContext: {runAsUser: 1}", "env: null, securityContext: null"),
-		"probe":             varying(inContainer, "livenessProbe: {httpGet: {port: 80}}", "livenessProbe: {exec: {command: [a]}}", "livenessProbe: {tcpSocket: {port: 80}}"),
-		"probe-dropped":     varying(inContainer, "readinessProbe: {httpGet: {port: 80}}", "", "lifecycle: {preStop: {exec: {command: [a]}}}"),
-		"env-source":        varying(inContainer, "env: [{name: A, value: a}]", "env: [{name: A, valueFrom: {fieldRef: {fieldPath: metadata.name}}}]", `env: [{name: A, value: ""}]`),
-		"env-order":         varying(inContainer, "env: [{name: A, value: a}, {name: B, value: b}]", "env: [{name: B, value: b}, {name: A, value: a}]", "env: [{name: C}, {name: A, value: a}]"),
-		"env-repeated":      varying(inContainer, "env: [{name: A, value: a}, {name: A, value: b}], workingDir: /a", "env: [{name: A, value: a}, {name: A, value: b}], args: [a]", "args: [a]"),
-		"port-repeated":     varying(inContainer, "ports: [{name: a, containerPort: 80}, {name: b, containerPort: 80}]", "args: [a], ports: [{name: a, containerPort: 80}, {name: b, containerPort: 80}]"),
-		"port":              varying(inContainer, "ports: [{name: a, containerPort: 80}]", "ports: [{name: a, containerPort: 81}]", "ports: [{name: a, containerPort: 81, protocol: UDP}]"),
-		"quantities":        varying(inContainer, "resources: {limits: {cpu: 1, memory: 1024Mi}}", "resources: {limits: {cpu: 0.5}, requests: {cpu: 100m}}", "resources: {}"),
-		"zero-values":       varying(inPod, "hostNetwork: false, nodeSelector: {}, tolerations: []", "hostNetwork: true, nodeSelector: {a: b}", "hostNetwork: false"),
-		"volume":            varying(inPod, "volumes: [{name: v, configMap: {name: a}}]", "volumes: [{name: v, secret: {secretName: a}}]", "volumes: [{name: v, emptyDir: {}}]"),
-		"volume-emptied":    varying(inPod, "volumes: [{name: v, emptyDir: {medium: Memory}}]", "volumes: [{name: v, emptyDir: {}}]", "volumes: []"),
-		"volume-defaulted":  varying(inPod, "volumes: [{name: v}]", "volumes: [{name: v, hostPath: {path: /a}}]", "volumes: [{name: w}]"),
-		"aliases-repeated":  varying(inPod, "hostAliases: [{ip: 127.0.0.1, hostnames: [a]}, {ip: 127.0.0.1, hostnames: [b]}]"),
-		"secrets-repeated":  varying(inPod, "imagePullSecrets: [{name: a}, {name: a}]"),
-		"secret-unnamed":    varying(inPod, `imagePullSecrets: [{name: ""}]`, "imagePullSecrets: [{name: a}]"),
-		"account":           varying(inPod, "serviceAccountName: a", "serviceAccountName: b"),
-		"init":              varying(inPod, "initContainers: [{name: a, image: a}]", "initContainers: [{name: b, image: b}, {name: a, image: a}]", ""),
-		"affinity":          varying(inPod, "affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1, preference: {}}]}}", "affinity: {}"),
-		"tag":               {strings.Replace(workloadOf("Deployment", "", "", ""), "app:1", "app", 1), workloadOf("Deployment", "", "", "")},
-		"daemons":           varying(workloadOf("DaemonSet", "HOLE", "", ""), "", "updateStrategy: {type: OnDelete}", "updateStrategy: {type: RollingUpdate}"),
-		"stateful":          varying(workloadOf("StatefulSet", "serviceName: a, volumeClaimTemplates: [{metadata: {name: a, creationTimestamp: null}, spec: {"+claim+"}}], HOLE", "", ""), "replicas: 0", "replicas: 0, updateStrategy: {type: OnDelete, rollingUpdate: null}"),
-		"service-type":      varying(service, "ports: [{port: 80}]", "type: NodePort, ports: [{port: 80}]", "type: ClusterIP, ports: [{port: 80}]"),
-		"service-balancer":  varying(service, "type: LoadBalancer, externalTrafficPolicy: Local, ports: [{port: 80}]", "type: NodePort, ports: [{port: 80}]", "ports: [{port: 80}]"),
-		"service-external":  varying(service, "ports: [{port: 80}]", "type: ExternalName, externalName: a.example.com", "ports: [{port: 80}]"),
-		"service-port":      varying(service, "ports: [{name: a, port: 80}]", "ports: [{name: a, port: 81}]", "ports: [{name: b, port: 81, targetPort: web}]"),
-		"service-protocols": varying(service, "ports: [{name: a, port: 53}, {name: b, port: 53, protocol: UDP}]"),
-		"service-blanks":    varying(service, `type: NodePort, clusterIP: "", ports: [{port: 80, nodePort: 0}]`, `type: NodePort, clusterIP: "", ports: [{port: 80, nodePort: 0, targetPort: 81}]`),
-		"service-affinity":  varying(service, "sessionAffinity: ClientIP, ports: [{port: 80}]", "sessionAffinity: None, ports: [{port: 80}]"),
-		"service-headless":  varying(service, "clusterIP: None", "clusterIP: None, ports: [{port: 80}]"),
-		"secret":            varying(kindOf("v1", "Secret", "HOLE"), "data: {a: YQ==, b: Yg==}", "data: {a: YQ==}, stringData: {a: first, c: c}"),
-		"secret-plain":      varying(kindOf("v1", "Secret", "HOLE"), "stringData: {a: a}", "stringData: {a: b}"),
-		"config":            varying(kindOf("v1", "ConfigMap", "HOLE"), "data: {a: a, b: b, c: null}", "data: {a: a}, binaryData: {b: Yg==}", "data: null"),
-		"metadata": varying(`{apiVersion: v1, kind: ConfigMap, metadata: {name: NAME, HOLE}}`,
-			"labels: {a: a, b: b}, annotations: {a: null}, creationTimestamp: null", "labels: {a: b}, annotations: {b: b}", "labels: null, annotations: {}"),
-		"exported": varying(`{apiVersion: v1, kind: Service, metadata: {name: NAME, HOLE}, spec: {ports: [{port: 80}]}, status: {loadBalancer: {}}}`,
-			`uid: 0b0e9a3c-0000-4000-8000-000000000000, resourceVersion: "7", generation: 3, creationTimestamp: "2020-01-01T00:00:00Z"`),
-		"account-secrets": varying(kindOf("v1", "ServiceAccount", "HOLE"), "imagePullSecrets: [{name: a}]", "automountServiceAccountToken: false"),
-		"claim":           varying(kindOf("v1", "PersistentVolumeClaim", "spec: {"+claim+", HOLE}"), `storageClassName: "", volumeName: ""`, `storageClassName: ""`),
-		"pod":             varying(kindOf("v1", "Pod", "spec: {containers: [{name: a, image: HOLE}]}"), `"a:1"`, `"a:2"`),
-		"pod-tolerations": varying(kindOf("v1", "Pod", "spec: {tolerations: [{key: a, operator: Exists}], containers: [{name: a, image: HOLE}]}"), `"a:1"`, `"a:2"`),
-		"quota":           varying(kindOf("v1", "ResourceQuota", "spec: {hard: {HOLE}}"), "pods: 1000, services: 1000", "pods: 2000"),
-		"job":             varying(kindOf("batch/v1", "Job", "spec: {"+job+", HOLE}"), "parallelism: 0", "parallelism: 0, activeDeadlineSeconds: 1000"),
-		"cron": {
-			kindOf("batch/v1", "CronJob", `spec: {schedule: "0 0 1 1 *", jobTemplate: {metadata: {creationTimestamp: null}, spec: {`+job+`}}}, status: {}`),
-			kindOf("batch/v1", "CronJob", `spec: {schedule: "0 0 2 1 *", suspend: true, jobTemplate: {spec: {`+job+`}}}`),
+		"strategy": varying(
+			inSpec,
+			"",
+			"strategy: {type: Recreate}",
+			"strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 2}}",
+		),
+		"strategy-named": varying(
+			inSpec,
+			"strategy: {type: RollingUpdate}",
+			"strategy: {type: Recreate, rollingUpdate: null}",
+			"",
+		),
+		"strategy-partial": varying(inSpec, "strategy: {rollingUpdate: {maxSurge: 2}}", "strategy: {type: Recreate}"),
+		"replicas":         varying(inSpec, "replicas: 2", "", "replicas: 0"),
+		"nulls": varying(
+			inContainer,
+			"env: null, resources: null",
+			"env: [{name: A, value: a}], securityContext: {runAsUser: 1}",
+			"env: null, securityContext: null",
+		),
+		"probe": varying(
+			inContainer,
+			"livenessProbe: {httpGet: {port: 80}}",
+			"livenessProbe: {exec: {command: [a]}}",
+			"livenessProbe: {tcpSocket: {port: 80}}",
+		),
+		"probe-dropped": varying(
+			inContainer,
+			"readinessProbe: {httpGet: {port: 80}}",
+			"",
+			"lifecycle: {preStop: {exec: {command: [a]}}}",
+		),
+		"env-source": varying(
+			inContainer,
+			"env: [{name: A, value: a}]",
+			"env: [{name: A, valueFrom: {fieldRef: {fieldPath: metadata.name}}}]",
+			`env: [{name: A, value: ""}]`,
+		),
+		"env-order": varying(
+			inContainer,
+			"env: [{name: A, value: a}, {name: B, value: b}]",
+			"env: [{name: B, value: b}, {name: A, value: a}]",
+			"env: [{name: C}, {name: A, value: a}]",
+		),
+		"env-repeated": varying(
+			inContainer,
+			"env: [{name: A, value: a}, {name: A, value: b}], workingDir: /a",
+			"env: [{name: A, value: a}, {name: A, value: b}], args: [a]",
+			"args: [a]",
+		),
+		"port-repeated": varying(
+			inContainer,
+			"ports: [{name: a, containerPort: 80}, {name: b, containerPort: 80}]",
+			"args: [a], ports: [{name: a, containerPort: 80}, {name: b, containerPort: 80}]",
+		),
+		"port": varying(
+			inContainer,
+			"ports: [{name: a, containerPort: 80}]",
+			"ports: [{name: a, containerPort: 81}]",
+			"ports: [{name: a, containerPort: 81, protocol: UDP}]",
+		),
+		"quantities": varying(
+			inContainer,
+			"resources: {limits: {cpu: 1, memory: 1024Mi}}",
+			"resources: {limits: {cpu: 0.5}, requests: {cpu: 100m}}",
+			"resources: {}",
+		),
+		"zero-values": varying(
+			inPod,
+			"hostNetwork: false, nodeSelector: {}, tolerations: []",
+			"hostNetwork: true, nodeSelector: {a: b}",
+			"hostNetwork: false",
+		),
+		"volume": varying(
+			inPod,
+			"volumes: [{name: v, configMap: {name: a}}]",
+			"volumes: [{name: v, secret: {secretName: a}}]",
+			"volumes: [{name: v, emptyDir: {}}]",
+		),
+		"volume-emptied": varying(
+			inPod,
+			"volumes: [{name: v, emptyDir: {medium: Memory}}]",
+			"volumes: [{name: v, emptyDir: {}}]",
+			"volumes: []",
+		),
+		"volume-defaulted": varying(
+			inPod,
+			"volumes: [{name: v}]",
+			"volumes: [{name: v, hostPath: {path: /a}}]",
+			"volumes: [{name: w}]",
+		),
+		"aliases-repeated": varying(
+			inPod,
+			"hostAliases: [{ip: 127.0.0.1, hostnames: [a]}, {ip: 127.0.0.1, hostnames: [b]}]",
+		),
+		"secrets-repeated": varying(inPod, "imagePullSecrets: [{name: a}, {name: a}]"),
+		"secret-unnamed":   varying(inPod, `imagePullSecrets: [{name: ""}]`, "imagePullSecrets: [{name: a}]"),
+		"account":          varying(inPod, "serviceAccountName: a", "serviceAccountName: b"),
+		"init": varying(
+			inPod,
+			"initContainers: [{name: a, image: a}]",
+			"initContainers: [{name: b, image: b}, {name: a, image: a}]",
+			"",
+		),
+		"affinity": varying(
+			inPod,
+			"affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1, preference: {}}]}}",
+			"affinity: {}",
+		),
+		"tag": {
+			strings.Replace(workloadOf("Deployment", "", "", ""), "app:1", "app", 1),
+			workloadOf("Deployment", "", "", ""),
 		},
-		"budget":  varying(kindOf("policy/v1", "PodDisruptionBudget", "spec: {selector: {matchLabels: {a: b}}, HOLE}"), "minAvailable: 1", "maxUnavailable: 10%"),
-		"policy":  varying(kindOf("networking.k8s.io/v1", "NetworkPolicy", "spec: {podSelector: {}, HOLE}"), "ingress: [{ports: [{port: 80}]}]", "egress: [{}]", "ingress: []"),
-		"ingress": varying(kindOf("networking.k8s.io/v1", "Ingress", "spec: {defaultBackend: {service: {name: a, port: {HOLE}}}}"), "number: 80", "name: web"),
+		"daemons": varying(
+			workloadOf("DaemonSet", "HOLE", "", ""),
+			"",
+			"updateStrategy: {type: OnDelete}",
+			"updateStrategy: {type: RollingUpdate}",
+		),
+		"stateful": varying(
+			workloadOf(
+				"StatefulSet",
+				"serviceName: a, volumeClaimTemplates: [{metadata: {name: a, creationTimestamp: null}, spec: {"+claim+"}}], HOLE",
+				"",
+				"",
+			),
+			"replicas: 0",
+			"replicas: 0, updateStrategy: {type: OnDelete, rollingUpdate: null}",
+		),
+		"service-type": varying(
+			service,
+			"ports: [{port: 80}]",
+			"type: NodePort, ports: [{port: 80}]",
+			"type: ClusterIP, ports: [{port: 80}]",
+		),
+		"service-balancer": varying(
+			service,
+			"type: LoadBalancer, externalTrafficPolicy: Local, ports: [{port: 80}]",
+			"type: NodePort, ports: [{port: 80}]",
+			"ports: [{port: 80}]",
+		),
+		"service-external": varying(
+			service,
+			"ports: [{port: 80}]",
+			"type: ExternalName, externalName: a.example.com",
+			"ports: [{port: 80}]",
+		),
+		"service-port": varying(
+			service,
+			"ports: [{name: a, port: 80}]",
+			"ports: [{name: a, port: 81}]",
+			"ports: [{name: b, port: 81, targetPort: web}]",
+		),
+		"service-protocols": varying(service, "ports: [{name: a, port: 53}, {name: b, port: 53, protocol: UDP}]"),
+		"service-blanks": varying(
+			service,
+			`type: NodePort, clusterIP: "", ports: [{port: 80, nodePort: 0}]`,
+			`type: NodePort, clusterIP: "", ports: [{port: 80, nodePort: 0, targetPort: 81}]`,
+		),
+		"service-affinity": varying(
+			service,
+			"sessionAffinity: ClientIP, ports: [{port: 80}]",
+			"sessionAffinity: None, ports: [{port: 80}]",
+		),
+		"service-headless": varying(service, "clusterIP: None", "clusterIP: None, ports: [{port: 80}]"),
+		"secret": varying(
+			kindOf("v1", "Secret", "HOLE"),
+			"data: {a: YQ==, b: Yg==}",
+			"data: {a: YQ==}, stringData: {a: first, c: c}",
+		),
+		"secret-plain": varying(kindOf("v1", "Secret", "HOLE"), "stringData: {a: a}", "stringData: {a: b}"),
+		"config": varying(
+			kindOf("v1", "ConfigMap", "HOLE"),
+			"data: {a: a, b: b, c: null}",
+			"data: {a: a}, binaryData: {b: Yg==}",
+			"data: null",
+		),
+		"metadata": varying(
+			`{apiVersion: v1, kind: ConfigMap, metadata: {name: NAME, HOLE}}`,
+			"labels: {a: a, b: b}, annotations: {a: null}, creationTimestamp: null",
+			"labels: {a: b}, annotations: {b: b}",
+			"labels: null, annotations: {}",
+		),
+		"exported": varying(
+			`{apiVersion: v1, kind: Service, metadata: {name: NAME, HOLE}, spec: {ports: [{port: 80}]}, status: {loadBalancer: {}}}`,
+			`uid: 0b0e9a3c-0000-4000-8000-000000000000, resourceVersion: "7", generation: 3, creationTimestamp: "2020-01-01T00:00:00Z"`,
+		),
+		"account-secrets": varying(
+			kindOf("v1", "ServiceAccount", "HOLE"),
+			"imagePullSecrets: [{name: a}]",
+			"automountServiceAccountToken: false",
+		),
+		"claim": varying(
+			kindOf("v1", "PersistentVolumeClaim", "spec: {"+claim+", HOLE}"),
+			`storageClassName: "", volumeName: ""`,
+			`storageClassName: ""`,
+		),
+		"pod": varying(
+			kindOf("v1", "Pod", "spec: {containers: [{name: a, image: HOLE}]}"),
+			`"a:1"`,
+			`"a:2"`,
+		),
+		"pod-tolerations": varying(
+			kindOf(
+				"v1",
+				"Pod",
+				"spec: {tolerations: [{key: a, operator: Exists}], containers: [{name: a, image: HOLE}]}",
+			),
+			`"a:1"`,
+			`"a:2"`,
+		),
+		"quota": varying(
+			kindOf("v1", "ResourceQuota", "spec: {hard: {HOLE}}"),
+			"pods: 1000, services: 1000",
+			"pods: 2000",
+		),
+		"job": varying(
+			kindOf("batch/v1", "Job", "spec: {"+job+", HOLE}"),
+			"parallelism: 0",
+			"parallelism: 0, activeDeadlineSeconds: 1000",
+		),
+		"cron": {
+			kindOf(
+				"batch/v1",
+				"CronJob",
+				`spec: {schedule: "0 0 1 1 *", jobTemplate: {metadata: {creationTimestamp: null}, spec: {`+job+`}}}, status: {}`,
+			),
+			kindOf(
+				"batch/v1",
+				"CronJob",
+				`spec: {schedule: "0 0 2 1 *", suspend: true, jobTemplate: {spec: {`+job+`}}}`,
+			),
+		},
+		"budget": varying(
+			kindOf("policy/v1", "PodDisruptionBudget", "spec: {selector: {matchLabels: {a: b}}, HOLE}"),
+			"minAvailable: 1",
+			"maxUnavailable: 10%",
+		),
+		"policy": varying(
+			kindOf("networking.k8s.io/v1", "NetworkPolicy", "spec: {podSelector: {}, HOLE}"),
+			"ingress: [{ports: [{port: 80}]}]",
+			"egress: [{}]",
+			"ingress: []",
+		),
+		"ingress": varying(
+			kindOf("networking.k8s.io/v1", "Ingress", "spec: {defaultBackend: {service: {name: a, port: {HOLE}}}}"),
+			"number: 80",
+			"name: web",
+		),
 		"ingress-group": {
-			kindOf("extensions/v1beta1", "Ingress", "spec: {backend: {serviceName: a, servicePort: 80}, tls: [{secretName: a}]}"),
+			kindOf(
+				"extensions/v1beta1",
+				"Ingress",
+				"spec: {backend: {serviceName: a, servicePort: 80}, tls: [{secretName: a}]}",
+			),
 			kindOf("networking.k8s.io/v1beta1", "Ingress", "spec: {backend: {serviceName: a, servicePort: web}}"),
 		},
 		"autoscaler": {
-			kindOf("autoscaling/v1", "HorizontalPodAutoscaler", "spec: {"+target+", targetCPUUtilizationPercentage: 50}"),
-			kindOf("autoscaling/v2", "HorizontalPodAutoscaler", "spec: {"+target+", metrics: ["+metric("cpu")+", "+metric("memory")+"]}"),
-			kindOf("autoscaling/v2", "HorizontalPodAutoscaler", "spec: {"+target+", metrics: ["+metric("memory")+"], behavior: {scaleDown: {stabilizationWindowSeconds: 1}}}"),
+			kindOf(
+				"autoscaling/v1",
+				"HorizontalPodAutoscaler",
+				"spec: {"+target+", targetCPUUtilizationPercentage: 50}",
+			),
+			kindOf(
+				"autoscaling/v2",
+				"HorizontalPodAutoscaler",
+				"spec: {"+target+", metrics: ["+metric("cpu")+", "+metric("memory")+"]}",
+			),
+			kindOf(
+				"autoscaling/v2",
+				"HorizontalPodAutoscaler",
+				"spec: {"+target+", metrics: ["+metric(
+					"memory",
+				)+"], behavior: {scaleDown: {stabilizationWindowSeconds: 1}}}",
+			),
 		},
-		"role":    varying(kindOf(rbac, "Role", "HOLE"), "rules: ["+rule+"]", "rules: []", "rules: null"),
-		"binding": varying(kindOf(rbac, "RoleBinding", "roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: a}, HOLE"), "subjects: [{kind: User, name: a}]", "subjects: [{kind: Group, name: a}]", ""),
-		"aggregate": varying(clusterKindOf(rbac, "ClusterRole", `aggregationRule: {clusterRoleSelectors: [{matchLabels: {rbac.authorization.k8s.io/aggregate-to-HOLE: "true"}}]}, rules: []`),
-			"view", "view", "admin"),
-		"class": varying(clusterKindOf("storage.k8s.io/v1", "StorageClass", "provisioner: example.com/a, HOLE"), "", "allowVolumeExpansion: true"),
-		"webhook": varying(clusterKindOf("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration",
-			`webhooks: [{name: a.example.com, sideEffects: None, admissionReviewVersions: [v1], HOLE}]`),
-			`clientConfig: {url: "https://127.0.0.1:1"}`, `clientConfig: {service: {name: a, namespace: a}}, namespaceSelector: {matchLabels: {a: b}}`),
-		"custom":         varying(kindOf("GROUP/v1", "Bulb", "HOLE"), "spec: {size: 1, tags: [a, b], socket: {kind: a}}, status: {phase: a}", "spec: {tags: [b], extra: {a: [1]}}", "spec: {}"),
-		"custom-nulls":   varying(kindOf("GROUP/v1", "Bulb", "spec: {HOLE}"), "size: null, color: red, tags: null", "size: 1, color: null, socket: null"),
-		"custom-version": {kindOf("GROUP/v1beta1", "Bulb", "spec: {size: 1}"), kindOf("GROUP/v1", "Bulb", "spec: {color: red}")},
+		"role": varying(kindOf(rbac, "Role", "HOLE"), "rules: ["+rule+"]", "rules: []", "rules: null"),
+		"binding": varying(
+			kindOf(rbac, "RoleBinding", "roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: a}, HOLE"),
+			"subjects: [{kind: User, name: a}]",
+			"subjects: [{kind: Group, name: a}]",
+			"",
+		),
+		"aggregate": varying(
+			clusterKindOf(
+				rbac,
+				"ClusterRole",
+				`aggregationRule: {clusterRoleSelectors: [{matchLabels: {rbac.authorization.k8s.io/aggregate-to-HOLE: "true"}}]}, rules: []`,
+			),
+			"view",
+			"view",
+			"admin",
+		),
+		"class": varying(
+			clusterKindOf("storage.k8s.io/v1", "StorageClass", "provisioner: example.com/a, HOLE"),
+			"",
+			"allowVolumeExpansion: true",
+		),
+		"webhook": varying(
+			clusterKindOf("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration",
+				`webhooks: [{name: a.example.com, sideEffects: None, admissionReviewVersions: [v1], HOLE}]`),
+			`clientConfig: {url: "https://127.0.0.1:1"}`,
+			`clientConfig: {service: {name: a, namespace: a}}, namespaceSelector: {matchLabels: {a: b}}`,
+		),
+		"custom": varying(
+			kindOf("GROUP/v1", "Bulb", "HOLE"),
+			"spec: {size: 1, tags: [a, b], socket: {kind: a}}, status: {phase: a}",
+			"spec: {tags: [b], extra: {a: [1]}}",
+			"spec: {}",
+		),
+		"custom-nulls": varying(
+			kindOf("GROUP/v1", "Bulb", "spec: {HOLE}"),
+			"size: null, color: red, tags: null",
+			"size: 1, color: null, socket: null",
+		),
+		"custom-version": {
+			kindOf("GROUP/v1beta1", "Bulb", "spec: {size: 1}"),
+			kindOf("GROUP/v1", "Bulb", "spec: {color: red}"),
+		},
 	}
 }
 
@@ -159,7 +419,10 @@ func (s site) kubectl(t *testing.T, input string, args ...string) (stdout string
 	require.NoError(t, lab.WriteKubeconfig(s.cluster.Config(lab.Admin), kubeconfig))
 	binary, err := lab.Kubectl(t.Context())
 	requireStarted(t, err)
-	cmd := exec.CommandContext(t.Context(), binary, append([]string{"--kubeconfig", kubeconfig, "--namespace", s.namespace}, args...)...)
+	cmd := exec.CommandContext(
+		t.Context(),
+		binary,
+		append([]string{"--kubeconfig", kubeconfig, "--namespace", s.namespace}, args...)...)
 	cmd.Env = []string{"HOME=" + filepath.Dir(kubeconfig)}
 	var stderr bytes.Buffer
 	cmd.Stdin, cmd.Stderr = strings.NewReader(input), &stderr
@@ -194,7 +457,11 @@ func (s site) stored(t *testing.T, manifest string) string {
 	delete(annotations, "kubectl.kubernetes.io/last-applied-configuration")
 	delete(annotations, "deployment.kubernetes.io/revision")
 	delete(live.Object, "status")
-	live.Object["metadata"] = map[string]any{"labels": fmt.Sprint(live.GetLabels()), "annotations": fmt.Sprint(annotations), "finalizers": live.GetFinalizers()}
+	live.Object["metadata"] = map[string]any{
+		"labels":      fmt.Sprint(live.GetLabels()),
+		"annotations": fmt.Sprint(annotations),
+		"finalizers":  live.GetFinalizers(),
+	}
 	page, err := yaml.Marshal(live.Object)
 	require.NoError(t, err)
 	return allocated.ReplaceAllString(string(page), "X")
@@ -203,7 +470,8 @@ func (s site) stored(t *testing.T, manifest string) string {
 // foretold is the part of a result that a dry run must get right.
 func foretold(change apply.Change) string {
 	lines := slices.DeleteFunc(strings.Split(change.Diff, "\n"), func(line string) bool {
-		return !strings.HasPrefix(line, "+") && !strings.HasPrefix(line, "-") || strings.Contains(line, "clusterIP: 127.") // 1.17 allocates none in a dry run
+		return !strings.HasPrefix(line, "+") && !strings.HasPrefix(line, "-") ||
+			strings.Contains(line, "clusterIP: 127.") // 1.17 allocates none in a dry run
 	})
 	return allocated.ReplaceAllString(fmt.Sprintln(change.Action, change.Err)+strings.Join(lines, "\n"), "X")
 }
@@ -218,7 +486,10 @@ type contest struct {
 
 func (c contest) step(s site, names []string, step int) (manifests []string) {
 	for _, name := range names {
-		manifests = append(manifests, strings.NewReplacer("NAME", name, "SPACE", s.namespace, "GROUP", c.group).Replace(c.histories[name][step]))
+		manifests = append(
+			manifests,
+			strings.NewReplacer("NAME", name, "SPACE", s.namespace, "GROUP", c.group).Replace(c.histories[name][step]),
+		)
 	}
 	return manifests
 }
@@ -229,7 +500,10 @@ func (c contest) byKubectl(t *testing.T, s site, names []string, step int, comma
 	if command[0] == "apply" && !*exhaustive {
 		command = append(slices.Clip(command), "--openapi-patch=false") // or it parses a whole document for each object
 	}
-	said, err := s.kubectl(t, asStream(c.step(s, names, step)...), append(command, "-f", "-", "-o", "name", "--validate=false")...)
+	said, err := s.kubectl(
+		t,
+		asStream(c.step(s, names, step)...),
+		append(command, "-f", "-", "-o", "name", "--validate=false")...)
 	applied := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
 		return !strings.Contains(said, "/"+name+"\n") && !strings.Contains(said, "/"+s.namespace+"-"+name+"\n")
 	})
@@ -271,7 +545,8 @@ type versionLog struct {
 func (l *versionLog) wrap(next http.RoundTripper) http.RoundTripper {
 	return roundTripper(func(r *http.Request) (*http.Response, error) {
 		response, err := next.RoundTrip(r)
-		if err != nil || response.StatusCode != http.StatusOK || r.URL.Query().Has("dryRun") || strings.HasPrefix(r.URL.Path, "/openapi") {
+		if err != nil || response.StatusCode != http.StatusOK || r.URL.Query().Has("dryRun") ||
+			strings.HasPrefix(r.URL.Path, "/openapi") {
 			return response, err
 		}
 		body, err := io.ReadAll(response.Body)
@@ -301,7 +576,8 @@ func (c contest) run(t *testing.T, maker ...string) {
 	t.Helper()
 	names := slices.DeleteFunc(slices.Sorted(maps.Keys(c.histories)), func(name string) bool {
 		return slices.ContainsFunc(c.histories[name], func(manifest string) bool {
-			_, err := c.ours.Catalog().ResolveKind(object(t, strings.ReplaceAll(manifest, "GROUP", c.group)).GroupVersionKind())
+			_, err := c.ours.Catalog().
+				ResolveKind(object(t, strings.ReplaceAll(manifest, "GROUP", c.group)).GroupVersionKind())
 			return err != nil
 		})
 	})
@@ -313,7 +589,12 @@ func (c contest) run(t *testing.T, maker ...string) {
 		} else {
 			c.follow(t, names, step, step == 1 && len(maker) > 0)
 		}
-		t.Logf("step %d: %d objects; kubectl refuses %v", step, len(names), sets.List(sets.New(tried...).Delete(names...)))
+		t.Logf(
+			"step %d: %d objects; kubectl refuses %v",
+			step,
+			len(names),
+			sets.List(sets.New(tried...).Delete(names...)),
+		)
 		names = slices.DeleteFunc(names, func(name string) bool { return len(c.histories[name]) == step+1 })
 	}
 }
@@ -321,20 +602,41 @@ func (c contest) run(t *testing.T, maker ...string) {
 func TestApplyStoresWhatKubectlDoes(t *testing.T) {
 	makers := [][]string{nil}
 	if *exhaustive {
-		makers = append(makers, []string{"apply"}, []string{"apply", "--server-side"}, []string{"create"}, []string{"create", "--save-config"}, []string{"apply", "--field-manager", "ci"})
+		makers = append(
+			makers,
+			[]string{"apply"},
+			[]string{"apply", "--server-side"},
+			[]string{"create"},
+			[]string{"create", "--save-config"},
+			[]string{"apply", "--field-manager", "ci"},
+		)
 	}
 	onControlled(t, func(t *testing.T, s site) {
 		group := unique("g") + ".example.com"
-		s.apply(t, apply.Options{}, strings.ReplaceAll(historyCRD, "GROUP", group), `{apiVersion: `+group+`/v1, kind: Bulb, metadata: {name: first}}`)
+		s.apply(
+			t,
+			apply.Options{},
+			strings.ReplaceAll(historyCRD, "GROUP", group),
+			`{apiVersion: `+group+`/v1, kind: Bulb, metadata: {name: first}}`,
+		)
 		for _, maker := range makers {
 			t.Run(strings.Join(append([]string{"made-by"}, maker...), " "), func(t *testing.T) {
-				c := contest{newSite(t, s.cluster), newSite(t, s.cluster), group, histories(), &versionLog{lastGet: map[string]string{}}}
+				c := contest{
+					newSite(t, s.cluster),
+					newSite(t, s.cluster),
+					group,
+					histories(),
+					&versionLog{lastGet: map[string]string{}},
+				}
 				if slices.Equal(maker, []string{"create"}) {
 					if s.cluster.Version == "1.17" {
 						t.Skip("it keeps no record of what kubectl create set")
 					}
 					// Nothing tells that manifest from its defaults, so they are filled in again. In these, kubectl keeps the old ones.
-					maps.DeleteFunc(c.histories, func(name string, _ history) bool { return name == "daemons" || name == "policy" || name == "tag" })
+					maps.DeleteFunc(
+						c.histories,
+						func(name string, _ history) bool { return name == "daemons" || name == "policy" || name == "tag" },
+					)
 				}
 				config := s.cluster.Config(lab.Admin)
 				config.Wrap(c.versions.wrap)

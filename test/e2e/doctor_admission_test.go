@@ -44,9 +44,23 @@ func (c admissionCase) install(t *testing.T, cluster *lab.Cluster, clientConfig 
 	}
 	operation, qualified, _ := strings.Cut(c.rule, " ")
 	resource, group, _ := strings.Cut(qualified, ".")
-	require.NoError(t, cluster.Create(t.Context(), `{apiVersion: admissionregistration.k8s.io/v1, kind: %sWebhookConfiguration, metadata: {name: %s},
+	require.NoError(
+		t,
+		cluster.Create(
+			t.Context(),
+			`{apiVersion: admissionregistration.k8s.io/v1, kind: %sWebhookConfiguration, metadata: {name: %s},
 		webhooks: [{name: %s.example.com, admissionReviewVersions: [v1], sideEffects: None, clientConfig: %s, %s
-		rules: [{operations: [%q], apiGroups: [%q], apiVersions: ["*"], resources: [%q]}]}]}`, kind, c.name, name, clientConfig, fields, operation, group, resource))
+		rules: [{operations: [%q], apiGroups: [%q], apiVersions: ["*"], resources: [%q]}]}]}`,
+			kind,
+			c.name,
+			name,
+			clientConfig,
+			fields,
+			operation,
+			group,
+			resource,
+		),
+	)
 }
 
 // verdicts returns the action and the code of the findings about each subject.
@@ -98,26 +112,79 @@ func admissionCases(release string) []admissionCase {
 	cases := []admissionCase{
 		{name: "denying", fault: "denying", rule: configMaps},
 		{name: "everything", fault: "working", rule: "* *.*"},
-		{name: "in-team", fault: "garbage", rule: configMaps, fields: "namespaceSelector: {matchLabels: {team: a}},", want: "broken backend-bad-reply"},
-		{name: "in-no-namespace", fault: "working", rule: configMaps, fields: "namespaceSelector: {matchLabels: {team: z}},", want: unproven},
-		{name: "of-namespaces", fault: "garbage", rule: "CREATE namespaces", want: "broken backend-bad-reply",
-			fields: "namespaceSelector: {matchExpressions: [{key: x, operator: Exists}, {key: z, operator: NotIn, values: [a]}]},"},
+		{
+			name:   "in-team",
+			fault:  "garbage",
+			rule:   configMaps,
+			fields: "namespaceSelector: {matchLabels: {team: a}},",
+			want:   "broken backend-bad-reply",
+		},
+		{
+			name:   "in-no-namespace",
+			fault:  "working",
+			rule:   configMaps,
+			fields: "namespaceSelector: {matchLabels: {team: z}},",
+			want:   unproven,
+		},
+		{
+			name:   "of-namespaces",
+			fault:  "garbage",
+			rule:   "CREATE namespaces",
+			want:   "broken backend-bad-reply",
+			fields: "namespaceSelector: {matchExpressions: [{key: x, operator: Exists}, {key: z, operator: NotIn, values: [a]}]},",
+		},
 		{name: "of-secrets", fault: "closedport", rule: "* secrets", want: "broken backend-unreachable"},
 		{name: "of-secret-updates", fault: "working", rule: "UPDATE secrets", want: unproven},
 		{name: "of-updates", fault: "wrongca", rule: "UPDATE configmaps", want: "broken ca-bundle-wrong-ca"},
-		{name: "of-status", fault: "wrongca", rule: "UPDATE things/status.admitted.example.com", want: "broken ca-bundle-wrong-ca"},
-		{name: "of-copies", fault: "wrongca", rule: "CREATE things.admitted.example.com", want: "broken ca-bundle-wrong-ca"},
+		{
+			name:  "of-status",
+			fault: "wrongca",
+			rule:  "UPDATE things/status.admitted.example.com",
+			want:  "broken ca-bundle-wrong-ca",
+		},
+		{
+			name:  "of-copies",
+			fault: "wrongca",
+			rule:  "CREATE things.admitted.example.com",
+			want:  "broken ca-bundle-wrong-ca",
+		},
 		{name: "of-deletes", fault: "noservice", rule: "DELETE configmaps", want: "broken service-missing"},
 		{name: "of-deletes-unproven", fault: "closedport", rule: "DELETE configmaps", want: unproven},
 
 		{name: "open-working", fault: "working", rule: configMaps, fields: open, want: counted("")},
 		{name: "open-noservice", fault: "noservice", rule: configMaps, fields: open, want: "at-risk service-missing"},
-		{name: "open-closedport", fault: "closedport", mutating: true, rule: configMaps, fields: open, want: counted("at-risk backend-failing")},
-		{name: "open-silent", fault: "silent", rule: configMaps, fields: open, want: counted("at-risk backend-timeout")},
+		{
+			name:     "open-closedport",
+			fault:    "closedport",
+			mutating: true,
+			rule:     configMaps,
+			fields:   open,
+			want:     counted("at-risk backend-failing"),
+		},
+		{
+			name:   "open-silent",
+			fault:  "silent",
+			rule:   configMaps,
+			fields: open,
+			want:   counted("at-risk backend-timeout"),
+		},
 
 		{name: "namesake-working", alias: "same", fault: "working", rule: configMaps},
-		{name: "namesake-dead", alias: "same", fault: "closedport", rule: configMaps, want: "broken backend-unreachable"},
-		{name: "hiding", fault: "closedport", mutating: true, rule: configMaps, fields: "objectSelector: {matchLabels: {case: hidden}},", want: "broken backend-unreachable"},
+		{
+			name:  "namesake-dead",
+			alias: "same",
+			fault: "closedport",
+			rule:  configMaps,
+			want:  "broken backend-unreachable",
+		},
+		{
+			name:     "hiding",
+			fault:    "closedport",
+			mutating: true,
+			rule:     configMaps,
+			fields:   "objectSelector: {matchLabels: {case: hidden}},",
+			want:     "broken backend-unreachable",
+		},
 		{name: "hidden", fault: "working", rule: configMaps, want: unproven},
 	}
 	for fault, want := range map[string]string{
@@ -137,12 +204,33 @@ func admissionCases(release string) []admissionCase {
 		horizontalpodautoscalers.autoscaling customresourcedefinitions.apiextensions.k8s.io roles.rbac.authorization.k8s.io
 		rolebindings.rbac.authorization.k8s.io clusterroles.rbac.authorization.k8s.io clusterrolebindings.rbac.authorization.k8s.io`) {
 		name, _, _ := strings.Cut(resource, ".")
-		cases = append(cases, admissionCase{name: "sample-" + name, fault: "closedport", rule: "CREATE " + resource, want: "broken backend-unreachable"})
+		cases = append(
+			cases,
+			admissionCase{
+				name:  "sample-" + name,
+				fault: "closedport",
+				rule:  "CREATE " + resource,
+				want:  "broken backend-unreachable",
+			},
+		)
 	}
 	if release != "1.17" {
-		cases = append(cases,
-			admissionCase{name: "conditional", fault: "working", rule: configMaps, fields: `matchConditions: [{name: a, expression: "true"}],`},
-			admissionCase{name: "never-called", fault: "closedport", rule: configMaps, fields: `matchConditions: [{name: a, expression: "false"}],`, want: unproven})
+		cases = append(
+			cases,
+			admissionCase{
+				name:   "conditional",
+				fault:  "working",
+				rule:   configMaps,
+				fields: `matchConditions: [{name: a, expression: "true"}],`,
+			},
+			admissionCase{
+				name:   "never-called",
+				fault:  "closedport",
+				rule:   configMaps,
+				fields: `matchConditions: [{name: a, expression: "false"}],`,
+				want:   unproven,
+			},
+		)
 	}
 	return cases
 }
@@ -154,8 +242,15 @@ func TestTheDoctorJudgesAdmissionWebhooks(t *testing.T) {
 			t.Parallel()
 			cluster := private(t, release)
 			s, ctx := newSite(t, cluster), t.Context()
-			require.NoError(t, cluster.Create(ctx, "%s", strings.Replace(thingCRD("admitted.example.com"), "properties: {size: {type: integer},",
-				"required: [code], properties: {code: {type: string, pattern: '^[0-9]$'},", 1)))
+			require.NoError(
+				t,
+				cluster.Create(
+					ctx,
+					"%s",
+					strings.Replace(thingCRD("admitted.example.com"), "properties: {size: {type: integer},",
+						"required: [code], properties: {code: {type: string, pattern: '^[0-9]$'},", 1),
+				),
+			)
 			for _, yaml := range []string{
 				`{apiVersion: v1, kind: Namespace, metadata: {name: team, labels: {team: a}}}`,
 				`{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: default, labels: {case: of-updates}}}`,
@@ -163,7 +258,13 @@ func TestTheDoctorJudgesAdmissionWebhooks(t *testing.T) {
 				`{apiVersion: admitted.example.com/v1, kind: Thing, metadata: {name: a, namespace: default, labels: {case: of-status}}, code: "1"}`,
 				`{apiVersion: admitted.example.com/v1, kind: Thing, metadata: {name: b, namespace: default, labels: {case: of-copies}}, code: "1"}`,
 			} {
-				require.Eventually(t, func() bool { return cluster.Create(ctx, "%s", yaml) == nil }, patience, tick, yaml)
+				require.Eventually(
+					t,
+					func() bool { return cluster.Create(ctx, "%s", yaml) == nil },
+					patience,
+					tick,
+					yaml,
+				)
 			}
 			want := map[string]string{}
 			for _, c := range admissionCases(release) {
@@ -184,24 +285,42 @@ func TestTheDoctorJudgesAdmissionWebhooks(t *testing.T) {
 				findings = command[examined](t, config, 1, "doctor", "--on-demand").Findings
 				assert.Equal(c, want, verdicts(t, findings))
 			}, patience, tick)
-			assert.Contains(t, findingAbout(t, findings, "validating-closedport").Message, "fails closed (failurePolicy: Fail), so it blocks CREATE of services")
+			assert.Contains(
+				t,
+				findingAbout(t, findings, "validating-closedport").Message,
+				"fails closed (failurePolicy: Fail), so it blocks CREATE of services",
+			)
 			assert.Contains(t, findingAbout(t, findings, "open-noservice").Message, "fails open")
 			assert.Contains(t, findingAbout(t, findings, "hidden").Evidence, "hiding.example.com")
-			assert.Contains(t, findingAbout(t, findings, "validating-badca").Remedy, "{.webhooks[0].clientConfig.caBundle}")
+			assert.Contains(
+				t,
+				findingAbout(t, findings, "validating-badca").Remedy,
+				"{.webhooks[0].clientConfig.caBundle}",
+			)
 
-			readOnly := connect(t, gateway(t, cluster.Config(lab.Admin), func(_ http.ResponseWriter, r *http.Request) bool {
-				assert.Equal(t, http.MethodGet, r.Method)
-				return false
-			}))
+			readOnly := connect(
+				t,
+				gateway(t, cluster.Config(lab.Admin), func(_ http.ResponseWriter, r *http.Request) bool {
+					assert.Equal(t, http.MethodGet, r.Method)
+					return false
+				}),
+			)
 			findings, err := doctor.Cluster(ctx, readOnly, doctor.Options{ReadOnly: true})
 			require.NoError(t, err)
 			assert.Subset(t, verdicts(t, findings), map[string]string{
-				"validating-working": "not-checked check-incomplete", "validating-closedport": "not-checked check-incomplete", "mutating-noservice": "broken service-missing",
+				"validating-working":    "not-checked check-incomplete",
+				"validating-closedport": "not-checked check-incomplete",
+				"mutating-noservice":    "broken service-missing",
 			})
-			assert.Regexp(t, `has counted [1-9]\d* failed of`, findingAbout(t, findings, "validating-closedport").Evidence)
+			assert.Regexp(
+				t,
+				`has counted [1-9]\d* failed of`,
+				findingAbout(t, findings, "validating-closedport").Evidence,
+			)
 
 			write := func(name string) error {
-				_, err := s.in("configmaps").Create(ctx, object(t, `{apiVersion: v1, kind: ConfigMap, metadata: {name: a, labels: {case: `+name+`}}}`))
+				_, err := s.in("configmaps").
+					Create(ctx, object(t, `{apiVersion: v1, kind: ConfigMap, metadata: {name: a, labels: {case: `+name+`}}}`))
 				return err
 			}
 			var failure *fluent.AdmissionError

@@ -25,8 +25,12 @@ func lampCRD(group, spec string, versions ...string) string {
 		versions[i] = fmt.Sprintf(`{%s, subresources: {status: {}}, schema: {openAPIV3Schema: {type: object,
 			properties: {spec: %s, status: {type: object, properties: {phase: {type: string}}}}}}}`, fields, spec)
 	}
-	return fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: lamps.%[1]s},
-		spec: {group: %[1]s, scope: Namespaced, names: {plural: lamps, kind: Lamp}, versions: [%[2]s]}}`, group, strings.Join(versions, ", "))
+	return fmt.Sprintf(
+		`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: lamps.%[1]s},
+		spec: {group: %[1]s, scope: Namespaced, names: {plural: lamps, kind: Lamp}, versions: [%[2]s]}}`,
+		group,
+		strings.Join(versions, ", "),
+	)
 }
 
 const lampSpec = `{type: object, properties: {watts: {type: integer}, color: {type: string}}}`
@@ -36,7 +40,9 @@ func applyAs(t *testing.T, s site, manager, yaml string) {
 	t.Helper()
 	wanted := object(t, yaml)
 	require.EventuallyWithT(t, func(c *assert.CollectT) {
-		_, err := s.Kind(wanted.GroupVersionKind()).Namespace(s.namespace).Apply(t.Context(), wanted, fluent.FieldManager(manager), fluent.Force())
+		_, err := s.Kind(wanted.GroupVersionKind()).
+			Namespace(s.namespace).
+			Apply(t.Context(), wanted, fluent.FieldManager(manager), fluent.Force())
 		assert.NoError(c, err)
 	}, patience, tick)
 }
@@ -64,7 +70,13 @@ func TestTheDoctorFindsWhatHoldsObjects(t *testing.T) {
 		const group, old, next = "stale.example.com", "name: v1alpha1, served: true, storage: ", "name: v1, served: true, storage: true"
 		s, ctx := newSite(t, cluster), t.Context()
 		lamp := func(version, name, spec string) string {
-			return fmt.Sprintf(`{apiVersion: %s/%s, kind: Lamp, metadata: {name: %s, annotations: {kubectl.kubernetes.io/last-applied-configuration: hidden}}, spec: {%s}}`, group, version, name, spec)
+			return fmt.Sprintf(
+				`{apiVersion: %s/%s, kind: Lamp, metadata: {name: %s, annotations: {kubectl.kubernetes.io/last-applied-configuration: hidden}}, spec: {%s}}`,
+				group,
+				version,
+				name,
+				spec,
+			)
 		}
 		live := func(exit int, crd string) diag.Warnings {
 			report := command[examined](t, config, exit, "doctor", "--live", "-f", savedManifest(t, crd))
@@ -76,8 +88,13 @@ func TestTheDoctorFindsWhatHoldsObjects(t *testing.T) {
 		applyAs(t, s, "old-operator", lamp("v1alpha1", "one", "color: red"))
 		applyAs(t, s, "old-operator", lamp("v1alpha1", "bright", "watts: 500"))
 		assert.Empty(t, live(0, lampCRD(group, lampSpec, old+"false", next)))
-		assert.Equal(t, map[string]string{"lamps." + group: "at-risk managed-fields-stale broken stored-version-dropped"}, verdicts(t, live(1, lampCRD(group, lampSpec, next))))
-		_, err := s.Resource("crd").Apply(ctx, object(t, lampCRD(group, lampSpec, next)), fluent.FieldManager("test"), fluent.DryRun())
+		assert.Equal(
+			t,
+			map[string]string{"lamps." + group: "at-risk managed-fields-stale broken stored-version-dropped"},
+			verdicts(t, live(1, lampCRD(group, lampSpec, next))),
+		)
+		_, err := s.Resource("crd").
+			Apply(ctx, object(t, lampCRD(group, lampSpec, next)), fluent.FieldManager("test"), fluent.DryRun())
 		require.ErrorContains(t, err, "status.storedVersions")
 
 		for spec, refused := range map[string]string{
@@ -86,28 +103,46 @@ func TestTheDoctorFindsWhatHoldsObjects(t *testing.T) {
 			`{type: object, required: [color], properties: {watts: {type: integer}, color: {type: string}}}`:                                 "bright",
 			`{type: object, properties: {watts: {type: integer}, color: {type: string, x-kubernetes-validations: [{rule: self != 'red'}]}}}`: "one",
 		} {
-			assert.Equal(t, map[string]string{"lamps." + group + " " + s.namespace + "/" + refused: "broken object-refused"},
-				verdicts(t, live(1, lampCRD(group, spec, old+"false", next))), spec)
+			assert.Equal(
+				t,
+				map[string]string{"lamps." + group + " " + s.namespace + "/" + refused: "broken object-refused"},
+				verdicts(t, live(1, lampCRD(group, spec, old+"false", next))),
+				spec,
+			)
 		}
-		_, err = s.in("lamps."+group).Subresource("status").Patch(ctx, "one", types.MergePatchType, []byte(`{"status":{"phase":"on"}}`))
+		_, err = s.in("lamps."+group).
+			Subresource("status").
+			Patch(ctx, "one", types.MergePatchType, []byte(`{"status":{"phase":"on"}}`))
 		require.NoError(t, err)
-		assert.Contains(t, live(1, strings.Replace(lampCRD(group, lampSpec, old+"true"), "phase:", "state:", 1))[0].Message, "status.phase")
+		assert.Contains(
+			t,
+			live(1, strings.Replace(lampCRD(group, lampSpec, old+"true"), "phase:", "state:", 1))[0].Message,
+			"status.phase",
+		)
 
 		applyAs(t, s, "test", lampCRD(group, lampSpec, old+"false", next))
 		applyAs(t, s, "new-operator", lamp("v1", "one", "watts: 1"))
 		applyAs(t, s, "new-operator", lamp("v1", "fresh", "watts: 1"))
 		applyAs(t, s, "new-operator", lamp("v1", "bright", "watts: 2"))
-		_, err = s.Resource("crd").Subresource("status").Patch(ctx, "lamps."+group, types.MergePatchType, []byte(`{"status":{"storedVersions":["v1"]}}`))
+		_, err = s.Resource("crd").
+			Subresource("status").
+			Patch(ctx, "lamps."+group, types.MergePatchType, []byte(`{"status":{"storedVersions":["v1"]}}`))
 		require.NoError(t, err)
 		require.NoError(t, s.in("lamps."+group).Delete(ctx, "bright"))
 		applyAs(t, s, "test", lampCRD(group, lampSpec, "name: v1alpha1, served: false, storage: false", next))
-		require.Eventually(t, func() bool { _, err := s.in("lamps.v1alpha1."+group).Get(ctx, "one"); return err != nil }, patience, tick)
+		require.Eventually(
+			t,
+			func() bool { _, err := s.in("lamps.v1alpha1."+group).Get(ctx, "one"); return err != nil },
+			patience,
+			tick,
+		)
 		applyAs(t, s, "new-operator", lamp("v1", "one", "watts: 2"))
 		assert.Empty(t, examine(t), "a version that is only not served still converts")
 
 		applyAs(t, s, "test", lampCRD(group, lampSpec, next))
 		require.EventuallyWithT(t, func(c *assert.CollectT) {
-			_, err := s.in("lamps.v1."+group).Apply(ctx, object(t, lamp("v1", "one", "watts: 3")), fluent.FieldManager("new-operator"), fluent.DryRun())
+			_, err := s.in("lamps.v1."+group).
+				Apply(ctx, object(t, lamp("v1", "one", "watts: 3")), fluent.FieldManager("new-operator"), fluent.DryRun())
 			assert.ErrorContains(c, err, "invalid group/version")
 		}, patience, tick)
 		findings := examine(t)
@@ -124,13 +159,56 @@ func TestTheDoctorFindsWhatHoldsObjects(t *testing.T) {
 	t.Run("deletions", func(t *testing.T) {
 		const group = "held.example.com"
 		ctx := t.Context()
-		byObject, bySecret, byWebhook, byItself, byAPI, keeper := newSite(t, cluster), newSite(t, cluster), newSite(t, cluster), newSite(t, cluster), newSite(t, cluster), newSite(t, cluster)
-		applyAs(t, byObject, "test", `{apiVersion: v1, kind: ConfigMap, metadata: {name: kept, finalizers: [example.com/hold]}}`)
-		applyAs(t, bySecret, "test", `{apiVersion: v1, kind: Secret, metadata: {name: kept, finalizers: [example.com/secret]}}`)
-		applyAs(t, byWebhook, "test", `{apiVersion: v1, kind: ConfigMap, metadata: {name: kept, labels: {case: guard}}}`)
-		applyAs(t, byItself, "test", `{apiVersion: v1, kind: Namespace, metadata: {name: `+byItself.namespace+`, finalizers: [example.com/own]}}`)
+		byObject, bySecret, byWebhook, byItself, byAPI, keeper := newSite(
+			t,
+			cluster,
+		), newSite(
+			t,
+			cluster,
+		), newSite(
+			t,
+			cluster,
+		), newSite(
+			t,
+			cluster,
+		), newSite(
+			t,
+			cluster,
+		), newSite(
+			t,
+			cluster,
+		)
+		applyAs(
+			t,
+			byObject,
+			"test",
+			`{apiVersion: v1, kind: ConfigMap, metadata: {name: kept, finalizers: [example.com/hold]}}`,
+		)
+		applyAs(
+			t,
+			bySecret,
+			"test",
+			`{apiVersion: v1, kind: Secret, metadata: {name: kept, finalizers: [example.com/secret]}}`,
+		)
+		applyAs(
+			t,
+			byWebhook,
+			"test",
+			`{apiVersion: v1, kind: ConfigMap, metadata: {name: kept, labels: {case: guard}}}`,
+		)
+		applyAs(
+			t,
+			byItself,
+			"test",
+			`{apiVersion: v1, kind: Namespace, metadata: {name: `+byItself.namespace+`, finalizers: [example.com/own]}}`,
+		)
 		applyAs(t, keeper, "test", thingCRD(group))
-		applyAs(t, keeper, "test", `{apiVersion: `+group+`/v1, kind: Thing, metadata: {name: kept, finalizers: [example.com/thing]}}`)
+		applyAs(
+			t,
+			keeper,
+			"test",
+			`{apiVersion: `+group+`/v1, kind: Thing, metadata: {name: kept, finalizers: [example.com/thing]}}`,
+		)
 		clientConfig, err := cluster.ServeAdmission(ctx, "closedport", "guard")
 		require.NoError(t, err)
 		admissionCase{name: "guard", rule: "DELETE configmaps"}.install(t, cluster, clientConfig)
@@ -163,8 +241,14 @@ func TestTheDoctorFindsWhatHoldsObjects(t *testing.T) {
 		})
 		assert.Equal(t, diag.Broken, findingAbout(t, findings, byWebhook.namespace).Action)
 
-		require.NoError(t, cluster.Create(ctx, `{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.gone.example.com}, spec: {group: gone.example.com,
-			version: v1, groupPriorityMinimum: 1, versionPriority: 1, insecureSkipTLSVerify: true, service: {namespace: default, name: gone}}}`))
+		require.NoError(
+			t,
+			cluster.Create(
+				ctx,
+				`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.gone.example.com}, spec: {group: gone.example.com,
+			version: v1, groupPriorityMinimum: 1, versionPriority: 1, insecureSkipTLSVerify: true, service: {namespace: default, name: gone}}}`,
+			),
+		)
 		require.NoError(t, byAPI.Resource("namespaces").Delete(ctx, byAPI.namespace))
 		findings = expect(map[string]string{byAPI.namespace: "the dead API v1.gone.example.com"})
 		assert.Equal(t, diag.Broken, findingAbout(t, findings, byAPI.namespace).Action)
@@ -177,7 +261,11 @@ func TestTheDoctorSaysWhatAnUpgradeBreaks(t *testing.T) {
 	s, ctx := newSite(t, cluster), t.Context()
 	config := gateway(t, cluster.Config(lab.Admin), onlyLooking(t))
 	for range 2 { // the second would count the first one's requests
-		assert.Empty(t, command[examined](t, config, 0, "doctor", "--target", "1.38").Findings, "the control plane's own use is not the user's")
+		assert.Empty(
+			t,
+			command[examined](t, config, 0, "doctor", "--target", "1.38").Findings,
+			"the control plane's own use is not the user's",
+		)
 	}
 	for _, target := range []string{"1.22", "v1.21.3", "2.0", "next", "1"} {
 		said, err := program(t, "cmd/kubefluent", config, "doctor", "--target", target).CombinedOutput()
@@ -193,18 +281,34 @@ func TestTheDoctorSaysWhatAnUpgradeBreaks(t *testing.T) {
 	applyAs(t, s, "modern-operator", cronJob("v1", "name: modern"))
 	applyAs(t, s, "modern-operator", cronJob("v1", `name: annotated,
 		annotations: {kubectl.kubernetes.io/last-applied-configuration: '{"apiVersion":"batch/v1beta1","token":"hidden"}'}`))
-	_, err := s.in("cronjobs.v1beta1.batch").Create(ctx, object(t, cronJob("v1beta1", "name: moved")), fluent.FieldManager("updated-operator"))
+	_, err := s.in("cronjobs.v1beta1.batch").
+		Create(ctx, object(t, cronJob("v1beta1", "name: moved")), fluent.FieldManager("updated-operator"))
 	require.NoError(t, err)
-	_, err = s.in("cronjobs.v1.batch").Patch(ctx, "moved", types.MergePatchType, []byte(`{"spec":{"suspend":true}}`), fluent.FieldManager("updated-operator"))
+	_, err = s.in("cronjobs.v1.batch").
+		Patch(ctx, "moved", types.MergePatchType, []byte(`{"spec":{"suspend":true}}`), fluent.FieldManager("updated-operator"))
 	require.NoError(t, err)
 	collect(t, s.in("poddisruptionbudgets.v1beta1.policy").List(ctx))
 	applyAs(t, s, "helm", `{apiVersion: policy/v1beta1, kind: PodSecurityPolicy, metadata: {name: strict}, spec: {
 		runAsUser: {rule: RunAsAny}, seLinux: {rule: RunAsAny}, fsGroup: {rule: RunAsAny}, supplementalGroups: {rule: RunAsAny}}}`)
 	const oldLamp = `{apiVersion: aging.example.com/v1beta1, kind: Lamp, metadata: {name: old}, spec: {watts: 1}}`
-	applyAs(t, s, "test", lampCRD("aging.example.com", lampSpec, "name: v1beta1, served: true, storage: false, deprecated: true", "name: v1, served: true, storage: true"))
+	applyAs(
+		t,
+		s,
+		"test",
+		lampCRD(
+			"aging.example.com",
+			lampSpec,
+			"name: v1beta1, served: true, storage: false, deprecated: true",
+			"name: v1, served: true, storage: true",
+		),
+	)
 	applyAs(t, s, "lamp-operator", oldLamp)
 
-	assert.Equal(t, map[string]string{"lamps.aging.example.com": "at-risk version-deprecated"}, verdicts(t, command[examined](t, config, 0, "doctor", "--on-demand", "--target", "1.24").Findings))
+	assert.Equal(
+		t,
+		map[string]string{"lamps.aging.example.com": "at-risk version-deprecated"},
+		verdicts(t, command[examined](t, config, 0, "doctor", "--on-demand", "--target", "1.24").Findings),
+	)
 
 	input := savedManifest(t, cronJob("v1beta1", "name: planned"), cronJob("v1", "name: fine"), oldLamp)
 	report := command[examined](t, config, 1, "doctor", "--target", "1.25", "-f", input)
@@ -223,9 +327,25 @@ func TestTheDoctorSaysWhatAnUpgradeBreaks(t *testing.T) {
 		assert.Contains(t, report.String(), words)
 	}
 	assert.NotRegexp(t, "hidden|modern|updated-operator", report.String())
-	assert.Equal(t, map[string]string{"CronJob planned": "broken version-removed"},
-		verdicts(t, command[examined](t, config, 1, "doctor", "--target", "1.25", "-f", input, "--live=false").Findings))
+	assert.Equal(
+		t,
+		map[string]string{"CronJob planned": "broken version-removed"},
+		verdicts(
+			t,
+			command[examined](t, config, 1, "doctor", "--target", "1.25", "-f", input, "--live=false").Findings,
+		),
+	)
 
-	blind := verdicts(t, command[examined](t, cluster.Config(lab.Nobody), 0, "doctor", "--on-demand", "--target", "1.25").Findings)
-	assert.Subset(t, blind, map[string]string{"/metrics": "not-checked check-incomplete", "Kubernetes 1.25": "not-checked check-incomplete"})
+	blind := verdicts(
+		t,
+		command[examined](t, cluster.Config(lab.Nobody), 0, "doctor", "--on-demand", "--target", "1.25").Findings,
+	)
+	assert.Subset(
+		t,
+		blind,
+		map[string]string{
+			"/metrics":        "not-checked check-incomplete",
+			"Kubernetes 1.25": "not-checked check-incomplete",
+		},
+	)
 }

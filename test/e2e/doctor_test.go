@@ -40,31 +40,54 @@ func TestTheDoctorFindsEachTrueCause(t *testing.T) {
 		t.Run(release, func(t *testing.T) {
 			t.Parallel()
 			want := map[string]string{
-				"noca": "ca-bundle-missing", "blankca": "ca-bundle-placeholder", "badca": "ca-bundle-invalid", "wrongca": "ca-bundle-wrong-ca",
-				"expiredca": "ca-bundle-expired", "expiringca": "ca-bundle-expiring", "expiredcert": "certificate-expired", "wrongsan": "certificate-wrong-name",
-				"noservice": "service-missing", "noendpoints": "service-no-endpoints", "wrongport": "service-wrong-port",
-				"garbage": "backend-bad-reply", "silent": "backend-timeout",
+				"noca":        "ca-bundle-missing",
+				"blankca":     "ca-bundle-placeholder",
+				"badca":       "ca-bundle-invalid",
+				"wrongca":     "ca-bundle-wrong-ca",
+				"expiredca":   "ca-bundle-expired",
+				"expiringca":  "ca-bundle-expiring",
+				"expiredcert": "certificate-expired",
+				"wrongsan":    "certificate-wrong-name",
+				"noservice":   "service-missing",
+				"noendpoints": "service-no-endpoints",
+				"wrongport":   "service-wrong-port",
+				"garbage":     "backend-bad-reply",
+				"silent":      "backend-timeout",
 
-				"down": "backend-unreachable", "nospec": "spec-missing", "dangling": "dangling-reference", "badschema": "invalid-schema",
-				"badparam": "invalid-parameter", "badpath": "invalid-path", "templates": "duplicate-operation-id",
-				"noid": "missing-operation-id undeclared-path-parameter",
+				"down":      "backend-unreachable",
+				"nospec":    "spec-missing",
+				"dangling":  "dangling-reference",
+				"badschema": "invalid-schema",
+				"badparam":  "invalid-parameter",
+				"badpath":   "invalid-path",
+				"templates": "duplicate-operation-id",
+				"noid":      "missing-operation-id undeclared-path-parameter",
 			}
 			if release == "1.34" {
 				want["badv3"], want["hang"] = "parse-failed", "fetch-failed"
 			} else {
 				want["badparam"] = "spec-missing" // 1.17 refuses to merge it
 			}
-			config := gateway(t, faulty(t, release).Config(lab.Admin), func(_ http.ResponseWriter, r *http.Request) bool {
-				assert.Equal(t, http.MethodGet, r.Method)
-				assert.NotRegexp(t, "/secrets(/|$)", r.URL.Path)
-				return false
-			})
+			config := gateway(
+				t,
+				faulty(t, release).Config(lab.Admin),
+				func(_ http.ResponseWriter, r *http.Request) bool {
+					assert.Equal(t, http.MethodGet, r.Method)
+					assert.NotRegexp(t, "/secrets(/|$)", r.URL.Path)
+					return false
+				},
+			)
 			var findings diag.Warnings
-			require.EventuallyWithT(t, func(c *assert.CollectT) { // a new cluster takes a while to reach its add-ons, and to publish its CRDs
-				findings = command[examined](t, config, 1, "doctor").Findings
-				// Other tests delete things in this cluster, in which no controller runs.
-				assert.Equal(c, want, causes(t, findings.Without(diag.NamespaceStuck, diag.CRDStuck)))
-			}, 2*patience, tick)
+			require.EventuallyWithT(
+				t,
+				func(c *assert.CollectT) { // a new cluster takes a while to reach its add-ons, and to publish its CRDs
+					findings = command[examined](t, config, 1, "doctor").Findings
+					// Other tests delete things in this cluster, in which no controller runs.
+					assert.Equal(c, want, causes(t, findings.Without(diag.NamespaceStuck, diag.CRDStuck)))
+				},
+				2*patience,
+				tick,
+			)
 			for _, w := range findings.Only(diag.DanglingReference, diag.InvalidSchema, diag.ParseFailed) {
 				assert.Contains(t, w.Remedy, "kubefluent heal -- COMMAND")
 			}
@@ -79,16 +102,31 @@ func TestTheDoctorFollowsMiswiredThings(t *testing.T) {
 			cluster := private(t, release)
 			config := cluster.Config(lab.Admin)
 			clean := command[examined](t, config, 0, "doctor", "--strict")
-			assert.Regexp(t, `^Nothing is wrong.\nExamined 0 aggregated APIs, 0 CRDs, 0 conversion webhooks, 0 admission webhooks and \d Namespaces?.\n$`, clean.String())
+			assert.Regexp(
+				t,
+				`^Nothing is wrong.\nExamined 0 aggregated APIs, 0 CRDs, 0 conversion webhooks, 0 admission webhooks and \d Namespaces?.\n$`,
+				clean.String(),
+			)
 
 			_, err := cluster.Install(t.Context(), lab.MiswiredAddOns...)
 			require.NoError(t, err)
 			require.NoError(t, cluster.InstallWebhook(t.Context(), "working", "idle.example.com", false))
 			require.NoError(t, cluster.InstallWebhook(t.Context(), "wrongca", "idlebroken.example.com", false))
 			require.NoError(t, cluster.Create(t.Context(), "%s", thingCRD("clash.example.com")))
-			require.NoError(t, cluster.Create(t.Context(), "%s", strings.ReplaceAll(thingCRD("clash.example.com"), "things", "others")))
+			require.NoError(
+				t,
+				cluster.Create(
+					t.Context(),
+					"%s",
+					strings.ReplaceAll(thingCRD("clash.example.com"), "things", "others"),
+				),
+			)
 			require.NoError(t, cluster.Create(t.Context(), "%s", thingCRD("retired.example.com")))
-			_, err = connect(t, config).Resource("crd").Patch(t.Context(), "things.retired.example.com", "application/merge-patch+json", []byte(`{"spec":{"versions":[
+			_, err = connect(
+				t,
+				config,
+			).Resource("crd").
+				Patch(t.Context(), "things.retired.example.com", "application/merge-patch+json", []byte(`{"spec":{"versions":[
 				{"name":"v1","served":false,"storage":false,"schema":{"openAPIV3Schema":{"type":"object"}}},
 				{"name":"v2","served":true,"storage":true,"schema":{"openAPIV3Schema":{"type":"object"}}}]}}`))
 			require.NoError(t, err)
@@ -106,16 +144,31 @@ func TestTheDoctorFollowsMiswiredThings(t *testing.T) {
 				want["idlebroken"] = "ca-bundle-wrong-ca"
 			}
 			assert.Equal(t, want, causes(t, command[examined](t, config, 1, "doctor", "--dry-run-create").Findings))
-			assert.Empty(t, collect(t, connect(t, config).Resource("gadgets.v1.idle.example.com").AllNamespaces().List(t.Context())))
+			assert.Empty(
+				t,
+				collect(
+					t,
+					connect(t, config).Resource("gadgets.v1.idle.example.com").AllNamespaces().List(t.Context()),
+				),
+			)
 		})
 	}
 }
 
 func TestWhatTheDoctorMayNotReadIsNotChecked(t *testing.T) {
 	t.Parallel()
-	findings, err := doctor.Cluster(t.Context(), connect(t, faulty(t, "1.34").Config(lab.Nobody), discovery.OnDemand()), doctor.Options{})
+	findings, err := doctor.Cluster(
+		t.Context(),
+		connect(t, faulty(t, "1.34").Config(lab.Nobody), discovery.OnDemand()),
+		doctor.Options{},
+	)
 	require.NoError(t, err)
-	assert.Len(t, findings.Only(diag.CheckIncomplete), 5, "APIServices, CRDs, Namespaces and both kinds of webhook configuration")
+	assert.Len(
+		t,
+		findings.Only(diag.CheckIncomplete),
+		5,
+		"APIServices, CRDs, Namespaces and both kinds of webhook configuration",
+	)
 	assert.Subset(t, blamed(findings), []string{"down", "nospec", "dangling", "hang"})
 }
 
@@ -141,7 +194,12 @@ func TestACallThroughABrokenWebhookSaysSo(t *testing.T) {
 
 func TestCrossplanesObjectCRDIsExplained(t *testing.T) {
 	findings := doctor.Manifests(read(t, testkit.Corpus(t, "crds")))
-	assert.Equal(t, map[string]string{"kubernetes": "ca-bundle-missing service-not-named"}, causes(t, findings), "and the other CRDs are quiet")
+	assert.Equal(
+		t,
+		map[string]string{"kubernetes": "ca-bundle-missing service-not-named"},
+		causes(t, findings),
+		"and the other CRDs are quiet",
+	)
 	assert.Contains(t, findings.Only(diag.CABundleMissing)[0].Remedy, "Crossplane")
 }
 

@@ -56,7 +56,10 @@ func TestHealingRescuesUnmodifiedClientGo(t *testing.T) {
 
 func TestARepairedClusterPassesKinOpenAPI(t *testing.T) {
 	t.Parallel()
-	c := connect(t, gateway(t, faulty(t, "1.34").Config(lab.Admin), func(http.ResponseWriter, *http.Request) bool { return false }))
+	c := connect(
+		t,
+		gateway(t, faulty(t, "1.34").Config(lab.Admin), func(http.ResponseWriter, *http.Request) bool { return false }),
+	)
 	var docs []*openapi.Document
 	for _, gv := range []schema.GroupVersion{{Group: "apps", Version: "v1"}, {Group: "badparam.example.com", Version: "v1alpha1"}, {Group: "dangling.example.com", Version: "v1alpha1"}} {
 		doc, err := c.Cluster().Document(t.Context(), gv)

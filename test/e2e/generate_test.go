@@ -55,7 +55,12 @@ func generateAll(ctx context.Context, cluster *lab.Cluster) (*generate.Output, e
 func vetGenerated(t *testing.T, output *generate.Output) {
 	t.Helper()
 	dir := t.TempDir()
-	goMod := strings.NewReplacer("module "+kubefluentModule+"/test", "module example.com/m", "=> ../", fmt.Sprintf("=> %q", filepath.Dir(testkit.Path(""))))
+	goMod := strings.NewReplacer(
+		"module "+kubefluentModule+"/test",
+		"module example.com/m",
+		"=> ../",
+		fmt.Sprintf("=> %q", filepath.Dir(testkit.Path(""))),
+	)
 	require.NoError(t, os.WriteFile(dir+"/go.mod", []byte(goMod.Replace(string(testkit.Read(t, "../go.mod")))), 0o600))
 	require.NoError(t, os.WriteFile(dir+"/go.sum", testkit.Read(t, "../go.sum"), 0o600))
 	_, err := output.Write(dir + "/kube")
@@ -78,7 +83,11 @@ func TestGeneratedCodeOfAFaultyClusterPassesVet(t *testing.T) {
 			}
 			assert.Contains(c, string(output.Files["noid.example.com_tree.go"]), "Tap() fluent.Node")
 			assert.Contains(c, string(output.Files["hang.example.com/v1alpha1/widget_types.go"]), "Size *int64")
-			assert.Contains(c, string(output.Files["dangling.example.com/v1alpha1/widget_types.go"]), "Spec json.RawMessage")
+			assert.Contains(
+				c,
+				string(output.Files["dangling.example.com/v1alpha1/widget_types.go"]),
+				"Spec json.RawMessage",
+			)
 			assert.NotEmpty(c, output.Warnings.Only(diag.DanglingReference))
 			for _, w := range output.Warnings {
 				assert.Contains(c, w.APIService, ".example.com", "Kubernetes' own groups have no warning: %s", w)
@@ -105,7 +114,13 @@ func TestTheNewestKubernetesHasEveryTypeThatGeneratedCodeUses(t *testing.T) {
 	for _, row := range strings.Split(strings.TrimSpace(string(testkit.Read(t, "../../fluent/generate/builtin.txt"))), "\n")[1:] {
 		words := strings.Fields(row)
 		for _, kind := range words[2:] {
-			assert.True(t, clientgoscheme.Scheme.Recognizes(schema.FromAPIVersionAndKind(words[0], kind)), "%s %s", words[0], kind)
+			assert.True(
+				t,
+				clientgoscheme.Scheme.Recognizes(schema.FromAPIVersionAndKind(words[0], kind)),
+				"%s %s",
+				words[0],
+				kind,
+			)
 		}
 	}
 }
@@ -122,8 +137,14 @@ func markOpen(m manager.Manager) error {
 			if err := m.GetClient().List(ctx, &all); err != nil {
 				return ctrl.Result{}, err
 			}
-			storefront.Status = &shopv1.StorefrontStatus{Replicas: new(int64(len(all.Items))), Conditions: storefront.GetStatus().GetConditions()}
-			meta.SetStatusCondition(&storefront.Status.Conditions, metav1.Condition{Type: "Ready", Status: metav1.ConditionTrue, Reason: "Open"})
+			storefront.Status = &shopv1.StorefrontStatus{
+				Replicas:   new(int64(len(all.Items))),
+				Conditions: storefront.GetStatus().GetConditions(),
+			}
+			meta.SetStatusCondition(
+				&storefront.Status.Conditions,
+				metav1.Condition{Type: "Ready", Status: metav1.ConditionTrue, Reason: "Open"},
+			)
 			return ctrl.Result{}, m.GetClient().Status().Update(ctx, storefront)
 		}))
 }
@@ -144,8 +165,12 @@ func TestGeneratedCodeOnARealServer(t *testing.T) {
 		o.awaitState(t, "shop", optional.Waiting, "not-served")
 		s.apply(t, apply.Options{}, string(testkit.Read(t, generatedExample+"/crds/shop.yaml")))
 		eventually(t, func() error {
-			return s.cluster.Create(t.Context(), `{apiVersion: shop.example.com/v1, kind: Storefront, metadata: {name: web, namespace: %s},
-				spec: {host: "", replicas: 3, cacheSize: 0.5Gi, theme: {a: [null, {}, 9007199254740993]}}}`, s.namespace)
+			return s.cluster.Create(
+				t.Context(),
+				`{apiVersion: shop.example.com/v1, kind: Storefront, metadata: {name: web, namespace: %s},
+				spec: {host: "", replicas: 3, cacheSize: 0.5Gi, theme: {a: [null, {}, 9007199254740993]}}}`,
+				s.namespace,
+			)
 		})
 		require.EventuallyWithT(t, func(c *assert.CollectT) {
 			web, _ := storefronts.Get(t.Context(), "web")
@@ -153,7 +178,10 @@ func TestGeneratedCodeOnARealServer(t *testing.T) {
 		}, patience, tick)
 
 		var stored []byte
-		require.NoError(t, s.Path("/apis/shop.example.com/v1/ns", s.namespace, "storefront", "web").Get(t.Context(), &stored))
+		require.NoError(
+			t,
+			s.Path("/apis/shop.example.com/v1/ns", s.namespace, "storefront", "web").Get(t.Context(), &stored),
+		)
 		var web shopv1.Storefront
 		require.NoError(t, json.Unmarshal(stored, &web))
 		encoded, err := json.Marshal(web)
@@ -174,7 +202,14 @@ func TestGeneratedCodeOnARealServer(t *testing.T) {
 		}
 		checkApplyOwnsOnlyWhatIsSet(t, storefronts)
 		assert.Equal(t, "shop.example.com has 0 servers\nit wants 1\n", s.runExample(t, "generated"))
-		checkGivesTheExample(t, gateway(t, config, refusing("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", http.StatusForbidden)))
+		checkGivesTheExample(
+			t,
+			gateway(
+				t,
+				config,
+				refusing("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", http.StatusForbidden),
+			),
+		)
 	})
 }
 

@@ -47,7 +47,11 @@ func newForeignClient(t *testing.T, s site, install func(context.Context) (strin
 
 func (c foreignClient) healed(t *testing.T, args ...string) *exec.Cmd {
 	t.Helper()
-	cmd := program(t, "cmd/kubefluent", c.config, slices.Concat([]string{"heal", "-n", c.namespace, "--", c.path}, args)...)
+	cmd := program(
+		t,
+		"cmd/kubefluent",
+		c.config,
+		slices.Concat([]string{"heal", "-n", c.namespace, "--", c.path}, args)...)
 	cmd.Env = append(cmd.Env, "HOME="+c.home, "TMPDIR="+t.TempDir())
 	return cmd
 }
@@ -122,15 +126,22 @@ func TestKubectlFailsAloneAndWorksUnderHeal(t *testing.T) {
 	t.Run("explain", func(t *testing.T) {
 		printed, _ := runToEnd(t, kubectl.healed(t, "explain", "deployments.spec.replicas"), "", 0)
 		assert.Contains(t, printed, "replicas <integer>")
-		printed, _ = runToEnd(t, kubectl.healed(t, "explain", "widgets", "--api-version", "badschema.example.com/v1alpha1"), "", 0)
+		printed, _ = runToEnd(
+			t,
+			kubectl.healed(t, "explain", "widgets", "--api-version", "badschema.example.com/v1alpha1"),
+			"",
+			0,
+		)
 		assert.Regexp(t, `count\s+<integer>`, printed)
 	})
 	t.Run("get -w", func(t *testing.T) {
-		_, err := s.in("secrets").Create(t.Context(), object(t, `{apiVersion: v1, kind: Secret, metadata: {name: before}}`))
+		_, err := s.in("secrets").
+			Create(t.Context(), object(t, `{apiVersion: v1, kind: Secret, metadata: {name: before}}`))
 		require.NoError(t, err)
 		next := followLines(t, kubectl.healed(t, "get", "secrets", "-w", "-o", "name"))
 		assert.Equal(t, "secret/before", next())
-		_, err = s.in("secrets").Create(t.Context(), object(t, `{apiVersion: v1, kind: Secret, metadata: {name: after}}`))
+		_, err = s.in("secrets").
+			Create(t.Context(), object(t, `{apiVersion: v1, kind: Secret, metadata: {name: after}}`))
 		require.NoError(t, err)
 		assert.Equal(t, "secret/after", next())
 	})
@@ -152,7 +163,9 @@ func TestKubectlFailsAloneAndWorksUnderHeal(t *testing.T) {
 		})
 		t.Run("port-forward over "+protocol, func(t *testing.T) {
 			announced := followLines(t, over(kubectl.healed(t, "port-forward", "--address", "127.0.0.1", pod, ":80")))()
-			conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(announced))
+			conn, err := new(
+				net.Dialer,
+			).DialContext(t.Context(), "tcp", regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(announced))
 			require.NoError(t, err)
 			defer conn.Close()
 			require.NoError(t, conn.SetDeadline(time.Now().Add(patience)))
@@ -169,7 +182,10 @@ func TestHelmFailsAloneAndWorksUnderHeal(t *testing.T) {
 	s := newSite(t, faulty(t, "1.34"))
 	helm, chart := newForeignClient(t, s, lab.Helm), t.TempDir()
 	require.NoError(t, os.Mkdir(filepath.Join(chart, "templates"), 0o700))
-	require.NoError(t, os.WriteFile(filepath.Join(chart, "Chart.yaml"), []byte("{apiVersion: v2, name: shop, version: 1.0.0}"), 0o600))
+	require.NoError(
+		t,
+		os.WriteFile(filepath.Join(chart, "Chart.yaml"), []byte("{apiVersion: v2, name: shop, version: 1.0.0}"), 0o600),
+	)
 	require.NoError(t, os.WriteFile(filepath.Join(chart, "templates", "list.yaml"), []byte(configMapList), 0o600))
 
 	_, said := runToEnd(t, helm.alone(t, "install", "-n", s.namespace, "shop", chart), "", 1)
@@ -185,10 +201,17 @@ func TestTheNodeClientFailsAloneAndWorksUnderHeal(t *testing.T) {
 	t.Parallel()
 	library, err := lab.NodeClient(t.Context())
 	requireStarted(t, err)
-	cluster := private(t, "1.17") // the shared one has the "templates" add-on, whose valid paths this client cannot hold
+	cluster := private(
+		t,
+		"1.17",
+	) // the shared one has the "templates" add-on, whose valid paths this client cannot hold
 	_, err = cluster.Install(t.Context(), "noid")
 	require.NoError(t, err)
-	node := newForeignClient(t, newSite(t, cluster), func(context.Context) (string, error) { return exec.LookPath("node") })
+	node := newForeignClient(
+		t,
+		newSite(t, cluster),
+		func(context.Context) (string, error) { return exec.LookPath("node") },
+	)
 	const script = `new (require(process.argv[1]).Client)().loadSpec()
 		.then(client => client.apis["noid.example.com"].v1alpha1.namespaces("default").widgets("one").get())
 		.then(response => console.log(response.body.kind))`
@@ -207,15 +230,33 @@ func TestTheNodeClientFailsAloneAndWorksUnderHeal(t *testing.T) {
 func TestUnderHealARequestWithoutTheTokenNeverReachesTheServer(t *testing.T) {
 	t.Parallel()
 	var reached atomic.Int64
-	counted := gateway(t, faulty(t, "1.34").Config(lab.Admin), func(http.ResponseWriter, *http.Request) bool { reached.Add(1); return false })
-	cmd := foreignClient{path: "/bin/sh", config: counted, namespace: "default"}.healed(t, "-c", `echo "$KUBECONFIG"; read line`)
+	counted := gateway(
+		t,
+		faulty(t, "1.34").Config(lab.Admin),
+		func(http.ResponseWriter, *http.Request) bool { reached.Add(1); return false },
+	)
+	cmd := foreignClient{
+		path:      "/bin/sh",
+		config:    counted,
+		namespace: "default",
+	}.healed(
+		t,
+		"-c",
+		`echo "$KUBECONFIG"; read line`,
+	)
 	input, err := cmd.StdinPipe()
 	require.NoError(t, err)
 	kubeconfig := followLines(t, cmd)()
 	lent, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
 	require.NoError(t, err)
 	statusFor := func(config *rest.Config) (status int) {
-		kubernetes.NewForConfigOrDie(config).CoreV1().RESTClient().Get().Resource("namespaces").Do(t.Context()).StatusCode(&status)
+		kubernetes.NewForConfigOrDie(config).
+			CoreV1().
+			RESTClient().
+			Get().
+			Resource("namespaces").
+			Do(t.Context()).
+			StatusCode(&status)
 		return status
 	}
 

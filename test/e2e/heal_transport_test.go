@@ -49,7 +49,13 @@ func TestHealPassesAStockClustersDocumentsAsSent(t *testing.T) {
 	t.Parallel()
 	config := controlled(t, "1.34").Config(lab.Admin)
 	assertAsSent := func(path, accept string) {
-		if _, etag := downloadDocument(t, withHeal(config), path, accept); etag == "" || strings.Contains(etag, "healed") {
+		if _, etag := downloadDocument(
+			t,
+			withHeal(config),
+			path,
+			accept,
+		); etag == "" ||
+			strings.Contains(etag, "healed") {
 			assert.Fail(t, "the ETag is not the server's", "%s as %s: %q", path, accept, etag)
 		}
 	}
@@ -140,7 +146,8 @@ func TestARecentManagerSyncsOnAnOldServerUnderHeal(t *testing.T) {
 		<-manager.Elected() // a manager cannot stop while an informer holds up its start
 		limited, cancel := context.WithTimeout(ctx, limit)
 		defer cancel()
-		return manager.GetClient().Get(limited, client.ObjectKey{Namespace: s.namespace, Name: "a"}, &corev1.ConfigMap{})
+		return manager.GetClient().
+			Get(limited, client.ObjectKey{Namespace: s.namespace, Name: "a"}, &corev1.ConfigMap{})
 	}
 	require.ErrorContains(t, readThroughCache(s.cluster.Config(lab.Admin), 2*time.Second), "Informer to sync")
 	require.NoError(t, readThroughCache(withHeal(s.cluster.Config(lab.Admin)), patience))

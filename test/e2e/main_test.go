@@ -42,7 +42,11 @@ const (
 )
 
 var (
-	exhaustive = flag.Bool("exhaustive", false, "use more releases, every case in place of a sample, and the tests that take minutes")
+	exhaustive = flag.Bool(
+		"exhaustive",
+		false,
+		"use more releases, every case in place of a sample, and the tests that take minutes",
+	)
 
 	// Clusters and programs are made on first use, and shared by the tests.
 	made     sync.Map // key → func() (any, error)
@@ -53,7 +57,10 @@ var (
 func TestMain(m *testing.M) {
 	ctrl.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())
-	if err := flag.Set("test.parallel", "8"); err != nil { // the tests mostly wait; the command line still overrules this
+	if err := flag.Set(
+		"test.parallel",
+		"8",
+	); err != nil { // the tests mostly wait; the command line still overrules this
 		panic(err)
 	}
 	var err error
@@ -121,7 +128,9 @@ func faulty(t *testing.T, release string) *lab.Cluster {
 			_, err := cluster.Install(ctx, lab.AddOns...)
 			var installs errgroup.Group // concurrently, because a server holds back the first object of each new CRD
 			for _, fault := range lab.Webhooks {
-				installs.Go(func() error { return cluster.InstallWebhook(ctx, fault, fault+".hooks.example.com", true) })
+				installs.Go(
+					func() error { return cluster.InstallWebhook(ctx, fault, fault+".hooks.example.com", true) },
+				)
 			}
 			return errors.Join(err, installs.Wait(), cluster.AddNode(ctx, "node"))
 		})
@@ -132,7 +141,10 @@ func faulty(t *testing.T, release string) *lab.Cluster {
 func controlled(t *testing.T, release string) *lab.Cluster {
 	t.Helper()
 	return once(t, "controlled "+release, func() (*lab.Cluster, error) {
-		return startShared(release, func(ctx context.Context, cluster *lab.Cluster) error { return cluster.RunControllers(ctx) })
+		return startShared(
+			release,
+			func(ctx context.Context, cluster *lab.Cluster) error { return cluster.RunControllers(ctx) },
+		)
 	})
 }
 
@@ -168,8 +180,15 @@ func unique(prefix string) string {
 
 func newSite(t *testing.T, cluster *lab.Cluster) site {
 	t.Helper()
-	s := site{cluster: cluster, namespace: unique("n"), Client: connect(t, cluster.Config(lab.Admin), discovery.OnDemand())}
-	require.NoError(t, cluster.Create(t.Context(), `{apiVersion: v1, kind: Namespace, metadata: {name: %s}}`, s.namespace))
+	s := site{
+		cluster:   cluster,
+		namespace: unique("n"),
+		Client:    connect(t, cluster.Config(lab.Admin), discovery.OnDemand()),
+	}
+	require.NoError(
+		t,
+		cluster.Create(t.Context(), `{apiVersion: v1, kind: Namespace, metadata: {name: %s}}`, s.namespace),
+	)
 	return s
 }
 
@@ -222,10 +241,13 @@ func configMap(name string) string {
 }
 
 func thingCRD(group string) string {
-	return fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: things.%[1]s}, spec: {
+	return fmt.Sprintf(
+		`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: things.%[1]s}, spec: {
 		group: %[1]s, scope: Namespaced, names: {plural: things, kind: Thing}, versions: [{name: v1, served: true, storage: true,
 		subresources: {status: {}}, schema: {openAPIV3Schema: {type: object, properties: {size: {type: integer},
-		status: {type: object, x-kubernetes-preserve-unknown-fields: true}}}}}]}}`, group)
+		status: {type: object, x-kubernetes-preserve-unknown-fields: true}}}}}]}}`,
+		group,
+	)
 }
 
 func thing(group, name string) string {
@@ -244,11 +266,13 @@ func gateway(t *testing.T, config *rest.Config, intercept func(http.ResponseWrit
 	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
 	proxy.Transport, err = rest.TransportFor(config)
 	require.NoError(t, err)
-	server := httptest.NewServer(http.StripPrefix("/c/one", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !intercept(w, r) {
-			proxy.ServeHTTP(w, r)
-		}
-	})))
+	server := httptest.NewServer(
+		http.StripPrefix("/c/one", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if !intercept(w, r) {
+				proxy.ServeHTTP(w, r)
+			}
+		})),
+	)
 	t.Cleanup(server.Close)
 	return &rest.Config{Host: server.URL + "/c/one", QPS: -1}
 }
@@ -269,7 +293,8 @@ func program(t *testing.T, folder string, config *rest.Config, args ...string) *
 	binary := once(t, folder, func() (string, error) {
 		binary := filepath.Join(scratch, filepath.Base(folder))
 		// As users build it, whatever GOFLAGS says.
-		said, err := exec.CommandContext(t.Context(), "go", "build", "-C", filepath.Join("..", "..", folder), "-race=false", "-o", binary, ".").CombinedOutput()
+		said, err := exec.CommandContext(t.Context(), "go", "build", "-C", filepath.Join("..", "..", folder), "-race=false", "-o", binary, ".").
+			CombinedOutput()
 		if err != nil {
 			return "", fmt.Errorf("%w: %s", err, said)
 		}

@@ -73,7 +73,11 @@ func clientGoMapper(t *testing.T, config *rest.Config) meta.RESTMapper {
 func TestOnAHealthyClusterTheMapperAnswersAsTheOthersDo(t *testing.T) {
 	onControlled(t, func(t *testing.T, s site) {
 		// This group's name starts with that of a built-in one.
-		s.apply(t, apply.Options{}, strings.NewReplacer("things", "rollouts", "Thing", "Rollout").Replace(thingCRD("apps.mapper.example.com")))
+		s.apply(
+			t,
+			apply.Options{},
+			strings.NewReplacer("things", "rollouts", "Thing", "Rollout").Replace(thingCRD("apps.mapper.example.com")),
+		)
 		config := s.cluster.Config(lab.Admin)
 		httpClient, err := rest.HTTPClientFor(config)
 		require.NoError(t, err)
@@ -145,7 +149,10 @@ func runManager(t *testing.T, m manager.Manager) (stop func() error) {
 }
 
 func managerOptions() manager.Options {
-	return manager.Options{Metrics: metricsserver.Options{BindAddress: "0"}, Controller: ctrlconfig.Controller{SkipNameValidation: new(true)}}
+	return manager.Options{
+		Metrics:    metricsserver.Options{BindAddress: "0"},
+		Controller: ctrlconfig.Controller{SkipNameValidation: new(true)},
+	}
 }
 
 func TestAManagerWorksWithTheMapperInEachMode(t *testing.T) {
@@ -161,7 +168,9 @@ func TestAManagerWorksWithTheMapperInEachMode(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			o := managerOptions()
-			o.Cache, o.MapperProvider, o.Client.Cache = options, discovery.MapperProvider(), &client.CacheOptions{Unstructured: true}
+			o.Cache, o.MapperProvider, o.Client.Cache = options, discovery.MapperProvider(), &client.CacheOptions{
+				Unstructured: true,
+			}
 			m, err := manager.New(s.cluster.Config(lab.Admin), o)
 			require.NoError(t, err)
 			var reconciled atomic.Bool
@@ -182,7 +191,10 @@ func TestAManagerWorksWithTheMapperInEachMode(t *testing.T) {
 					require.NoError(t, reader.List(t.Context(), list, client.InNamespace(s.namespace)))
 					assert.Equal(t, 1, meta.LenList(list), "%T of %T", list, reader)
 				}
-				require.NoError(t, reader.Get(t.Context(), client.ObjectKey{Namespace: s.namespace, Name: "a"}, &corev1.ConfigMap{}))
+				require.NoError(
+					t,
+					reader.Get(t.Context(), client.ObjectKey{Namespace: s.namespace, Name: "a"}, &corev1.ConfigMap{}),
+				)
 				require.NoError(t, reader.List(t.Context(), &corev1.NamespaceList{}), "a cluster-scoped kind")
 			}
 		})

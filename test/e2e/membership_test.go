@@ -76,7 +76,11 @@ func TestWhatIsReportedAsKeptOutlivesItsNamespace(t *testing.T) {
 
 func TestAMemberWithAnOwnerOutlivesAChangeOfFieldManager(t *testing.T) {
 	onEachRelease(t, func(t *testing.T, s site) {
-		s.apply(t, pruning, `{apiVersion: v1, kind: Secret, metadata: {name: s, ownerReferences: [{apiVersion: v1, kind: Pod, name: p, uid: u}]}}`)
+		s.apply(
+			t,
+			pruning,
+			`{apiVersion: v1, kind: Secret, metadata: {name: s, ownerReferences: [{apiVersion: v1, kind: Pod, name: p, uid: u}]}}`,
+		)
 		result := s.apply(t, apply.Options{Set: "set", Prune: true, FieldManager: "renamed"}, configMap("a"))
 		assert.Equal(t, []string{"Secret/s"}, outcomes(result, apply.Pruned))
 	})
@@ -84,8 +88,15 @@ func TestAMemberWithAnOwnerOutlivesAChangeOfFieldManager(t *testing.T) {
 
 func TestAMistypedNamespaceHoldsNoLaterPruneBack(t *testing.T) {
 	s := newSite(t, faulty(t, "1.34"))
-	require.NoError(t, s.cluster.Create(t.Context(), `{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: all, namespace: %s},
-		roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}, subjects: [{kind: User, name: nobody}]}`, s.namespace))
+	require.NoError(
+		t,
+		s.cluster.Create(
+			t.Context(),
+			`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: all, namespace: %s},
+		roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}, subjects: [{kind: User, name: nobody}]}`,
+			s.namespace,
+		),
+	)
 	s.Client = connect(t, s.cluster.Config(lab.Nobody), discovery.OnDemand())
 	eventually(t, func() error {
 		_, err := s.tryApply(t, pruning, configMap("a"), configMap("b"), configMap("c"))
@@ -98,7 +109,8 @@ func TestAMistypedNamespaceHoldsNoLaterPruneBack(t *testing.T) {
 	assert.Empty(t, result.Warnings)
 
 	// A set may have recorded it before, or in a run that was killed.
-	_, err = s.in("cm").Patch(t.Context(), "set", types.MergePatchType, []byte(`{"metadata":{"annotations":{"applyset.kubernetes.io/additional-namespaces":"typo"}}}`))
+	_, err = s.in("cm").
+		Patch(t.Context(), "set", types.MergePatchType, []byte(`{"metadata":{"annotations":{"applyset.kubernetes.io/additional-namespaces":"typo"}}}`))
 	require.NoError(t, err)
 	result = s.apply(t, pruning, configMap("a"))
 	assert.Equal(t, []string{"ConfigMap/b"}, outcomes(result, apply.Pruned))
@@ -129,7 +141,14 @@ func newContender(t *testing.T, cluster *lab.Cluster) *contender {
 }
 
 // interleave runs two applies, and lets a seed choose whose request goes next.
-func interleave(t *testing.T, random *rand.Rand, namespace string, contenders [2]*contender, options [2]apply.Options, inputs [2][]string) (errs [2]error) {
+func interleave(
+	t *testing.T,
+	random *rand.Rand,
+	namespace string,
+	contenders [2]*contender,
+	options [2]apply.Options,
+	inputs [2][]string,
+) (errs [2]error) {
 	t.Helper()
 	var done [2]chan struct{}
 	var running []int
@@ -141,7 +160,12 @@ func interleave(t *testing.T, random *rand.Rand, namespace string, contenders [2
 		}
 	}
 	for i, c := range contenders {
-		options[i].Namespace, options[i].Parallelism, done[i], running = namespace, 1, make(chan struct{}), append(running, i)
+		options[i].Namespace, options[i].Parallelism, done[i], running = namespace, 1, make(
+			chan struct{},
+		), append(
+			running,
+			i,
+		)
 		input := documents(t, inputs[i]...)
 		go func() {
 			defer close(done[i])
@@ -161,8 +185,16 @@ func interleave(t *testing.T, random *rand.Rand, namespace string, contenders [2
 
 func TestInterleavedRunsDeleteNothingForeignAndOrphanNothing(t *testing.T) {
 	pool := map[string]string{
-		"cm/x": configMap("x"), "cm/z": configMap("z"), "secrets/x": strings.Replace(secret, "name: s", "name: x", 1),
-		"secrets/z": strings.Replace(secret, "name: s", "name: z", 1), "sa/x": `{apiVersion: v1, kind: ServiceAccount, metadata: {name: x}}`,
+		"cm/x":      configMap("x"),
+		"cm/z":      configMap("z"),
+		"secrets/x": strings.Replace(secret, "name: s", "name: x", 1),
+		"secrets/z": strings.Replace(
+			secret,
+			"name: s",
+			"name: z",
+			1,
+		),
+		"sa/x": `{apiVersion: v1, kind: ServiceAccount, metadata: {name: x}}`,
 	}
 	onControlled(t, func(t *testing.T, s site) {
 		contenders, failures := [2]*contender{newContender(t, s.cluster), newContender(t, s.cluster)}, 0
@@ -186,8 +218,19 @@ func TestInterleavedRunsDeleteNothingForeignAndOrphanNothing(t *testing.T) {
 				return names, input
 			}
 			s.namespace = unique("n")
-			require.NoError(t, s.cluster.Create(t.Context(), `{apiVersion: v1, kind: Namespace, metadata: {name: %s}}`, s.namespace))
-			first, second := apply.Options{Set: "set", Prune: true, AllowEmpty: true}, apply.Options{Set: "set", Prune: true, AllowEmpty: true}
+			require.NoError(
+				t,
+				s.cluster.Create(t.Context(), `{apiVersion: v1, kind: Namespace, metadata: {name: %s}}`, s.namespace),
+			)
+			first, second := apply.Options{
+				Set:        "set",
+				Prune:      true,
+				AllowEmpty: true,
+			}, apply.Options{
+				Set:        "set",
+				Prune:      true,
+				AllowEmpty: true,
+			}
 			_, start := some()
 			s.apply(t, first, append(start, configMap("original"))...)
 			s.copyOf(t, "cm", "original", s.namespace, "copy")

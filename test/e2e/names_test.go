@@ -35,7 +35,11 @@ func TestNamesAndTheFourAnswers(t *testing.T) {
 		require.NoError(t, err)
 		assert.False(t, served)
 
-		forbidding := connect(t, gateway(t, s.cluster.Config(lab.Admin), refusing("/apis/down.example.com", 403)), discovery.OnDemand())
+		forbidding := connect(
+			t,
+			gateway(t, s.cluster.Config(lab.Admin), refusing("/apis/down.example.com", 403)),
+			discovery.OnDemand(),
+		)
 		_, err = forbidding.Cluster().Resolve(t.Context(), "widgets.down.example.com")
 		require.ErrorAs(t, err, new(*discovery.ForbiddenError))
 	})
@@ -55,22 +59,31 @@ func TestVersionSkewIsExplained(t *testing.T) {
 		require.ErrorContains(t, err, tc.advice)
 		assert.True(t, meta.IsNoMatchError(err))
 
-		_, err = s.in("ingresses").Create(t.Context(), object(t, `{apiVersion: `+tc.apiVersion+`, kind: Ingress, metadata: {name: web}}`))
+		_, err = s.in("ingresses").
+			Create(t.Context(), object(t, `{apiVersion: `+tc.apiVersion+`, kind: Ingress, metadata: {name: web}}`))
 		require.ErrorContains(t, err, tc.advice, "a body is never rewritten to the served version")
 		assert.Empty(t, s.names(t, "ingresses"))
 	}
 }
 
 func TestAKindThatIsOffByDefaultIsExplained(t *testing.T) {
-	_, err := newSite(t, faulty(t, "1.34")).Cluster().ResolveKind(t.Context(), schema.FromAPIVersionAndKind("admissionregistration.k8s.io/v1beta1", "MutatingAdmissionPolicy"))
+	_, err := newSite(
+		t,
+		faulty(t, "1.34"),
+	).Cluster().
+		ResolveKind(t.Context(), schema.FromAPIVersionAndKind("admissionregistration.k8s.io/v1beta1", "MutatingAdmissionPolicy"))
 	require.ErrorContains(t, err, "built in, but not enabled here")
 }
 
 func TestAGoTypeIsReadAtItsOwnVersion(t *testing.T) {
-	resource, err := fluent.As[autoscalingv1.HorizontalPodAutoscaler](newSite(t, faulty(t, "1.34")).Resource("hpa")).Resolve(t.Context())
+	resource, err := fluent.As[autoscalingv1.HorizontalPodAutoscaler](
+		newSite(t, faulty(t, "1.34")).Resource("hpa"),
+	).Resolve(t.Context())
 	require.NoError(t, err)
 	assert.Equal(t, "v1", resource.Version)
 
-	_, err = fluent.As[networkingv1.Ingress](newSite(t, faulty(t, "1.17")).in("ingresses")).Create(t.Context(), &networkingv1.Ingress{})
+	_, err = fluent.As[networkingv1.Ingress](
+		newSite(t, faulty(t, "1.17")).in("ingresses"),
+	).Create(t.Context(), &networkingv1.Ingress{})
 	require.ErrorAs(t, err, new(*discovery.NotServedError))
 }

@@ -80,7 +80,9 @@ type operator struct {
 func (s site) newOperator(t *testing.T, config *rest.Config, adjust func(*manager.Options)) *operator {
 	t.Helper()
 	options := managerOptions()
-	options.Cache.DefaultNamespaces, options.Controller.SkipNameValidation = map[string]cache.Config{s.namespace: {}}, nil
+	options.Cache.DefaultNamespaces, options.Controller.SkipNameValidation = map[string]cache.Config{
+		s.namespace: {},
+	}, nil
 	if adjust != nil {
 		adjust(&options)
 	}
@@ -105,10 +107,13 @@ func (o *operator) count(what string) int {
 func (o *operator) noting(label string, kind client.Object) func(manager.Manager) error {
 	name := unique("controller")
 	return func(m manager.Manager) error {
-		return ctrl.NewControllerManagedBy(m).Named(name).For(kind).Complete(reconcile.Func(func(_ context.Context, r ctrl.Request) (ctrl.Result, error) {
-			o.note(label + "/" + r.Name)
-			return ctrl.Result{}, nil
-		}))
+		return ctrl.NewControllerManagedBy(m).
+			Named(name).
+			For(kind).
+			Complete(reconcile.Func(func(_ context.Context, r ctrl.Request) (ctrl.Result, error) {
+				o.note(label + "/" + r.Name)
+				return ctrl.Result{}, nil
+			}))
 	}
 }
 

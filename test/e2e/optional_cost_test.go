@@ -78,7 +78,10 @@ func TestIdleControllersShareOneRequest(t *testing.T) {
 			assert.Eventually(t, func() bool { // until a whole pause passes with polls alone
 				take()
 				time.Sleep(6 * time.Second)
-				settled := !slices.ContainsFunc(optional.Statuses(o), func(s optional.Status) bool { return s.State != optional.Running && s.Reason != "not-served" })
+				settled := !slices.ContainsFunc(
+					optional.Statuses(o),
+					func(s optional.Status) bool { return s.State != optional.Running && s.Reason != "not-served" },
+				)
 				return settled && len(take()) == 1
 			}, 2*patience, tick)
 			start := time.Now()
@@ -97,7 +100,13 @@ func TestFiftyInstallsAndRemovalsLeaveNothing(t *testing.T) {
 	t.Parallel()
 	const alone = "KUBEFLUENT_TEST_ALONE"
 	if os.Getenv(alone) == "" {
-		cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$", fmt.Sprint("-exhaustive=", *exhaustive))
+		cmd := exec.CommandContext(
+			t.Context(),
+			os.Args[0],
+			"-test.v",
+			"-test.run=^"+t.Name()+"$",
+			fmt.Sprint("-exhaustive=", *exhaustive),
+		)
 		cmd.Env = append(os.Environ(), alone+"=1")
 		said, err := cmd.CombinedOutput()
 		require.NoError(t, err, string(said))
@@ -123,7 +132,11 @@ func TestFiftyInstallsAndRemovalsLeaveNothing(t *testing.T) {
 		group, name := fmt.Sprintf("cycle%d.example.com", i), unique("cycle")
 		kind := ofKind(group+"/v1", "Thing")
 		require.NoError(t, optional.Add(o, group, func(m manager.Manager) error {
-			return ctrl.NewControllerManagedBy(m).Named(name).For(kind).Owns(&corev1.ConfigMap{}).Owns(&corev1.Secret{}).
+			return ctrl.NewControllerManagedBy(m).
+				Named(name).
+				For(kind).
+				Owns(&corev1.ConfigMap{}).
+				Owns(&corev1.Secret{}).
 				Complete(reconcile.Func(func(_ context.Context, r ctrl.Request) (ctrl.Result, error) {
 					o.note(group + r.Name)
 					return ctrl.Result{}, nil

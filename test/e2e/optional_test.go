@@ -45,10 +45,23 @@ func TestAStockManagerDiesWhereOursLives(t *testing.T) {
 	s := newSite(t, faulty(t, "1.34"))
 	s.apply(t, apply.Options{}, configMap("always"))
 	const user = "operator"
-	require.NoError(t, errors.Join(s.cluster.Create(t.Context(), `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: %s},
-		rules: [{apiGroups: ["*"], resources: [configmaps, gadgets, widgets, things], verbs: [get, list, watch]}]}`, user),
-		s.cluster.Create(t.Context(), `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: %[1]s},
-		roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: %[1]s}, subjects: [{kind: User, name: %[1]s}]}`, user)))
+	require.NoError(
+		t,
+		errors.Join(
+			s.cluster.Create(
+				t.Context(),
+				`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: %s},
+		rules: [{apiGroups: ["*"], resources: [configmaps, gadgets, widgets, things], verbs: [get, list, watch]}]}`,
+				user,
+			),
+			s.cluster.Create(
+				t.Context(),
+				`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: %[1]s},
+		roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: %[1]s}, subjects: [{kind: User, name: %[1]s}]}`,
+				user,
+			),
+		),
+	)
 	config := s.cluster.Config(lab.Admin)
 	config.Impersonate.UserName = user
 	cases := map[string]struct {
@@ -56,16 +69,30 @@ func TestAStockManagerDiesWhereOursLives(t *testing.T) {
 		reason optional.Reason
 		cause  diag.Code
 	}{
-		"absent":         {ofKind("absent.example.com/v1", "Thing"), optional.ReasonNotServed, ""},
-		"forbidden":      {&corev1.Secret{}, optional.ReasonForbidden, ""},
-		"down":           {ofKind("down.example.com/v1alpha1", "Widget"), optional.ReasonUnavailable, ""},
-		"no CA":          {ofKind("noca.hooks.example.com/v2", "Gadget"), optional.ReasonConversionFailed, diag.CABundleWrongCA},
-		"no Service":     {ofKind("noservice.hooks.example.com/v2", "Gadget"), optional.ReasonConversionFailed, diag.ServiceMissing},
-		"silent webhook": {ofKind("silent.hooks.example.com/v2", "Gadget"), optional.ReasonConversionFailed, diag.BackendTimeout},
+		"absent":    {ofKind("absent.example.com/v1", "Thing"), optional.ReasonNotServed, ""},
+		"forbidden": {&corev1.Secret{}, optional.ReasonForbidden, ""},
+		"down":      {ofKind("down.example.com/v1alpha1", "Widget"), optional.ReasonUnavailable, ""},
+		"no CA": {
+			ofKind("noca.hooks.example.com/v2", "Gadget"),
+			optional.ReasonConversionFailed,
+			diag.CABundleWrongCA,
+		},
+		"no Service": {
+			ofKind("noservice.hooks.example.com/v2", "Gadget"),
+			optional.ReasonConversionFailed,
+			diag.ServiceMissing,
+		},
+		"silent webhook": {
+			ofKind("silent.hooks.example.com/v2", "Gadget"),
+			optional.ReasonConversionFailed,
+			diag.BackendTimeout,
+		},
 	}
 	// For half a minute after a webhook breaks, the server still answers from its cache.
 	require.Eventually(t, func() bool {
-		err := s.Apis("noca.hooks.example.com", "v2").Path("gadgets").Get(t.Context(), nil, fluent.Query("resourceVersion", "0"))
+		err := s.Apis("noca.hooks.example.com", "v2").
+			Path("gadgets").
+			Get(t.Context(), nil, fluent.Query("resourceVersion", "0"))
 		return errors.As(err, new(*fluent.ConversionError))
 	}, patience, time.Second)
 
@@ -82,7 +109,10 @@ func TestAStockManagerDiesWhereOursLives(t *testing.T) {
 		options.Controller.CacheSyncTimeout = 5 * time.Second
 		stock, err := manager.New(config, options)
 		require.NoError(t, err)
-		require.NoError(t, errors.Join(ours.noting("stock", &corev1.ConfigMap{})(stock), ours.noting("stock", tc.kind)(stock)))
+		require.NoError(
+			t,
+			errors.Join(ours.noting("stock", &corev1.ConfigMap{})(stock), ours.noting("stock", tc.kind)(stock)),
+		)
 		stocks.Go(func() {
 			ctx, cancel := context.WithTimeout(t.Context(), patience)
 			defer cancel()
@@ -97,12 +127,18 @@ func TestAStockManagerDiesWhereOursLives(t *testing.T) {
 	ours.awaitNote(t, "working/one")
 	for name, tc := range cases {
 		assert.Equal(t, tc.cause, ours.awaitState(t, name, optional.Waiting, tc.reason).Cause, name)
-		err := ours.GetClient().Get(t.Context(), client.ObjectKey{Namespace: "default", Name: "one"}, tc.kind.DeepCopyObject().(client.Object))
+		err := ours.GetClient().
+			Get(t.Context(), client.ObjectKey{Namespace: "default", Name: "one"}, tc.kind.DeepCopyObject().(client.Object))
 		require.ErrorAs(t, err, new(*optional.UnusableError), name)
 		assert.False(t, apierrors.IsNotFound(err))
 		assert.Equal(t, name == "absent", meta.IsNoMatchError(err))
 	}
-	require.ErrorAs(t, ours.GetClient().List(t.Context(), &corev1.PodList{}), new(*optional.UnusableError), "a kind that nobody named, and that is forbidden")
+	require.ErrorAs(
+		t,
+		ours.GetClient().List(t.Context(), &corev1.PodList{}),
+		new(*optional.UnusableError),
+		"a kind that nobody named, and that is forbidden",
+	)
 	require.NoError(t, optional.Ready(ours, "working")(nil))
 	require.Error(t, optional.Ready(ours)(nil))
 }
@@ -114,37 +150,57 @@ func TestAControllerStartsAndStopsWithItsCRD(t *testing.T) {
 		group, ctx := unique("g")+".example.com", t.Context()
 		o := s.newOperator(t, s.cluster.Config(lab.Admin), func(o *manager.Options) {
 			o.Scheme = schemeWithThings(group)
-			o.Cache.ByObject = map[client.Object]cache.ByObject{&typedThing{}: {Label: labels.SelectorFromSet(labels.Set{"mine": "true"})}}
+			o.Cache.ByObject = map[client.Object]cache.ByObject{
+				&typedThing{}: {Label: labels.SelectorFromSet(labels.Set{"mine": "true"})},
+			}
 		})
 		c, key := o.GetClient(), func(name string) client.ObjectKey { return client.ObjectKey{Namespace: s.namespace, Name: name} }
-		require.NoError(t, o.GetFieldIndexer().IndexField(ctx, &typedThing{}, "name", func(o client.Object) []string { return []string{o.GetName()} }))
+		require.NoError(
+			t,
+			o.GetFieldIndexer().
+				IndexField(ctx, &typedThing{}, "name", func(o client.Object) []string { return []string{o.GetName()} }),
+		)
 		name := unique("things")
 		require.NoError(t, optional.Add(o, "things", func(m manager.Manager) error {
 			bySize := func(o client.Object) []string { return []string{strconv.Itoa(o.(*typedThing).Size)} }
-			return errors.Join(m.GetFieldIndexer().IndexField(ctx, &typedThing{}, "size", bySize),
-				ctrl.NewControllerManagedBy(m).Named(name).For(&typedThing{}).Owns(&corev1.Secret{}).Complete(reconcile.Func(func(ctx context.Context, r ctrl.Request) (ctrl.Result, error) {
-					var it typedThing
-					if err := c.Get(ctx, r.NamespacedName, &it); apierrors.IsNotFound(err) {
-						o.note("gone/" + r.Name)
-						return ctrl.Result{}, nil
-					} else if o.note("seen/" + r.Name); err != nil || it.DeletionTimestamp == nil {
-						return ctrl.Result{}, err
-					}
-					it.Finalizers = nil
-					return ctrl.Result{}, c.Update(ctx, &it)
-				})))
+			return errors.Join(
+				m.GetFieldIndexer().IndexField(ctx, &typedThing{}, "size", bySize),
+				ctrl.NewControllerManagedBy(m).
+					Named(name).
+					For(&typedThing{}).
+					Owns(&corev1.Secret{}).
+					Complete(reconcile.Func(func(ctx context.Context, r ctrl.Request) (ctrl.Result, error) {
+						var it typedThing
+						if err := c.Get(ctx, r.NamespacedName, &it); apierrors.IsNotFound(err) {
+							o.note("gone/" + r.Name)
+							return ctrl.Result{}, nil
+						} else if o.note("seen/" + r.Name); err != nil || it.DeletionTimestamp == nil {
+							return ctrl.Result{}, err
+						}
+						it.Finalizers = nil
+						return ctrl.Result{}, c.Update(ctx, &it)
+					})),
+			)
 		}, &typedThing{}))
 		o.run(t)
 
 		things := s.in("things." + group)
 		create := func(name, mine, finalizers string) {
 			eventually(t, func() error {
-				return s.cluster.Create(ctx, `{apiVersion: %s/v1, kind: Thing, metadata: {name: %s, namespace: %s, labels: {mine: "%s"}, finalizers: [%s]}, size: 7}`,
-					group, name, s.namespace, mine, finalizers)
+				return s.cluster.Create(
+					ctx,
+					`{apiVersion: %s/v1, kind: Thing, metadata: {name: %s, namespace: %s, labels: {mine: "%s"}, finalizers: [%s]}, size: 7}`,
+					group,
+					name,
+					s.namespace,
+					mine,
+					finalizers,
+				)
 			})
 		}
 		setNote := func(name, note string) {
-			_, err := things.Subresource("status").Patch(ctx, name, types.MergePatchType, []byte(`{"status":{"note":`+note+`}}`))
+			_, err := things.Subresource("status").
+				Patch(ctx, name, types.MergePatchType, []byte(`{"status":{"note":`+note+`}}`))
 			require.NoError(t, err)
 		}
 		for _, round := range []string{"a", "b"} {
@@ -171,7 +227,8 @@ func TestAControllerStartsAndStopsWithItsCRD(t *testing.T) {
 
 			// The CRD goes only when the controller has taken the finalizer off.
 			require.NoError(t, s.Resource("crd").Delete(ctx, "things."+group))
-			_, err := s.Resource("crd").WaitFor(ctx, "things."+group, func(crd *unstructured.Unstructured) bool { return crd == nil })
+			_, err := s.Resource("crd").
+				WaitFor(ctx, "things."+group, func(crd *unstructured.Unstructured) bool { return crd == nil })
 			require.NoError(t, err)
 		}
 		o.awaitState(t, "things", optional.Waiting, "not-served")
@@ -191,7 +248,14 @@ func TestAControllerStopsWhenItsWebhookBreaksAndStartsWhenThatIsRepaired(t *test
 		o.awaitNote(t, "gadget/one")
 
 		s.cluster.WebhookOutage.Store(true)
-		require.NoError(t, s.cluster.Create(t.Context(), `{apiVersion: %s/v1, kind: Gadget, metadata: {name: two, namespace: default}, size: 3}`, group))
+		require.NoError(
+			t,
+			s.cluster.Create(
+				t.Context(),
+				`{apiVersion: %s/v1, kind: Gadget, metadata: {name: two, namespace: default}, size: 3}`,
+				group,
+			),
+		)
 		o.awaitState(t, "gadgets", optional.Degraded, "conversion-failed")
 		o.awaitState(t, "gadgets", optional.Waiting, "conversion-failed")
 		require.ErrorAs(t, s.in("gadgets.v2."+group).Usable(t.Context()), new(*fluent.ConversionError))
@@ -236,11 +300,18 @@ func TestAControllerThatAlwaysRunsOwnsAKindThatMayBeMissing(t *testing.T) {
 	require.NoError(t, ctrl.NewControllerManagedBy(o).Named(unique("owner")).For(&corev1.ConfigMap{}).
 		WatchesRawSource(optional.Owns(o, &corev1.ConfigMap{}, &typedThing{})).
 		Complete(reconcile.Func(func(ctx context.Context, r ctrl.Request) (ctrl.Result, error) {
-			owner, owned := &corev1.ConfigMap{}, &typedThing{ObjectMeta: metav1.ObjectMeta{Namespace: r.Namespace, Name: r.Name}}
+			owner, owned := &corev1.ConfigMap{}, &typedThing{
+				ObjectMeta: metav1.ObjectMeta{Namespace: r.Namespace, Name: r.Name},
+			}
 			if err := o.GetClient().Get(ctx, r.NamespacedName, owner); err != nil {
 				return ctrl.Result{}, err
 			}
-			_, err := ctrl.CreateOrUpdate(ctx, o.GetClient(), owned, func() error { return ctrl.SetControllerReference(owner, owned, o.GetScheme()) })
+			_, err := ctrl.CreateOrUpdate(
+				ctx,
+				o.GetClient(),
+				owned,
+				func() error { return ctrl.SetControllerReference(owner, owned, o.GetScheme()) },
+			)
 			if meta.IsNoMatchError(err) {
 				o.note("without")
 				return ctrl.Result{}, nil
@@ -298,9 +369,20 @@ func TestAnIngressControllerGoesOnThroughAnUpgrade(t *testing.T) {
 	})
 	o := s.newOperator(t, config, nil)
 	version := func(label string, kind client.Object) optional.Version {
-		return optional.Version{Objects: []client.Object{kind}, Setup: func(m manager.Manager) error { o.note("set up " + label); return o.noting(label, kind)(m) }}
+		return optional.Version{
+			Objects: []client.Object{kind},
+			Setup:   func(m manager.Manager) error { o.note("set up " + label); return o.noting(label, kind)(m) },
+		}
 	}
-	require.NoError(t, optional.AddFirst(o, "ingresses", version("beta", &networkingv1beta1.Ingress{}), version("v1", &networkingv1.Ingress{})))
+	require.NoError(
+		t,
+		optional.AddFirst(
+			o,
+			"ingresses",
+			version("beta", &networkingv1beta1.Ingress{}),
+			version("v1", &networkingv1.Ingress{}),
+		),
+	)
 	require.NoError(t, optional.AddFirst(o, "steady", version("cm", &corev1.ConfigMap{})))
 	o.run(t)
 	ingress := func(name string) string {
@@ -328,14 +410,28 @@ func TestWhileAndASharedInformerNeedNoControllerRuntime(t *testing.T) {
 	t.Parallel()
 	onControlled(t, func(t *testing.T, s site) {
 		group, events := unique("g")+".example.com", make(chan string, 10)
-		things := connect(t, s.cluster.Config(lab.Admin), discovery.OnDemand()).Resource("things." + group).Namespace(s.namespace)
+		things := connect(
+			t,
+			s.cluster.Config(lab.Admin),
+			discovery.OnDemand(),
+		).Resource("things." + group).
+			Namespace(s.namespace)
 		ctx, stop := context.WithTimeout(t.Context(), 2*patience)
 		defer stop()
 		go func() {
 			defer close(events)
 			_ = things.While(ctx, func(ctx context.Context) error {
-				informer := toolscache.NewSharedIndexInformer(things.ListerWatcher(&metav1.PartialObjectMetadata{}), &metav1.PartialObjectMetadata{}, 0, nil)
-				_, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{AddFunc: func(o any) { events <- o.(*metav1.PartialObjectMetadata).Kind }})
+				informer := toolscache.NewSharedIndexInformer(
+					things.ListerWatcher(&metav1.PartialObjectMetadata{}),
+					&metav1.PartialObjectMetadata{},
+					0,
+					nil,
+				)
+				_, err := informer.AddEventHandler(
+					toolscache.ResourceEventHandlerFuncs{
+						AddFunc: func(o any) { events <- o.(*metav1.PartialObjectMetadata).Kind },
+					},
+				)
 				informer.RunWithContext(ctx)
 				events <- fmt.Sprint("absent: ", meta.IsNoMatchError(context.Cause(ctx)))
 				return err

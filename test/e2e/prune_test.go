@@ -48,9 +48,12 @@ func TestPruneDeletesOnlyWhatLeftTheSet(t *testing.T) {
 		s.apply(t, pruning, configMap("kept"), configMap("dropped"), secret, deployment, away)
 		s.apply(t, apply.Options{Set: "other"}, configMap("other-sets"))
 		s.apply(t, apply.Options{}, configMap("someone-elses"))
-		require.NoError(t, s.cluster.Create(t.Context(), `{apiVersion: v1, kind: ConfigMap, metadata: {name: copied, namespace: %s,
+		require.NoError(
+			t,
+			s.cluster.Create(t.Context(), `{apiVersion: v1, kind: ConfigMap, metadata: {name: copied, namespace: %s,
 			labels: {%s: %s}, ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: web, uid: u}]}}`,
-			s.namespace, partOf, s.parent(t).GetLabels()["applyset.kubernetes.io/id"]))
+				s.namespace, partOf, s.parent(t).GetLabels()["applyset.kubernetes.io/id"]),
+		)
 		assert.Equal(t, "ConfigMap,Deployment.apps,Secret", s.recordedKinds(t))
 
 		leaving, rehearsal := []string{"ConfigMap/dropped", "ConfigMap/away", "Secret/s", "Deployment/web"}, pruning
@@ -63,12 +66,26 @@ func TestPruneDeletesOnlyWhatLeftTheSet(t *testing.T) {
 		assert.Empty(t, elsewhere.names(t, "cm"))
 		assert.Equal(t, "ConfigMap", s.recordedKinds(t))
 
-		assert.Equal(t, []string{"unchanged"}, actions(s.apply(t, apply.Options{}, configMap("other-sets"))), "it stays in its set")
+		assert.Equal(
+			t,
+			[]string{"unchanged"},
+			actions(s.apply(t, apply.Options{}, configMap("other-sets"))),
+			"it stays in its set",
+		)
 		nullLabels := strings.Replace(configMap("other-sets"), "metadata: {", "metadata: {labels: null, ", 1)
-		assert.Equal(t, []string{"unchanged"}, actions(s.apply(t, apply.Options{}, nullLabels)), "even with null for its labels")
+		assert.Equal(
+			t,
+			[]string{"unchanged"},
+			actions(s.apply(t, apply.Options{}, nullLabels)),
+			"even with null for its labels",
+		)
 		_, err := s.tryApply(t, apply.Options{Set: "set", Force: true}, configMap("other-sets"))
 		require.ErrorContains(t, err, "belongs to another set")
-		assert.Equal(t, []string{"configured"}, actions(s.apply(t, apply.Options{Set: "set", Adopt: true}, configMap("other-sets"))))
+		assert.Equal(
+			t,
+			[]string{"configured"},
+			actions(s.apply(t, apply.Options{Set: "set", Adopt: true}, configMap("other-sets"))),
+		)
 	})
 }
 
@@ -121,14 +138,30 @@ func TestAKindThatCannotBeAskedIsHeldBack(t *testing.T) {
 			s := newSite(t, faulty(t, "1.34"))
 			s.apply(t, pruning, configMap("a"), configMap("b"), secret)
 			_, err := s.in("cm").Patch(t.Context(), "set", types.MergePatchType,
-				fmt.Appendf(nil, `{"metadata":{"annotations":{"applyset.kubernetes.io/contains-group-kinds":"ConfigMap,%s"}}}`, tc.kind))
+				fmt.Appendf(nil, `{"metadata":{"annotations":{"applyset.kubernetes.io/contains-group-kinds":"ConfigMap,%s"}}}`, tc.kind),
+			)
 			require.NoError(t, err)
 			if name == "conversion failing" {
-				require.NoError(t, s.cluster.Create(t.Context(), `{apiVersion: noca.hooks.example.com/v1, kind: Gadget, metadata: {name: g, namespace: %s}, size: 3}`, s.namespace))
+				require.NoError(
+					t,
+					s.cluster.Create(
+						t.Context(),
+						`{apiVersion: noca.hooks.example.com/v1, kind: Gadget, metadata: {name: g, namespace: %s}, size: 3}`,
+						s.namespace,
+					),
+				)
 			}
 			hindered := s
 			if tc.status != 0 {
-				hindered.Client = connect(t, gateway(t, s.cluster.Config(lab.Admin), refusing("/api/v1/namespaces/"+s.namespace+"/secrets", tc.status)), discovery.OnDemand())
+				hindered.Client = connect(
+					t,
+					gateway(
+						t,
+						s.cluster.Config(lab.Admin),
+						refusing("/api/v1/namespaces/"+s.namespace+"/secrets", tc.status),
+					),
+					discovery.OnDemand(),
+				)
 			}
 			result := hindered.apply(t, pruning, configMap("a"))
 			assert.Equal(t, []string{"ConfigMap/b"}, outcomes(result, apply.Pruned))
@@ -144,7 +177,14 @@ func TestNamespacesAndCRDsAreProtected(t *testing.T) {
 	s.namespace = unique("home") // the input itself creates the parent's namespace
 	namespace := func(name string) string { return `{apiVersion: v1, kind: Namespace, metadata: {name: ` + name + `}}` }
 	contents := strings.Replace(thing(group, "a"), "name: a", "name: a, namespace: "+inner, 1)
-	assert.Len(t, outcomes(s.apply(t, pruning, namespace(s.namespace), namespace(inner), thingCRD(group), contents), apply.Created), 4)
+	assert.Len(
+		t,
+		outcomes(
+			s.apply(t, pruning, namespace(s.namespace), namespace(inner), thingCRD(group), contents),
+			apply.Created,
+		),
+		4,
+	)
 
 	allowed := pruning
 	allowed.PruneDefinitions = true
@@ -157,7 +197,11 @@ func TestNamespacesAndCRDsAreProtected(t *testing.T) {
 	assert.Len(t, outcomes(unasked, apply.Skipped), 3)
 
 	asked := s.apply(t, allowed, configMap("a"))
-	assert.ElementsMatch(t, []string{"CustomResourceDefinition/things." + group, "Namespace/" + inner}, outcomes(asked, apply.Pruned))
+	assert.ElementsMatch(
+		t,
+		[]string{"CustomResourceDefinition/things." + group, "Namespace/" + inner},
+		outcomes(asked, apply.Pruned),
+	)
 	assert.Equal(t, []string{"Namespace/" + s.namespace}, outcomes(asked, apply.Skipped))
 }
 
@@ -165,14 +209,18 @@ func TestAnObjectThatWasReplacedIsNotDeleted(t *testing.T) {
 	s := newSite(t, faulty(t, "1.34"))
 	s.apply(t, pruning, configMap("a"), configMap("b"))
 	raced := s
-	raced.Client = connect(t, gateway(t, s.cluster.Config(lab.Admin), func(_ http.ResponseWriter, r *http.Request) bool {
-		if r.Method == http.MethodDelete {
-			assert.NoError(t, s.in("cm").Delete(t.Context(), "b"))
-			_, err := s.in("cm").Create(t.Context(), object(t, configMap("b")))
-			assert.NoError(t, err)
-		}
-		return false
-	}), discovery.OnDemand())
+	raced.Client = connect(
+		t,
+		gateway(t, s.cluster.Config(lab.Admin), func(_ http.ResponseWriter, r *http.Request) bool {
+			if r.Method == http.MethodDelete {
+				assert.NoError(t, s.in("cm").Delete(t.Context(), "b"))
+				_, err := s.in("cm").Create(t.Context(), object(t, configMap("b")))
+				assert.NoError(t, err)
+			}
+			return false
+		}),
+		discovery.OnDemand(),
+	)
 	assert.Equal(t, []string{"ConfigMap/b"}, outcomes(raced.apply(t, pruning, configMap("a")), apply.Skipped))
 	assert.Contains(t, s.names(t, "cm"), "b")
 }
@@ -185,7 +233,11 @@ func TestAForeignParentIsRefused(t *testing.T) {
 		`{applyset.kubernetes.io/tooling: kubefluent/v1}`: "must have the label",
 	} {
 		s := newSite(t, faulty(t, "1.34"))
-		s.apply(t, apply.Options{}, `{apiVersion: v1, kind: ConfigMap, metadata: {name: set, annotations: `+annotations+`}}`)
+		s.apply(
+			t,
+			apply.Options{},
+			`{apiVersion: v1, kind: ConfigMap, metadata: {name: set, annotations: `+annotations+`}}`,
+		)
 		_, err := s.tryApply(t, pruning, configMap("a"))
 		require.ErrorContains(t, err, want)
 		assert.Equal(t, []string{"set"}, s.names(t, "cm"))
@@ -213,7 +265,12 @@ func TestASetOfFormat1AlwaysOpens(t *testing.T) {
 	require.NoError(t, s.cluster.Create(t.Context(), member, "backup"))
 	result := s.apply(t, pruning, configMap("a"))
 	assert.Equal(t, []string{"Secret/s"}, outcomes(result, apply.Pruned))
-	assert.Equal(t, []string{"Secret/backup", "Secret/renamed"}, outcomes(result, apply.Skipped), "nothing shows that they are ours")
+	assert.Equal(
+		t,
+		[]string{"Secret/backup", "Secret/renamed"},
+		outcomes(result, apply.Skipped),
+		"nothing shows that they are ours",
+	)
 	assert.Equal(t, "ConfigMap,Secret", s.recordedKinds(t))
 
 	earlier := pruning
@@ -224,7 +281,11 @@ func TestASetOfFormat1AlwaysOpens(t *testing.T) {
 func TestASetSurvivesTheUpgradeThatMovesIngress(t *testing.T) {
 	onlyIfExhaustive(t, "it upgrades a cluster")
 	old := func(apiVersion, name string) string {
-		return fmt.Sprintf(`{apiVersion: %s, kind: Ingress, metadata: {name: %s}, spec: {backend: {serviceName: web, servicePort: 80}}}`, apiVersion, name)
+		return fmt.Sprintf(
+			`{apiVersion: %s, kind: Ingress, metadata: {name: %s}, spec: {backend: {serviceName: web, servicePort: 80}}}`,
+			apiVersion,
+			name,
+		)
 	}
 	const current = `{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: kept}, spec: {defaultBackend: {service: {name: web, port: {number: 80}}}}}`
 	cluster := private(t, "1.21")
@@ -232,7 +293,12 @@ func TestASetSurvivesTheUpgradeThatMovesIngress(t *testing.T) {
 	for _, s := range []site{early, moved, emptied} {
 		s.apply(t, pruning, old("extensions/v1beta1", "kept"), old("extensions/v1beta1", "dropped"), configMap("a"))
 	}
-	assert.Equal(t, []string{"Ingress/dropped"}, outcomes(early.apply(t, pruning, current, configMap("a")), apply.Pruned), "one UID in two groups")
+	assert.Equal(
+		t,
+		[]string{"Ingress/dropped"},
+		outcomes(early.apply(t, pruning, current, configMap("a")), apply.Pruned),
+		"one UID in two groups",
+	)
 
 	require.NoError(t, cluster.Restart(t.Context(), "1.22"))
 	moved.Client = connect(t, cluster.Config(lab.Admin))
@@ -240,7 +306,11 @@ func TestASetSurvivesTheUpgradeThatMovesIngress(t *testing.T) {
 	require.ErrorContains(t, err, "removed in Kubernetes 1.22")
 	assert.Equal(t, []string{"failed", "unchanged"}, actions(result))
 
-	assert.Equal(t, []string{"Ingress/dropped"}, outcomes(moved.apply(t, pruning, current, configMap("a")), apply.Pruned))
+	assert.Equal(
+		t,
+		[]string{"Ingress/dropped"},
+		outcomes(moved.apply(t, pruning, current, configMap("a")), apply.Pruned),
+	)
 	assert.Equal(t, []string{"kept"}, moved.names(t, "ingresses"))
 	assert.Equal(t, "ConfigMap,Ingress.networking.k8s.io", moved.recordedKinds(t))
 
@@ -288,12 +358,24 @@ func TestAnInterruptedRunLosesTrackOfNothing(t *testing.T) {
 		doomed := s
 		doomed.Client = dying(t, cluster, &left)
 		left.Store(allowed)
-		_, _ = doomed.tryApply(t, serial, deployment, `{apiVersion: v1, kind: ServiceAccount, metadata: {name: new, namespace: `+elsewhere.namespace+`}}`)
+		_, _ = doomed.tryApply(
+			t,
+			serial,
+			deployment,
+			`{apiVersion: v1, kind: ServiceAccount, metadata: {name: new, namespace: `+elsewhere.namespace+`}}`,
+		)
 
 		s.apply(t, pruning, configMap("final"))
 		members := fluent.Labels(partOf)
 		assert.Equal(t, []string{"final"}, s.names(t, "cm", members), "after request %d", allowed)
-		assert.Empty(t, append(append(s.names(t, "secrets", members), s.names(t, "deploy")...), elsewhere.names(t, "sa", members)...), "after request %d", allowed)
+		assert.Empty(
+			t,
+			append(
+				append(s.names(t, "secrets", members), s.names(t, "deploy")...),
+				elsewhere.names(t, "sa", members)...),
+			"after request %d",
+			allowed,
+		)
 		assert.Equal(t, "ConfigMap", s.recordedKinds(t))
 		if left.Load() > 0 {
 			t.Logf("interrupted after each of %d requests", allowed-1)
@@ -309,7 +391,11 @@ func TestAnInterruptedRunIsFinishedByTheNext(t *testing.T) {
 		return annotated(kindNamed("Secret", "recreated", "type: "+name), apply.RecreateAnnotation, "true")
 	}
 	repeating := func(rest string) string {
-		return kindNamed("PodTemplate", "merged", "template: {spec: {containers: [{name: a, image: a, env: [{name: A}, {name: A}], "+rest+"}]}}")
+		return kindNamed(
+			"PodTemplate",
+			"merged",
+			"template: {spec: {containers: [{name: a, image: a, env: [{name: A}, {name: A}], "+rest+"}]}}",
+		)
 	}
 	step := int64(3)
 	if *exhaustive {
@@ -317,12 +403,22 @@ func TestAnInterruptedRunIsFinishedByTheNext(t *testing.T) {
 	}
 	onControlled(t, func(t *testing.T, s site) {
 		var left atomic.Int64
-		doomed, options := site{Client: dying(t, s.cluster, &left)}, apply.Options{Set: "set", Prune: true, Force: true, Diff: true, Wait: true, Parallelism: 1}
+		doomed, options := site{
+			Client: dying(t, s.cluster, &left),
+		}, apply.Options{
+			Set:         "set",
+			Prune:       true,
+			Force:       true,
+			Diff:        true,
+			Wait:        true,
+			Parallelism: 1,
+		}
 		for allowed := int64(1); ; allowed += step {
 			s.namespace = unique("n")
 			require.NoError(t, s.cluster.Create(t.Context(), "%s", kindNamed("Namespace", s.namespace, "")))
 			s.apply(t, pruning, configMap("old"), typed("a"), repeating(""))
-			_, err := s.in("cm").Apply(t.Context(), object(t, kindNamed("ConfigMap", "taken", "data: {a: a, b: b}")), fluent.FieldManager("kubectl"))
+			_, err := s.in("cm").
+				Apply(t.Context(), object(t, kindNamed("ConfigMap", "taken", "data: {a: a, b: b}")), fluent.FieldManager("kubectl"))
 			require.NoError(t, err)
 
 			doomed.namespace, options.WaitTimeout = s.namespace, 300*time.Millisecond
@@ -331,8 +427,20 @@ func TestAnInterruptedRunIsFinishedByTheNext(t *testing.T) {
 
 			options.WaitTimeout = patience
 			s.apply(t, options, configMap("taken"), typed("b"), repeating(""))
-			assert.Equal(t, []string{"recreated", "taken"}, slices.Concat(s.names(t, "secrets", fluent.Labels(partOf)), s.names(t, "cm", fluent.Labels(partOf))), "after request %d", allowed)
-			assert.Equal(t, map[string]any{"a": "1"}, s.field(t, configMap("taken"), "data"), "after request %d", allowed)
+			assert.Equal(
+				t,
+				[]string{"recreated", "taken"},
+				slices.Concat(s.names(t, "secrets", fluent.Labels(partOf)), s.names(t, "cm", fluent.Labels(partOf))),
+				"after request %d",
+				allowed,
+			)
+			assert.Equal(
+				t,
+				map[string]any{"a": "1"},
+				s.field(t, configMap("taken"), "data"),
+				"after request %d",
+				allowed,
+			)
 			assert.Equal(t, "b", s.field(t, typed("b"), "type"), "after request %d", allowed)
 			if s.cluster.Version != "1.17" { // which keeps no managedFields for an object with a repeated key
 				assert.NotRegexp(t, "args|-merge", s.read(t, repeating("")).Object, "after request %d", allowed)

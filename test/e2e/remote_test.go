@@ -21,14 +21,16 @@ import (
 
 func (s site) runningPod(t *testing.T) remote.Pod {
 	t.Helper()
-	_, err := s.in("pods").Create(t.Context(), object(t, `{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {nodeName: node, containers: [{name: c, image: i}]}}`))
+	_, err := s.in("pods").
+		Create(t.Context(), object(t, `{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {nodeName: node, containers: [{name: c, image: i}]}}`))
 	require.NoError(t, err)
 	return remote.Pod{Namespace: s.namespace, Name: "p"}
 }
 
 func TestLogsStream(t *testing.T) {
 	onEachRelease(t, func(t *testing.T, s site) {
-		log, err := s.in("pods").Logs(t.Context(), s.runningPod(t).Name, fluent.LogOptions{Follow: true, TailLines: 7, Since: time.Minute})
+		log, err := s.in("pods").
+			Logs(t.Context(), s.runningPod(t).Name, fluent.LogOptions{Follow: true, TailLines: 7, Since: time.Minute})
 		require.NoError(t, err)
 		defer log.Close()
 		line, err := bufio.NewReader(log).ReadString('\n') // the stream is still open
@@ -54,7 +56,11 @@ func TestExec(t *testing.T) {
 		assert.Equal(t, "say|a b&c", out.String())
 
 		pod.Name = "absent"
-		require.ErrorContains(t, remote.Exec(t.Context(), s.Client, pod, remote.Command{Args: []string{"cat"}}), "not found")
+		require.ErrorContains(
+			t,
+			remote.Exec(t.Context(), s.Client, pod, remote.Command{Args: []string{"cat"}}),
+			"not found",
+		)
 	})
 }
 

@@ -30,13 +30,41 @@ type objectGenerator struct {
 var (
 	quotedInRule = regexp.MustCompile(`'([^']*)'|"([^"]*)"`)
 	commonTexts  = []string{
-		"", "a", "b", "Abc", "Secret", "web-1", "example.com", "*.example.com", "example.com/a", "/", "/a//b", "10.0.0.1", "10.0.0.0/8", "::1", "50%",
-		"1s", "30m", "3h", "1Gi", "v1", "v1.2.3", "https://example.com", "oci://example.com/a", "2026-01-02T03:04:05Z", "aGk=",
+		"",
+		"a",
+		"b",
+		"Abc",
+		"Secret",
+		"web-1",
+		"example.com",
+		"*.example.com",
+		"example.com/a",
+		"/",
+		"/a//b",
+		"10.0.0.1",
+		"10.0.0.0/8",
+		"::1",
+		"50%",
+		"1s",
+		"30m",
+		"3h",
+		"1Gi",
+		"v1",
+		"v1.2.3",
+		"https://example.com",
+		"oci://example.com/a",
+		"2026-01-02T03:04:05Z",
+		"aGk=",
 	}
 )
 
 func newObjectGenerator(random *rand.Rand, root *openapi.Schema) *objectGenerator {
-	g := &objectGenerator{Rand: random, root: root, ruled: map[*openapi.Schema]bool{}, texts: map[*openapi.Schema][]string{}}
+	g := &objectGenerator{
+		Rand:  random,
+		root:  root,
+		ruled: map[*openapi.Schema]bool{},
+		texts: map[*openapi.Schema][]string{},
+	}
 	g.findRules(root)
 	slices.Sort(g.words)
 	g.words = slices.Compact(g.words)
@@ -82,11 +110,16 @@ func (g *objectGenerator) mutant(of *unstructured.Unstructured) *unstructured.Un
 func (g *objectGenerator) field(s *openapi.Schema) (name string, found bool) {
 	var all, ruled []string
 	for _, name := range slices.Sorted(maps.Keys(s.Properties)) {
-		if (s == g.root || s.EmbeddedResource) && slices.Contains([]string{"apiVersion", "kind", "metadata", "status"}, name) {
+		if (s == g.root || s.EmbeddedResource) &&
+			slices.Contains([]string{"apiVersion", "kind", "metadata", "status"}, name) {
 			continue
 		}
 		all = append(all, name)
-		if g.ruled[s.Properties[name]] || slices.ContainsFunc(s.Validations, func(r openapi.ValidationRule) bool { return strings.Contains(r.Rule, "."+name) }) {
+		if g.ruled[s.Properties[name]] ||
+			slices.ContainsFunc(
+				s.Validations,
+				func(r openapi.ValidationRule) bool { return strings.Contains(r.Rule, "."+name) },
+			) {
 			ruled = append(ruled, name)
 		}
 	}
@@ -139,7 +172,11 @@ func (g *objectGenerator) value(s *openapi.Schema) (value any) {
 	case len(s.Enum) > 0 && kjson.Unmarshal(pickOne(g, s.Enum...), &value) == nil && value != nil:
 		return value
 	case s.EmbeddedResource:
-		return map[string]any{"apiVersion": pickOne(g, "v1", "v1", "a/b/c"), "kind": g.text(s), "metadata": map[string]any{"name": g.text(s)}}
+		return map[string]any{
+			"apiVersion": pickOne(g, "v1", "v1", "a/b/c"),
+			"kind":       g.text(s),
+			"metadata":   map[string]any{"name": g.text(s)},
+		}
 	case s.Type == "boolean":
 		return g.IntN(2) == 0
 	case s.Type == "integer", s.Type == "number", s.IntOrString && g.IntN(2) == 0:
@@ -179,8 +216,10 @@ func (g *objectGenerator) text(s *openapi.Schema) string {
 	if g.texts[s] == nil {
 		pattern := regexp.MustCompile(s.Pattern)
 		g.texts[s] = append(slices.DeleteFunc(slices.Concat(commonTexts, g.words), func(text string) bool {
-			return !pattern.MatchString(text) || strfmt.Default.ContainsName(s.Format) && !strfmt.Default.Validates(s.Format, text) ||
-				s.MinLength != nil && int64(len(text)) < *s.MinLength || s.MaxLength != nil && int64(len(text)) > *s.MaxLength
+			return !pattern.MatchString(text) ||
+				strfmt.Default.ContainsName(s.Format) && !strfmt.Default.Validates(s.Format, text) ||
+				s.MinLength != nil && int64(len(text)) < *s.MinLength ||
+				s.MaxLength != nil && int64(len(text)) > *s.MaxLength
 		}), "any")
 	}
 	return pickOne(g, g.texts[s]...)

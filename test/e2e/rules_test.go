@@ -67,7 +67,8 @@ func newRulesOracle(t *testing.T, cluster *lab.Cluster, crds ...manifest.Documen
 func storedKind(d manifest.Document) schema.GroupVersionKind {
 	definition := crd.From(d.Object)
 	versions := definition.Versions()
-	return definition.Defines().WithVersion(versions[slices.IndexFunc(versions, func(v crd.Version) bool { return v.Storage })].Name)
+	return definition.Defines().
+		WithVersion(versions[slices.IndexFunc(versions, func(v crd.Version) bool { return v.Storage })].Name)
 }
 
 func (o *rulesOracle) publishedSchema(t *testing.T, kind schema.GroupVersionKind) (*openapi.Schema, error) {
@@ -148,10 +149,23 @@ func (o *rulesOracle) compare(t *testing.T, verb string, definition manifest.Doc
 	defer o.mutex.Unlock()
 	for i, a := range attempts {
 		ours, outcome := given[i], "disagreements"
-		what := fmt.Sprintf("%s of %s: we say %s %v, and the server says %v", verb, asJSONText(a.object), ours.Status, ours.Problems, a.refusal)
+		what := fmt.Sprintf(
+			"%s of %s: we say %s %v, and the server says %v",
+			verb,
+			asJSONText(a.object),
+			ours.Status,
+			ours.Problems,
+			a.refusal,
+		)
 		switch {
 		case ours.Status != published[i].Status:
-			assert.Fail(t, "the published schema differs", "%s; by the published schema: %v", what, published[i].Problems)
+			assert.Fail(
+				t,
+				"the published schema differs",
+				"%s; by the published schema: %v",
+				what,
+				published[i].Problems,
+			)
 		case ours.Status == manifest.Unchecked && verb == "update" && strings.HasSuffix(ours.Problems[0].Message, "a dry run tells)"):
 			outcome = "unchecked"
 		case a.refusal == nil && ours.Status == manifest.Valid:
@@ -215,11 +229,22 @@ func TestRulesAgreeWithTheServer(t *testing.T) {
 		_, err := o.in("ovens").Apply(t.Context(), fixture[0].Object, asRulesManager)
 		require.NoError(t, err)
 		changed := filepath.Join(t.TempDir(), "oven.yaml")
-		require.NoError(t, os.WriteFile(changed, bytes.Replace(testkit.Read(t, fixture[0].File), []byte("fuel: gas"), []byte("fuel: power"), 1), 0o600))
+		require.NoError(
+			t,
+			os.WriteFile(
+				changed,
+				bytes.Replace(testkit.Read(t, fixture[0].File), []byte("fuel: gas"), []byte("fuel: power"), 1),
+				0o600,
+			),
+		)
 		verdict := func(user string, exit int, args ...string) manifest.Result {
 			return command[map[string][]manifest.Result](t, o.cluster.Config(user), exit, append([]string{"validate", "-f", changed}, args...)...)["results"][0]
 		}
-		assert.Equal(t, []manifest.Problem{{Field: "spec.fuel", Line: 7, Message: "the fuel is immutable"}}, verdict(lab.Admin, 1, "-n", o.namespace).Problems)
+		assert.Equal(
+			t,
+			[]manifest.Problem{{Field: "spec.fuel", Line: 7, Message: "the fuel is immutable"}},
+			verdict(lab.Admin, 1, "-n", o.namespace).Problems,
+		)
 		assert.Equal(t, manifest.Valid, verdict(lab.Admin, 0).Status, "it is new in another namespace")
 		assert.Equal(t, manifest.Unchecked, verdict(lab.Nobody, 0, "-n", o.namespace).Status)
 	})
@@ -275,7 +300,10 @@ func TestRulesAgreeWithTheServerOnTheCorpus(t *testing.T) {
 			}
 		}
 		unstructured.RemoveNestedField(d.Object.Object, "spec", "conversion") // its webhook is not here
-		crds = slices.DeleteFunc(crds, func(other manifest.Document) bool { return other.Object.GetName() == d.Object.GetName() })
+		crds = slices.DeleteFunc(
+			crds,
+			func(other manifest.Document) bool { return other.Object.GetName() == d.Object.GetName() },
+		)
 		crds = append(crds, d)
 	}
 	o := newRulesOracle(t, private(t, "1.34"), crds...)

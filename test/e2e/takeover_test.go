@@ -40,7 +40,13 @@ func (s site) patchAs(t *testing.T, manager, manifest, patch string, subresource
 		objects = objects.Subresource(subresource[0])
 	}
 	require.NoError(t, retry.RetryOnConflict(retry.DefaultBackoff, func() error { // as on 1.17, for a scale
-		_, err := objects.Patch(t.Context(), wanted.GetName(), types.MergePatchType, []byte(patch), fluent.FieldManager(manager))
+		_, err := objects.Patch(
+			t.Context(),
+			wanted.GetName(),
+			types.MergePatchType,
+			[]byte(patch),
+			fluent.FieldManager(manager),
+		)
 		return err
 	}))
 }
@@ -78,7 +84,8 @@ func TestMovingFromKubectl(t *testing.T) {
 				}
 				s.patchAs(t, "kubectl-label", secret, `{"metadata":{"labels":{"by-hand":"x"}}}`)
 				// Before 1.18 a server does not record who creates an object.
-				isRecorded := s.cluster.Version != "1.17" || strings.Contains(commands, "apply") || strings.Contains(commands, "save-config")
+				isRecorded := s.cluster.Version != "1.17" || strings.Contains(commands, "apply") ||
+					strings.Contains(commands, "save-config")
 				if isRecorded {
 					unforced := s.apply(t, apply.Options{}, manifest(most)).Warnings.Only(diag.FieldLeftBehind)
 					require.Len(t, unforced, 1)
@@ -124,12 +131,16 @@ func TestATakeoverRetriesOnAConflict(t *testing.T) {
 	require.NoError(t, err)
 	var patches atomic.Int64
 	raced := s
-	raced.Client = connect(t, gateway(t, s.cluster.Config(lab.Admin), func(_ http.ResponseWriter, r *http.Request) bool {
-		if r.Method == http.MethodPatch && patches.Add(1) == 1 {
-			s.patchAs(t, "rival", configMap("a"), `{"data":{"b":"2"}}`)
-		}
-		return false
-	}), discovery.OnDemand())
+	raced.Client = connect(
+		t,
+		gateway(t, s.cluster.Config(lab.Admin), func(_ http.ResponseWriter, r *http.Request) bool {
+			if r.Method == http.MethodPatch && patches.Add(1) == 1 {
+				s.patchAs(t, "rival", configMap("a"), `{"data":{"b":"2"}}`)
+			}
+			return false
+		}),
+		discovery.OnDemand(),
+	)
 	raced.apply(t, apply.Options{Force: true}, kindNamed("ConfigMap", "a", ""))
 	assert.Equal(t, map[string]any{"b": "2"}, s.field(t, configMap("a"), "data"))
 }
@@ -147,7 +158,11 @@ func TestAKeyThatLeavesStringDataIsRemoved(t *testing.T) {
 		}
 		s.patchAs(t, "generator", secret, `{"data":{"theirs":"eA=="}}`)
 		for keys, want := range []map[string]any{{"a": "YQ==", "b": "Yg==", "theirs": "eA=="}, {"a": "YQ==", "theirs": "eA=="}} {
-			assert.Equal(t, []string{"configured"}, actions(s.foretellAndApply(t, apply.Options{}, plain([]string{"a: a, b: b", "a: a"}[keys]))))
+			assert.Equal(
+				t,
+				[]string{"configured"},
+				actions(s.foretellAndApply(t, apply.Options{}, plain([]string{"a: a, b: b", "a: a"}[keys]))),
+			)
 			assert.Equal(t, want, s.field(t, secret, "data"))
 		}
 	})
@@ -156,7 +171,11 @@ func TestAKeyThatLeavesStringDataIsRemoved(t *testing.T) {
 func TestAFallbackKeepsTheRulesOfServerSideApply(t *testing.T) {
 	s := newSite(t, controlled(t, "1.34"))
 	repeating := func(spec, container string) string {
-		return strings.ReplaceAll(workloadOf("Deployment", spec, "", "env: [{name: A, value: a}, {name: A, value: b}], "+container), "NAME", "web")
+		return strings.ReplaceAll(
+			workloadOf("Deployment", spec, "", "env: [{name: A, value: a}, {name: A, value: b}], "+container),
+			"NAME",
+			"web",
+		)
 	}
 	created := s.apply(t, apply.Options{}, repeating("replicas: 0", "args: [a]"))
 	assert.Contains(t, created.Warnings.Only(diag.ApplyFallback).String(), "repeats a key")
@@ -183,23 +202,46 @@ func TestWhatAControllerFillsInIsLeftToIt(t *testing.T) {
 			aggregationRule: {clusterRoleSelectors: [{matchLabels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}}]}}`
 		token := `{apiVersion: v1, kind: Secret, type: kubernetes.io/service-account-token, data: {token: ""},
 			metadata: {name: token, annotations: {kubernetes.io/service-account.name: a}}}`
-		input := []string{role, token, kindNamed("ServiceAccount", "a", "secrets: []"), kindNamed("Endpoints", "a", "subsets: []")}
+		input := []string{
+			role,
+			token,
+			kindNamed("ServiceAccount", "a", "secrets: []"),
+			kindNamed("Endpoints", "a", "subsets: []"),
+		}
 		s.apply(t, apply.Options{}, input...)
-		require.Eventually(t, func() bool { return s.field(t, role, "rules") != nil && s.field(t, token, "data", "token") != nil }, patience, tick)
+		require.Eventually(
+			t,
+			func() bool { return s.field(t, role, "rules") != nil && s.field(t, token, "data", "token") != nil },
+			patience,
+			tick,
+		)
 		s.patchAs(t, "kube-controller-manager", input[3], `{"subsets":[{"addresses":[{"ip":"10.0.0.1"}]}]}`)
 		for _, force := range []bool{false, true} {
-			assert.Len(t, outcomes(s.foretellAndApply(t, apply.Options{Force: force}, input...), apply.Unchanged), len(input))
+			assert.Len(
+				t,
+				outcomes(s.foretellAndApply(t, apply.Options{Force: force}, input...), apply.Unchanged),
+				len(input),
+			)
 		}
 	})
 }
 
 func bellCRD(group, conversion string, versions ...string) string {
 	for i, version := range versions {
-		versions[i] = fmt.Sprintf(`{name: %s, served: true, storage: %t, schema: {openAPIV3Schema: {type: object, properties: {
-			port: {type: integer}, watts: {type: integer}}}}}`, version, i == len(versions)-1)
+		versions[i] = fmt.Sprintf(
+			`{name: %s, served: true, storage: %t, schema: {openAPIV3Schema: {type: object, properties: {
+			port: {type: integer}, watts: {type: integer}}}}}`,
+			version,
+			i == len(versions)-1,
+		)
 	}
-	return fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: bells.%[1]s},
-		spec: {group: %[1]s, scope: Namespaced, names: {plural: bells, kind: Bell}, versions: [%s], %s}}`, group, strings.Join(versions, ", "), conversion)
+	return fmt.Sprintf(
+		`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: bells.%[1]s},
+		spec: {group: %[1]s, scope: Namespaced, names: {plural: bells, kind: Bell}, versions: [%s], %s}}`,
+		group,
+		strings.Join(versions, ", "),
+		conversion,
+	)
 }
 
 func bell(apiVersion, fields string) string {
@@ -236,7 +278,12 @@ func TestAFieldInTheWayIsNamedWithItsManager(t *testing.T) {
 		without := bellCRD(group, "", "v2", "v1")
 		s.apply(t, apply.Options{}, bellCRD(group, webhook, "v2", "v1"))
 		bundle := base64.StdEncoding.EncodeToString(s.cluster.Config(lab.Admin).CAData)
-		s.patchAs(t, "injector", without, `{"spec":{"conversion":{"webhook":{"clientConfig":{"caBundle":"`+bundle+`"}}}}}`)
+		s.patchAs(
+			t,
+			"injector",
+			without,
+			`{"spec":{"conversion":{"webhook":{"clientConfig":{"caBundle":"`+bundle+`"}}}}}`,
+		)
 		_, err := s.tryApply(t, apply.Options{}, without)
 		require.ErrorContains(t, err, `spec.conversion.webhook.clientConfig.caBundle, owned by "injector"`)
 
@@ -252,7 +299,11 @@ func TestTheHolderOfANodePortIsNamed(t *testing.T) {
 		s.apply(t, pruning, old)
 		port := s.field(t, old, "spec", "ports").([]any)[0].(map[string]any)["nodePort"]
 		_, err := s.tryApply(t, pruning, kindNamed("Service", "new", fmt.Sprintf(exposed, port)))
-		require.ErrorContains(t, err, fmt.Sprintf("The Service %s/old holds the node port %d. It has left the set", s.namespace, port))
+		require.ErrorContains(
+			t,
+			err,
+			fmt.Sprintf("The Service %s/old holds the node port %d. It has left the set", s.namespace, port),
+		)
 	})
 }
 
@@ -266,7 +317,11 @@ func TestADryRunRatchetsAsTheServerDoes(t *testing.T) {
 			_, err := s.tryApply(t, apply.Options{DryRun: true}, tight, bell(group+"/v1", fields))
 			assert.Equal(t, passes, err == nil, "%s: %v", fields, err)
 		}
-		assert.Equal(t, []string{"configured", "unchanged"}, actions(s.foretellAndApply(t, apply.Options{}, tight, bell(group+"/v1", "port: 9"))))
+		assert.Equal(
+			t,
+			[]string{"configured", "unchanged"},
+			actions(s.foretellAndApply(t, apply.Options{}, tight, bell(group+"/v1", "port: 9"))),
+		)
 	})
 }
 
@@ -277,36 +332,64 @@ func TestAnObjectIsAppliedAgainWhileTheServerHasItsOldSchema(t *testing.T) {
 	s.Client = connect(t, gateway(t, s.cluster.Config(lab.Admin), func(w http.ResponseWriter, r *http.Request) bool {
 		lags := r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/things/a") && tries.Add(1) == 1
 		if lags {
-			http.Error(w, `{"kind":"Status","message":"failed to create typed patch object: .color: field not declared in schema"}`, http.StatusInternalServerError)
+			http.Error(
+				w,
+				`{"kind":"Status","message":"failed to create typed patch object: .color: field not declared in schema"}`,
+				http.StatusInternalServerError,
+			)
 		}
 		return lags
 	}), discovery.OnDemand())
 	widened := strings.Replace(thingCRD(group), "size: {", "color: {type: string}, size: {", 1)
-	assert.Equal(t, []string{"configured", "created"}, actions(s.apply(t, apply.Options{}, widened, strings.Replace(thing(group, "a"), "size: 1", "color: red", 1))))
+	assert.Equal(
+		t,
+		[]string{"configured", "created"},
+		actions(s.apply(t, apply.Options{}, widened, strings.Replace(thing(group, "a"), "size: 1", "color: red", 1))),
+	)
 }
 
 func TestUnchangedObjectsAreOnlyRead(t *testing.T) {
 	onControlled(t, func(t *testing.T, s site) {
 		input := []string{configMap("a"), kindNamed("Secret", "s", "stringData: {a: b}"), service, deployment}
 		s.apply(t, pruning, input...)
-		s.Client = connect(t, gateway(t, s.cluster.Config(lab.Admin), func(_ http.ResponseWriter, r *http.Request) bool {
-			assert.Equal(t, http.MethodGet, r.Method, r.URL.Path)
-			return false
-		}), discovery.OnDemand())
-		assert.Len(t, outcomes(s.apply(t, apply.Options{Set: "set", Prune: true, Force: true, Diff: true}, input...), apply.Unchanged), len(input))
+		s.Client = connect(
+			t,
+			gateway(t, s.cluster.Config(lab.Admin), func(_ http.ResponseWriter, r *http.Request) bool {
+				assert.Equal(t, http.MethodGet, r.Method, r.URL.Path)
+				return false
+			}),
+			discovery.OnDemand(),
+		)
+		assert.Len(
+			t,
+			outcomes(
+				s.apply(t, apply.Options{Set: "set", Prune: true, Force: true, Diff: true}, input...),
+				apply.Unchanged,
+			),
+			len(input),
+		)
 	})
 }
 
 func TestAMergeOnTheClientLosesNothingWithoutASchema(t *testing.T) {
 	s := newSite(t, controlled(t, "1.17"))
-	s.Client = connect(t, gateway(t, s.cluster.Config(lab.Admin), refusing("/openapi", http.StatusNotFound)), discovery.OnDemand())
+	s.Client = connect(
+		t,
+		gateway(t, s.cluster.Config(lab.Admin), refusing("/openapi", http.StatusNotFound)),
+		discovery.OnDemand(),
+	)
 	exposed := func(rest string) string {
 		return kindNamed("Service", "web", "spec: {type: NodePort, ports: [{name: a, port: 80, "+rest+"}]}")
 	}
 	s.apply(t, apply.Options{}, exposed("targetPort: 81"))
-	_, err := s.in("services").Patch(t.Context(), "web", types.StrategicMergePatchType, []byte(`{"spec":{"ports":[{"name":"b","port":90}]}}`), fluent.FieldManager("rival"))
+	_, err := s.in("services").
+		Patch(t.Context(), "web", types.StrategicMergePatchType, []byte(`{"spec":{"ports":[{"name":"b","port":90}]}}`), fluent.FieldManager("rival"))
 	require.NoError(t, err)
 	before := fmt.Sprint(s.field(t, service, "spec", "ports"))
 	s.apply(t, apply.Options{}, exposed(""))
-	assert.Equal(t, strings.Replace(before, "targetPort:81", "targetPort:80", 1), fmt.Sprint(s.field(t, service, "spec", "ports")))
+	assert.Equal(
+		t,
+		strings.Replace(before, "targetPort:81", "targetPort:80", 1),
+		fmt.Sprint(s.field(t, service, "spec", "ports")),
+	)
 }

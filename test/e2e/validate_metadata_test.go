@@ -27,15 +27,30 @@ func TestValidationKnowsWhichKindsNeedAPrefixedFinalizer(t *testing.T) {
 		verdicts := map[bool]int{}
 		for _, resource := range s.Catalog().Resources() {
 			kind := resource.GroupVersionKind()
-			if !skew.IsBuiltIn(kind.Group) || !slices.Contains(resource.Verbs, "create") || !slices.Contains(resource.Verbs, "get") {
+			if !skew.IsBuiltIn(kind.Group) || !slices.Contains(resource.Verbs, "create") ||
+				!slices.Contains(resource.Verbs, "get") {
 				continue
 			}
-			input := documents(t, fmt.Sprintf(`{apiVersion: %s, kind: %s, metadata: {name: a, finalizers: [cleanup]}}`, kind.GroupVersion(), kind.Kind))
+			input := documents(
+				t,
+				fmt.Sprintf(
+					`{apiVersion: %s, kind: %s, metadata: {name: a, finalizers: [cleanup]}}`,
+					kind.GroupVersion(),
+					kind.Kind,
+				),
+			)
 			_, refusal := s.Kind(kind).Namespace(s.namespace).Create(t.Context(), input[0].Object, fluent.DryRun())
 			refused := strings.Contains(fmt.Sprint(refusal), "metadata.finalizers")
 			results, err := manifest.Validate(t.Context(), s.Cluster(), input)
 			require.NoError(t, err)
-			assert.Equal(t, refused, strings.Contains(fmt.Sprint(results[0].Problems), "metadata.finalizers"), "%s: %v", kind, refusal)
+			assert.Equal(
+				t,
+				refused,
+				strings.Contains(fmt.Sprint(results[0].Problems), "metadata.finalizers"),
+				"%s: %v",
+				kind,
+				refusal,
+			)
 			verdicts[refused]++
 		}
 		t.Log(verdicts)
@@ -46,9 +61,14 @@ func TestValidationKnowsWhichKindsNeedAPrefixedFinalizer(t *testing.T) {
 func TestValidationOfMetadataAgreesWithTheServer(t *testing.T) {
 	s := newSite(t, faulty(t, "1.34"))
 	group := unique("embed") + ".example.com"
-	definition := strings.Replace(thingCRD(group), "size: {type: integer}", `name: {type: string, format: k8s-short-name}, count: {type: integer, format: int32},
+	definition := strings.Replace(
+		thingCRD(group),
+		"size: {type: integer}",
+		`name: {type: string, format: k8s-short-name}, count: {type: integer, format: int32},
 		either: {type: string, anyOf: [{format: k8s-long-name}, {format: ipv4}]},
-		inner: {type: array, items: {type: object, x-kubernetes-embedded-resource: true, x-kubernetes-preserve-unknown-fields: true}}`, 1)
+		inner: {type: array, items: {type: object, x-kubernetes-embedded-resource: true, x-kubernetes-preserve-unknown-fields: true}}`,
+		1,
+	)
 	newRulesOracle(t, s.cluster, documents(t, definition)...)
 	require.NoError(t, s.Refresh(t.Context()))
 
@@ -72,20 +92,34 @@ func TestValidationOfMetadataAgreesWithTheServer(t *testing.T) {
 		"name: a, ownerReferences: [{" + owner + ": u}]", "name: a, ownerReferences: [{" + owner + ": ''}]", "name: a, ownerReferences: [{" + owner + ": u}, {" + owner + ": v}]",
 		"name: a, ownerReferences: [{apiVersion: v1, kind: Event, name: e, uid: u}]", "name: a, ownerReferences: [{apiVersion: a/, kind: A, name: e, uid: u}]",
 	} {
-		inputs = append(inputs, custom("metadata: {"+metadata+"}"), "{apiVersion: v1, kind: ConfigMap, metadata: {"+metadata+"}}",
-			named("inner: [{apiVersion: v1, kind: A, metadata: {"+metadata+"}}]"))
+		inputs = append(
+			inputs,
+			custom("metadata: {"+metadata+"}"),
+			"{apiVersion: v1, kind: ConfigMap, metadata: {"+metadata+"}}",
+			named("inner: [{apiVersion: v1, kind: A, metadata: {"+metadata+"}}]"),
+		)
 	}
 	for _, metadata := range []string{"", "namespace: a", "namespace: A", "generation: -1"} {
 		inputs = append(inputs, named("inner: [{apiVersion: v1, kind: A, metadata: {"+metadata+"}}]"))
 	}
 	for _, input := range inputs {
 		sent := object(t, input)
-		_, refusal := s.Kind(sent.GroupVersionKind()).Namespace(s.namespace).Create(t.Context(), sent, fluent.DryRun(), fluent.Query("fieldValidation", "Strict"))
+		_, refusal := s.Kind(sent.GroupVersionKind()).
+			Namespace(s.namespace).
+			Create(t.Context(), sent, fluent.DryRun(), fluent.Query("fieldValidation", "Strict"))
 		want := map[bool]manifest.Status{true: manifest.Valid, false: manifest.Invalid}[refusal == nil]
 		for _, parts := range [][]string{{input}, {input, definition}} {
 			results, err := manifest.Validate(t.Context(), s.Cluster(), documents(t, parts...))
 			require.NoError(t, err)
-			assert.Equal(t, want, results[0].Status, "%s: we say %v, and the server says %v", input, results[0].Problems, refusal)
+			assert.Equal(
+				t,
+				want,
+				results[0].Status,
+				"%s: we say %v, and the server says %v",
+				input,
+				results[0].Problems,
+				refusal,
+			)
 		}
 	}
 }
@@ -95,7 +129,14 @@ func TestValidationOfFormatsAgreesWithTheNewestServersCode(t *testing.T) {
 	server, err := fluenttest.NewServer(fluenttest.Sample())
 	require.NoError(t, err)
 	defer server.Close()
-	server.Inject("/version", fluenttest.Handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"gitVersion":"v1.37.0"}`) })))
+	server.Inject(
+		"/version",
+		fluenttest.Handler(
+			http.HandlerFunc(
+				func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"gitVersion":"v1.37.0"}`) },
+			),
+		),
+	)
 	c := connect(t, server.Config(), discovery.OnDemand())
 	for _, declared := range []string{
 		"{type: integer, format: int32}", "{type: integer, format: int32, maximum: 4294967295}", "{type: integer, format: int32, minimum: 1}", "{type: integer, format: int64}",
@@ -105,15 +146,31 @@ func TestValidationOfFormatsAgreesWithTheNewestServersCode(t *testing.T) {
 		var external apiextensionsv1.JSONSchemaProps
 		var props apiextensions.JSONSchemaProps
 		require.NoError(t, yaml.Unmarshal([]byte(declared), &external))
-		require.NoError(t, apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(&external, &props, nil))
+		require.NoError(
+			t,
+			apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(&external, &props, nil),
+		)
 		theirs, _, err := crdvalidation.NewSchemaValidatorForVersion(&props, version.MajorMinor(1, 36))
 		require.NoError(t, err)
 		for _, value := range []string{"1", "-1", "1.5", "2147483647", "2147483648", "-2147483648", "-2147483649", "3.4e+38", "3.5e+38", "-3.5e+38", "1.0e-60", "a", "a.b", "A_B"} {
-			input := documents(t, strings.Replace(thing("a.io", "a"), "size: 1", "size: "+value, 1), strings.Replace(thingCRD("a.io"), "{type: integer}", declared, 1))
+			input := documents(
+				t,
+				strings.Replace(thing("a.io", "a"), "size: 1", "size: "+value, 1),
+				strings.Replace(thingCRD("a.io"), "{type: integer}", declared, 1),
+			)
 			results, err := manifest.Validate(t.Context(), c.Cluster(), input)
 			require.NoError(t, err)
 			refusal := crdvalidation.ValidateCustomResource(nil, input[0].Object.Object["size"], theirs)
-			assert.Equal(t, len(refusal) > 0, results[0].Status == manifest.Invalid, "%s as %s: we say %v, and the server says %v", value, declared, results[0].Problems, refusal)
+			assert.Equal(
+				t,
+				len(refusal) > 0,
+				results[0].Status == manifest.Invalid,
+				"%s as %s: we say %v, and the server says %v",
+				value,
+				declared,
+				results[0].Problems,
+				refusal,
+			)
 		}
 	}
 }

@@ -31,7 +31,9 @@ type oracle struct {
 }
 
 // shapeFault tells the refusals that a CRD's schema makes from those of its CEL rules.
-var shapeFault = regexp.MustCompile(`in body|Required value|Unsupported value|Duplicate value|Too long|Too many|metadata\.(name|labels)|must validate`)
+var shapeFault = regexp.MustCompile(
+	`in body|Required value|Unsupported value|Duplicate value|Too long|Too many|metadata\.(name|labels)|must validate`,
+)
 
 func (o *oracle) compare(t *testing.T, what string, d manifest.Document, beside ...manifest.Document) {
 	t.Helper()
@@ -43,7 +45,9 @@ func (o *oracle) compare(t *testing.T, what string, d manifest.Document, beside 
 	if sent.GetNamespace() != "" {
 		sent.SetNamespace(o.namespace)
 	}
-	_, err = o.Kind(sent.GroupVersionKind()).Namespace(o.namespace).Create(t.Context(), sent, fluent.DryRun(), fluent.Query("fieldValidation", "Strict"))
+	_, err = o.Kind(sent.GroupVersionKind()).
+		Namespace(o.namespace).
+		Create(t.Context(), sent, fluent.DryRun(), fluent.Query("fieldValidation", "Strict"))
 	custom := !skew.IsBuiltIn(sent.GroupVersionKind().Group)
 	switch {
 	case err == nil || apierrors.IsAlreadyExists(err):
@@ -66,7 +70,17 @@ type mutation struct {
 	apply func(object map[string]any)
 }
 
-var replacements = []any{nil, true, int64(-1), int64(1) << 40, 1.5, "", "5 Bananas!", []any{"x"}, map[string]any{"bogus": "x"}}
+var replacements = []any{
+	nil,
+	true,
+	int64(-1),
+	int64(1) << 40,
+	1.5,
+	"",
+	"5 Bananas!",
+	[]any{"x"},
+	map[string]any{"bogus": "x"},
+}
 
 // mutations returns every way to drop, replace, repeat or add one value.
 func mutations(value any, place string, holderOf func(map[string]any) any) (all []mutation) {
@@ -86,9 +100,14 @@ func mutations(value any, place string, holderOf func(map[string]any) any) (all 
 				add(fmt.Sprintf("%s = %#v", at, other), func(h any) { h.(map[string]any)[key] = other })
 			}
 			if items, ok := value[key].([]any); ok && len(items) > 0 {
-				add(at+" repeats an item", func(h any) { h.(map[string]any)[key] = append(slices.Clone(items), items[0]) })
+				add(
+					at+" repeats an item",
+					func(h any) { h.(map[string]any)[key] = append(slices.Clone(items), items[0]) },
+				)
 			}
-			all = append(all, mutations(value[key], at, func(o map[string]any) any { return holderOf(o).(map[string]any)[key] })...)
+			all = append(
+				all,
+				mutations(value[key], at, func(o map[string]any) any { return holderOf(o).(map[string]any)[key] })...)
 		}
 	case []any:
 		for i, item := range value {
@@ -128,7 +147,11 @@ func TestValidationAgreesWithTheServer(t *testing.T) {
 	require.NoError(t, err)
 	eventually(t, func() error {
 		_, err := o.cluster.Get(t.Context(), "/openapi/v3/apis/pantry.example.com/v1")
-		if index, _ := o.cluster.Get(t.Context(), "/openapi/v3"); err == nil && !strings.Contains(string(index), "pantry") {
+		if index, _ := o.cluster.Get(
+			t.Context(),
+			"/openapi/v3",
+		); err == nil &&
+			!strings.Contains(string(index), "pantry") {
 			err = errors.New("the index trails the document")
 		}
 		return errors.Join(err, o.Refresh(t.Context()))
@@ -152,13 +175,21 @@ func mutantsPerObject() int {
 func TestValidationAgreesWithTheServerOnTheCorpus(t *testing.T) {
 	all := read(t, testkit.Corpus(t, "manifests"))
 	o := &oracle{newSite(t, private(t, "1.34")), map[string]int{}}
-	_, err := apply.Apply(t.Context(), o.Client, read(t, testkit.Corpus(t, "crds/prometheus-operator")), apply.Options{})
+	_, err := apply.Apply(
+		t.Context(),
+		o.Client,
+		read(t, testkit.Corpus(t, "crds/prometheus-operator")),
+		apply.Options{},
+	)
 	require.NoError(t, err)
 	eventually(t, func() error {
 		_, _, err := manifest.Explain(t.Context(), o.Cluster(), "thanosrulers.spec")
 		return errors.Join(err, o.Refresh(t.Context()))
 	})
-	all = slices.DeleteFunc(all, func(d manifest.Document) bool { return len(d.Problems) > 0 }) // those never reach a server
+	all = slices.DeleteFunc(
+		all,
+		func(d manifest.Document) bool { return len(d.Problems) > 0 },
+	) // those never reach a server
 	for _, d := range all {
 		o.compare(t, fmt.Sprintf("%s:%d", d.File, d.Line), d)
 	}
@@ -187,7 +218,9 @@ func compareWithKubeconform(t *testing.T, s site) {
 				return true
 			}
 			d.Object.SetNamespace("")
-			_, err := s.Kind(d.Object.GroupVersionKind()).Namespace(s.namespace).Create(t.Context(), d.Object, fluent.DryRun(), fluent.Query("fieldValidation", "Strict"))
+			_, err := s.Kind(d.Object.GroupVersionKind()).
+				Namespace(s.namespace).
+				Create(t.Context(), d.Object, fluent.DryRun(), fluent.Query("fieldValidation", "Strict"))
 			return err != nil
 		})
 		if serverRefuses != (columns[2] == "invalid") {
@@ -196,7 +229,12 @@ func compareWithKubeconform(t *testing.T, s site) {
 		}
 		results, err := manifest.Validate(t.Context(), s.Cluster(), file)
 		require.NoError(t, err)
-		assert.Equal(t, serverRefuses, slices.ContainsFunc(results, func(r manifest.Result) bool { return r.Status == manifest.Invalid }), columns[0])
+		assert.Equal(
+			t,
+			serverRefuses,
+			slices.ContainsFunc(results, func(r manifest.Result) bool { return r.Status == manifest.Invalid }),
+			columns[0],
+		)
 		agreed++
 	}
 	t.Logf("the server shares %d verdicts, and overrules %d", agreed, overruled)
@@ -206,7 +244,11 @@ func compareWithKubeconform(t *testing.T, s site) {
 func TestValidationNeedsNoRightsAndSurvivesBrokenAddOns(t *testing.T) {
 	onEachRelease(t, func(t *testing.T, s site) {
 		widget := func(name, rest string) string {
-			return fmt.Sprintf(`{apiVersion: %s.example.com/v1alpha1, kind: Widget, metadata: {name: a}, %s}`, name, rest)
+			return fmt.Sprintf(
+				`{apiVersion: %s.example.com/v1alpha1, kind: Widget, metadata: {name: a}, %s}`,
+				name,
+				rest,
+			)
 		}
 		c := connect(t, s.cluster.Config(lab.Nobody))
 		results, err := manifest.Validate(t.Context(), c.Cluster(), documents(t,
@@ -219,7 +261,17 @@ func TestValidationNeedsNoRightsAndSurvivesBrokenAddOns(t *testing.T) {
 		for _, result := range results {
 			statuses = append(statuses, result.Status)
 		}
-		assert.Equal(t, []manifest.Status{"valid", "invalid", "valid", "invalid", "invalid", "unchecked", "unchecked", "invalid"}, statuses)
-		assert.JSONEq(t, `"integer"`, string(command[map[string]json.RawMessage](t, s.cluster.Config(lab.Nobody), 0, "explain", "deploy.spec.replicas")["type"]))
+		assert.Equal(
+			t,
+			[]manifest.Status{"valid", "invalid", "valid", "invalid", "invalid", "unchecked", "unchecked", "invalid"},
+			statuses,
+		)
+		assert.JSONEq(
+			t,
+			`"integer"`,
+			string(
+				command[map[string]json.RawMessage](t, s.cluster.Config(lab.Nobody), 0, "explain", "deploy.spec.replicas")["type"],
+			),
+		)
 	})
 }

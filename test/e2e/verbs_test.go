@@ -24,7 +24,10 @@ import (
 )
 
 func newConfigMap(name string, labels map[string]string) *corev1.ConfigMap {
-	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}, Data: map[string]string{"count": "0"}}
+	return &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels},
+		Data:       map[string]string{"count": "0"},
+	}
 }
 
 func TestWritesAndPatches(t *testing.T) {
@@ -54,7 +57,11 @@ func TestWritesAndPatches(t *testing.T) {
 		}
 		got, err := maps.Get(ctx, "a")
 		require.NoError(t, err)
-		assert.Equal(t, map[string]string{"count": "1", "json": "x", "merge": "x", "strategic": "x", "apply": "x"}, got.Data)
+		assert.Equal(
+			t,
+			map[string]string{"count": "1", "json": "x", "merge": "x", "strategic": "x", "apply": "x"},
+			got.Data,
+		)
 
 		wanted := newConfigMap("b", nil)
 		_, err = maps.Apply(ctx, wanted, fluent.FieldManager("one"))
@@ -106,7 +113,9 @@ func TestModifyLosesNoUpdateAndNoField(t *testing.T) {
 		var writers sync.WaitGroup
 		for range 8 {
 			writers.Go(func() {
-				_, err := fluent.As[counter](maps).Modify(t.Context(), "a", func(c *counter) error { c.Data.Count++; return nil })
+				_, err := fluent.As[counter](
+					maps,
+				).Modify(t.Context(), "a", func(c *counter) error { c.Data.Count++; return nil })
 				assert.NoError(t, err)
 			})
 		}
@@ -123,13 +132,18 @@ func TestSubresourcesAndWaiting(t *testing.T) {
 		ctx, deployments := t.Context(), s.in("deploy")
 		_, err := deployments.Create(ctx, object(t, deployment))
 		require.NoError(t, err)
-		_, err = fluent.As[autoscalingv1.Scale](deployments.Subresource("scale")).Modify(ctx, "web", func(scale *autoscalingv1.Scale) error {
+		_, err = fluent.As[autoscalingv1.Scale](
+			deployments.Subresource("scale"),
+		).Modify(ctx, "web", func(scale *autoscalingv1.Scale) error {
 			scale.Spec.Replicas = 3
 			return nil
 		})
 		require.NoError(t, err)
 		var scale autoscalingv1.Scale
-		require.NoError(t, s.Apis("apps", "v1").Path("namespaces", s.namespace, "deployments", "web", "scale").Get(ctx, &scale))
+		require.NoError(
+			t,
+			s.Apis("apps", "v1").Path("namespaces", s.namespace, "deployments", "web", "scale").Get(ctx, &scale),
+		)
 		assert.EqualValues(t, 3, scale.Spec.Replicas)
 
 		short, cancel := context.WithTimeout(ctx, time.Second)
@@ -139,7 +153,8 @@ func TestSubresourcesAndWaiting(t *testing.T) {
 
 		var controller sync.WaitGroup
 		controller.Go(func() {
-			_, err := deployments.Subresource("status").Patch(ctx, "web", types.MergePatchType, []byte(`{"status":{"conditions":[{"type":"Available","status":"True"}]}}`))
+			_, err := deployments.Subresource("status").
+				Patch(ctx, "web", types.MergePatchType, []byte(`{"status":{"conditions":[{"type":"Available","status":"True"}]}}`))
 			assert.NoError(t, err)
 		})
 		ready, err := deployments.WaitForCondition(ctx, "web", "Available")
@@ -148,7 +163,10 @@ func TestSubresourcesAndWaiting(t *testing.T) {
 		assert.Equal(t, "web", ready.GetName())
 
 		pods := s.in("pods")
-		_, err = pods.Create(ctx, object(t, `{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {containers: [{name: c, image: i}]}}`))
+		_, err = pods.Create(
+			ctx,
+			object(t, `{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {containers: [{name: c, image: i}]}}`),
+		)
 		require.NoError(t, err)
 		require.NoError(t, pods.Evict(ctx, "p", fluent.DryRun(), fluent.Deletion(*metav1.NewDeleteOptions(0))))
 		assert.Len(t, s.names(t, "pods"), 1)
@@ -174,7 +192,10 @@ func TestTheTreeCallsAnyMethod(t *testing.T) {
 		require.NoError(t, maps.Path("a").Put(ctx, got, &got))
 		require.NoError(t, maps.Path("a").Patch(ctx, types.MergePatchType, []byte(`{"data":{"b":"c"}}`), &got))
 		assert.Equal(t, "c", got.Data["b"])
-		require.NoError(t, maps.Path("a").Do(ctx, http.MethodDelete, metav1.NewDeleteOptions(0), nil, fluent.Query("dryRun", "All")))
+		require.NoError(
+			t,
+			maps.Path("a").Do(ctx, http.MethodDelete, metav1.NewDeleteOptions(0), nil, fluent.Query("dryRun", "All")),
+		)
 		require.ErrorContains(t, maps.Delete(ctx, nil), "DeleteCollection")
 		assert.Equal(t, []string{"a"}, s.names(t, "cm"))
 		require.NoError(t, maps.DeleteCollection(ctx, nil))
@@ -194,7 +215,10 @@ func TestWarningHeadersReachTheCaller(t *testing.T) {
 
 func TestApplyStoresAnyTextIntact(t *testing.T) {
 	onEachRelease(t, func(t *testing.T, s site) {
-		sent := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "a"}, Data: map[string]string{"text": "a\u0085b\x7f\u009f\u2028\ufeff\uffff😀"}}
+		sent := &corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Name: "a"},
+			Data:       map[string]string{"text": "a\u0085b\x7f\u009f\u2028\ufeff\uffff😀"},
+		}
 		stored, err := fluent.As[corev1.ConfigMap](s.in("cm")).Apply(t.Context(), sent, fluent.FieldManager("test"))
 		require.NoError(t, err)
 		assert.Equal(t, sent.Data, stored.Data)

@@ -38,28 +38,43 @@ func pathParameters(names ...string) string {
 }
 
 func metricPath(path string, variables ...string) string {
-	return fmt.Sprintf(`,"@ROOT%s":{%s,"get":{"operationId":"readMetric",%s}}`, path, pathParameters(variables...), okResponse)
+	return fmt.Sprintf(
+		`,"@ROOT%s":{%s,"get":{"operationId":"readMetric",%s}}`,
+		path,
+		pathParameters(variables...),
+		okResponse,
+	)
 }
 
 var addOns = map[string]addOn{
 	"healthy": {},
-	"noid":    {anonymous: true, paths: `,"@ROOT/watch/namespaces/{namespace}/pods/{name}/tap":{"post":{` + okResponse + `}}`},
+	"noid": {
+		anonymous: true,
+		paths:     `,"@ROOT/watch/namespaces/{namespace}/pods/{name}/tap":{"post":{` + okResponse + `}}`,
+	},
 	"templates": {
 		paths: metricPath("/{resource}/{name}/{subresource}", "resource", "name", "subresource") +
 			metricPath("/namespaces/{namespace}/{resource}", "namespace", "resource") +
 			metricPath("/namespaces/{namespace}/metrics/{name}", "namespace", "name"),
 		resources: `{"name":"pods/requests/total","namespaced":true,"kind":"MetricValueList","verbs":["get"]},` + widgets,
 	},
-	"dangling":  {properties: `,"spec":{"$ref":"#/definitions/com.example.Missing"}`},
-	"slashref":  {properties: `,"spec":{"$ref":"#/definitions/example.com~1api~1v1.Spec"}`, definitions: `,"example.com/api/v1.Spec":{"type":"object"}`},
-	"badschema": {properties: `,"tags":{"type":"array"},"count":{"type":"int"},"code":{"type":"string","pattern":"^(?!x)"}`},
-	"badparam":  {listParameters: `"parameters":[{"name":"q","in":"cookie","type":"string"},{"name":"body","in":"body"}],`},
-	"badpath":   {paths: `,"@ROOT/gadgets/{name":{"get":{"operationId":"readGadget",` + okResponse + `}}`},
-	"nospec":    {v2: "<html>hello</html>"},
-	"badv3":     {v3: `{"openapi":"3.0.0","paths":{"@ROOT/":{"get":{"resp`},
-	"hang":      {v3: "{}", hangsOnV3: true},
-	"empty":     {resources: " "},
-	"down":      {unavailable: "nothing listens"},
+	"dangling": {properties: `,"spec":{"$ref":"#/definitions/com.example.Missing"}`},
+	"slashref": {
+		properties:  `,"spec":{"$ref":"#/definitions/example.com~1api~1v1.Spec"}`,
+		definitions: `,"example.com/api/v1.Spec":{"type":"object"}`,
+	},
+	"badschema": {
+		properties: `,"tags":{"type":"array"},"count":{"type":"int"},"code":{"type":"string","pattern":"^(?!x)"}`,
+	},
+	"badparam": {
+		listParameters: `"parameters":[{"name":"q","in":"cookie","type":"string"},{"name":"body","in":"body"}],`,
+	},
+	"badpath": {paths: `,"@ROOT/gadgets/{name":{"get":{"operationId":"readGadget",` + okResponse + `}}`},
+	"nospec":  {v2: "<html>hello</html>"},
+	"badv3":   {v3: `{"openapi":"3.0.0","paths":{"@ROOT/":{"get":{"resp`},
+	"hang":    {v3: "{}", hangsOnV3: true},
+	"empty":   {resources: " "},
+	"down":    {unavailable: "nothing listens"},
 
 	"lostservice": {unavailable: "no service"},
 	"lostport":    {unavailable: "wrong port"},
@@ -69,7 +84,21 @@ var addOns = map[string]addOn{
 }
 
 // AddOns are those whose faults are in what they publish, or that are simply down.
-var AddOns = []string{"healthy", "noid", "templates", "dangling", "slashref", "badschema", "badparam", "badpath", "nospec", "badv3", "hang", "empty", "down"}
+var AddOns = []string{
+	"healthy",
+	"noid",
+	"templates",
+	"dangling",
+	"slashref",
+	"badschema",
+	"badparam",
+	"badpath",
+	"nospec",
+	"badv3",
+	"hang",
+	"empty",
+	"down",
+}
 
 // MiswiredAddOns are those whose APIService does not lead to them.
 var MiswiredAddOns = []string{"lostservice", "lostport", "lostpods", "untrusted", "junkbundle"}
@@ -87,7 +116,10 @@ func (a addOn) routes(name string) map[string]string {
 	}
 	const widget = `{"apiVersion":"@GROUP/v1alpha1","kind":"Widget","metadata":{"name":"one","namespace":"default"},"size":1}`
 	routes := map[string]string{
-		"@ROOT":                                `{"kind":"APIResourceList","apiVersion":"v1","groupVersion":"@GROUP/v1alpha1","resources":[` + cmp.Or(a.resources, widgets) + `]}`,
+		"@ROOT": `{"kind":"APIResourceList","apiVersion":"v1","groupVersion":"@GROUP/v1alpha1","resources":[` + cmp.Or(
+			a.resources,
+			widgets,
+		) + `]}`,
 		"@ROOT/namespaces/default/widgets":     `{"apiVersion":"@GROUP/v1alpha1","kind":"WidgetList","metadata":{},"items":[` + widget + `]}`,
 		"@ROOT/namespaces/default/widgets/one": widget,
 		"/openapi/v2": cmp.Or(a.v2, `{"swagger":"2.0","info":{"title":"add-on","version":"v1alpha1"},"paths":{
@@ -100,7 +132,14 @@ func (a addOn) routes(name string) map[string]string {
 		routes["/openapi/v3"] = `{"paths":{"apis/@GROUP/v1alpha1":{"serverRelativeURL":"/openapi/v3@ROOT?hash=A1"}}}`
 		routes["/openapi/v3@ROOT"] = a.v3
 	}
-	fill := strings.NewReplacer("@ROOT", "/apis/"+name+".example.com/v1alpha1", "@GROUP", name+".example.com", "@MODEL", "com.example."+name+".v1alpha1.Widget")
+	fill := strings.NewReplacer(
+		"@ROOT",
+		"/apis/"+name+".example.com/v1alpha1",
+		"@GROUP",
+		name+".example.com",
+		"@MODEL",
+		"com.example."+name+".v1alpha1.Widget",
+	)
 	filled := map[string]string{}
 	for path, body := range routes {
 		filled[fill.Replace(path)] = fill.Replace(body)
@@ -167,8 +206,10 @@ func (c *Cluster) notTakenIn(ctx context.Context, names []string) []string {
 		if a.unavailable != "" {
 			return a.unavailable == "junk bundle" || bytes.Contains(service, []byte(`"Available"`))
 		}
-		refused := a.v2 != "" || a.listParameters != "" && c.Version == "1.17" // which merges only what it can make protobuf of
-		return bytes.Contains(service, []byte(`"Passed"`)) && (refused || bytes.Contains(v2, root) && (noV3 != nil || bytes.Contains(v3, root)))
+		refused := a.v2 != "" ||
+			a.listParameters != "" && c.Version == "1.17" // which merges only what it can make protobuf of
+		return bytes.Contains(service, []byte(`"Passed"`)) &&
+			(refused || bytes.Contains(v2, root) && (noV3 != nil || bytes.Contains(v3, root)))
 	})
 }
 

@@ -13,7 +13,14 @@ import (
 	"sync"
 )
 
-var releases = map[string]string{"1.17": "1.17.5", "1.21": "1.21.2", "1.22": "1.22.4", "1.25": "1.25.3", "1.29": "1.29.4", "1.34": "1.34.3"}
+var releases = map[string]string{
+	"1.17": "1.17.5",
+	"1.21": "1.21.2",
+	"1.22": "1.22.4",
+	"1.25": "1.25.3",
+	"1.29": "1.29.4",
+	"1.34": "1.34.3",
+}
 
 // ErrNoBinaries means that a program is not installed, and that there is no way to install it.
 var ErrNoBinaries = errors.New("the lab cannot install a program")
@@ -22,7 +29,9 @@ var ErrNoBinaries = errors.New("the lab cannot install a program")
 func binaries(ctx context.Context, version string) (apiServer, etcd string, err error) {
 	if assets := os.Getenv("KUBEBUILDER_ASSETS"); assets != "" {
 		apiServer = filepath.Join(assets, "kube-apiserver")
-		if said, err := exec.CommandContext(ctx, apiServer, "--version").Output(); err == nil && strings.Contains(string(said), "v"+version+".") {
+		if said, err := exec.CommandContext(ctx, apiServer, "--version").
+			Output(); err == nil &&
+			strings.Contains(string(said), "v"+version+".") {
 			return apiServer, filepath.Join(assets, "etcd"), nil
 		}
 	}
@@ -46,16 +55,37 @@ func Helm(ctx context.Context) (string, error) {
 // NodeClient returns the folder of npm's kubernetes-client, for Node.js to require.
 func NodeClient(ctx context.Context) (string, error) {
 	const spec = "kubernetes-client@8.3.4"
-	lock, err := installWith(ctx, "npm-"+spec, "package-lock.json", func(prefix string) []string { // which npm writes last
-		return []string{"npm", "install", "--prefix", prefix, "--ignore-scripts", "--no-audit", "--no-fund", spec}
-	})
+	lock, err := installWith(
+		ctx,
+		"npm-"+spec,
+		"package-lock.json",
+		func(prefix string) []string { // which npm writes last
+			return []string{"npm", "install", "--prefix", prefix, "--ignore-scripts", "--no-audit", "--no-fund", spec}
+		},
+	)
 	return filepath.Join(filepath.Dir(lock), "node_modules", "kubernetes-client"), err
 }
 
 func install(ctx context.Context, spec, program string) (string, error) {
-	return installWith(ctx, strings.ReplaceAll(spec, "=", "-"), filepath.Join("bin", program), func(prefix string) []string {
-		return []string{"micromamba", "create", "-q", "-y", "-p", prefix, "--override-channels", "-c", "conda-forge", spec}
-	})
+	return installWith(
+		ctx,
+		strings.ReplaceAll(spec, "=", "-"),
+		filepath.Join("bin", program),
+		func(prefix string) []string {
+			return []string{
+				"micromamba",
+				"create",
+				"-q",
+				"-y",
+				"-p",
+				prefix,
+				"--override-channels",
+				"-c",
+				"conda-forge",
+				spec,
+			}
+		},
+	)
 }
 
 // installing has a mutex for each installer, so that npm does not hold up a cluster.

@@ -19,9 +19,19 @@ func (c *Cluster) RunControllers(ctx context.Context) error {
 		return err
 	}
 	args := []string{
-		"--kubeconfig", kubeconfig, "--leader-elect=false", "--secure-port", "0", "--kube-api-qps", "500", "--kube-api-burst", "1000",
-		"--service-account-private-key-file", c.File("server.key"),
-		"--controllers", "serviceaccount,serviceaccount-token,endpoint,namespace,garbagecollector,deployment,replicaset,statefulset,daemonset,job," +
+		"--kubeconfig",
+		kubeconfig,
+		"--leader-elect=false",
+		"--secure-port",
+		"0",
+		"--kube-api-qps",
+		"500",
+		"--kube-api-burst",
+		"1000",
+		"--service-account-private-key-file",
+		c.File("server.key"),
+		"--controllers",
+		"serviceaccount,serviceaccount-token,endpoint,namespace,garbagecollector,deployment,replicaset,statefulset,daemonset,job," +
 			"clusterrole-aggregation,pvc-protection,persistentvolume-binder",
 	}
 	if c.Version == "1.17" {

@@ -41,15 +41,21 @@ func serveLog(w http.ResponseWriter, r *http.Request) {
 }
 
 // upgrade speaks SPDY, and delivers each stream once it has been accepted.
-func upgrade(w http.ResponseWriter, r *http.Request, protocol string) (httpstream.Connection, <-chan httpstream.Stream) {
+func upgrade(
+	w http.ResponseWriter,
+	r *http.Request,
+	protocol string,
+) (httpstream.Connection, <-chan httpstream.Stream) {
 	if _, err := httpstream.Handshake(r, w, []string{protocol}); err != nil {
 		return nil, nil
 	}
 	streams := make(chan httpstream.Stream, 16)
-	return spdy.NewResponseUpgrader().UpgradeResponse(w, r, func(stream httpstream.Stream, accepted <-chan struct{}) error {
-		go func() { <-accepted; streams <- stream }()
-		return nil
-	}), streams
+	return spdy.NewResponseUpgrader().
+			UpgradeResponse(w, r, func(stream httpstream.Stream, accepted <-chan struct{}) error {
+				go func() { <-accepted; streams <- stream }()
+				return nil
+			}),
+		streams
 }
 
 func serveExec(w http.ResponseWriter, r *http.Request) {

@@ -28,10 +28,19 @@ func (c *Cluster) CreateObject(ctx context.Context, object *unstructured.Unstruc
 
 // createLocalService makes a name in the cluster lead to loopback.
 func (c *Cluster) createLocalService(ctx context.Context, name string) error {
-	return c.Create(ctx, `{apiVersion: v1, kind: Service, metadata: {name: %s, namespace: default}, spec: {type: ExternalName, externalName: localhost}}`, name)
+	return c.Create(
+		ctx,
+		`{apiVersion: v1, kind: Service, metadata: {name: %s, namespace: default}, spec: {type: ExternalName, externalName: localhost}}`,
+		name,
+	)
 }
 
 // createEmptyService makes a Service with one port and nothing behind it.
 func (c *Cluster) createEmptyService(ctx context.Context, name string, port int) error {
-	return c.Create(ctx, `{apiVersion: v1, kind: Service, metadata: {name: %s, namespace: default}, spec: {selector: {app: none}, ports: [{port: %d}]}}`, name, port)
+	return c.Create(
+		ctx,
+		`{apiVersion: v1, kind: Service, metadata: {name: %s, namespace: default}, spec: {selector: {app: none}, ports: [{port: %d}]}}`,
+		name,
+		port,
+	)
 }

@@ -33,8 +33,12 @@ func convert(w http.ResponseWriter, r *http.Request) {
 		object["apiVersion"] = review.Request.DesiredAPIVersion
 	}
 	w.Header().Set("Content-Type", "application/json")
-	fmt.Fprintf(w, `{"apiVersion":"apiextensions.k8s.io/v1","kind":"ConversionReview","response":{"uid":%q,"result":{"status":"Success"},"convertedObjects":%s}}`,
-		review.Request.UID, must(json.Marshal(review.Request.Objects)))
+	fmt.Fprintf(
+		w,
+		`{"apiVersion":"apiextensions.k8s.io/v1","kind":"ConversionReview","response":{"uid":%q,"result":{"status":"Success"},"convertedObjects":%s}}`,
+		review.Request.UID,
+		must(json.Marshal(review.Request.Objects)),
+	)
 }
 
 // InstallWebhook installs the CRD gadgets.GROUP, stored at v1 and also served at v2, whose webhook has a fault.
@@ -62,7 +66,12 @@ spec:
 			return bytes.Contains(crd, []byte("InvalidCABundle"))
 		}
 		// With a bundle that it cannot parse, a server may refuse even the storage version.
-		return !withObject || fault == "badca" || fault == "blankca" || c.Create(ctx, `{apiVersion: %s/v1, kind: Gadget, metadata: {name: one, namespace: default}, size: 3}`, group) == nil
+		return !withObject || fault == "badca" || fault == "blankca" ||
+			c.Create(
+				ctx,
+				`{apiVersion: %s/v1, kind: Gadget, metadata: {name: one, namespace: default}, size: 3}`,
+				group,
+			) == nil
 	})
 }
 
@@ -80,14 +89,26 @@ func (c *Cluster) ServeAdmission(ctx context.Context, fault, service string) (st
 			return
 		}
 		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprintf(w, `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":%q,"allowed":%t}}`, review.Request.UID, fault != "denying")
+		fmt.Fprintf(
+			w,
+			`{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":%q,"allowed":%t}}`,
+			review.Request.UID,
+			fault != "denying",
+		)
 	})
 }
 
 // serveBackend starts a webhook on loopback, makes the Service that leads to it, and returns its clientConfig as JSON.
-func (c *Cluster) serveBackend(ctx context.Context, fault, service string, working http.HandlerFunc) (_ string, err error) {
+func (c *Cluster) serveBackend(
+	ctx context.Context,
+	fault, service string,
+	working http.HandlerFunc,
+) (_ string, err error) {
 	port, bundle := c.serveWebhook(fault, service+".default.svc", working)
-	config := map[string]any{"caBundle": bundle, "service": map[string]any{"namespace": "default", "name": service, "port": port}}
+	config := map[string]any{
+		"caBundle": bundle,
+		"service":  map[string]any{"namespace": "default", "name": service, "port": port},
+	}
 	switch fault {
 	case "url":
 		config = map[string]any{"caBundle": bundle, "url": fmt.Sprintf("https://127.0.0.1:%d", port)}

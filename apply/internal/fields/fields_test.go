@@ -53,7 +53,17 @@ func TestIsAppliedIsCertain(t *testing.T) {
 		{"limits: {cpu: 1}", "limits: {cpu: 0.6}", "limits: {cpu: 500m}", false},
 		{"data: {cpu: 1}", "data: {cpu: '0.5'}", "data: {cpu: 500m}", false},
 	} {
-		assert.Equal(t, tc.want, fields.IsApplied(fields.Of(content(t, tc.applied), shape), content(t, tc.wanted), content(t, tc.live), true), tc)
+		assert.Equal(
+			t,
+			tc.want,
+			fields.IsApplied(
+				fields.Of(content(t, tc.applied), shape),
+				content(t, tc.wanted),
+				content(t, tc.live),
+				true,
+			),
+			tc,
+		)
 	}
 }
 
@@ -80,7 +90,11 @@ func TestAnApplyOnTheClientRemovesOnlyWhatIsOursAlone(t *testing.T) {
 func TestOnlyAnotherChoiceDisplaces(t *testing.T) {
 	live := content(t, "strategy: {type: Rolling, rolling: {a: 1}}, other: {a: 1, b: 2}")
 	assert.Empty(t, fields.Displaced(live, content(t, "strategy: {type: Rolling}, other: {a: 2}"), shape))
-	assert.Equal(t, "[.strategy.rolling]", fmt.Sprint(fields.Displaced(live, content(t, "strategy: {type: Recreate}"), shape)))
+	assert.Equal(
+		t,
+		"[.strategy.rolling]",
+		fmt.Sprint(fields.Displaced(live, content(t, "strategy: {type: Recreate}"), shape)),
+	)
 }
 
 func TestNullStaysWhereTheSchemaAllowsIt(t *testing.T) {
@@ -90,7 +104,10 @@ func TestNullStaysWhereTheSchemaAllowsIt(t *testing.T) {
 }
 
 func TestPathsLeadToValuesAndTheirOwners(t *testing.T) {
-	object := content(t, "labels: {example.com/a: x}, env: [{name: a, value: v}], ports: [{port: 80, name: web}], list: [{a: 1}], theirs: 1")
+	object := content(
+		t,
+		"labels: {example.com/a: x}, env: [{name: a, value: v}], ports: [{port: 80, name: web}], list: [{a: 1}], theirs: 1",
+	)
 	owned := fields.Of(object, shape).Difference(fieldpath.NewSet(fieldpath.MakePathOrDie("theirs")))
 	for text, want := range map[string]struct {
 		value any

@@ -31,7 +31,11 @@ func collect(set *fieldpath.Set, path fieldpath.Path, content any, s Shape) {
 		set.Insert(path)
 	}
 	for i, identity := range identities {
-		if set.Insert(extend(path, identity)); len(placesOf(identities, identity)) == 1 { // repeated items are owned as one
+		if set.Insert(
+			extend(path, identity),
+		); len(
+			placesOf(identities, identity),
+		) == 1 { // repeated items are owned as one
 			collect(set, extend(path, identity), items[i], s.item())
 		}
 	}
@@ -103,7 +107,15 @@ func displaced(path fieldpath.Path, live, wanted any, s Shape, isUnion bool) (pa
 		for _, name := range slices.Sorted(maps.Keys(object)) {
 			if inner, isWanted := wanted[name]; isWanted {
 				field := s.Field(name)
-				paths = append(paths, displaced(extend(path, named(name)), object[name], inner, field, field.hasStrategy("retainKeys") || name == "updateStrategy")...)
+				paths = append(
+					paths,
+					displaced(
+						extend(path, named(name)),
+						object[name],
+						inner,
+						field,
+						field.hasStrategy("retainKeys") || name == "updateStrategy",
+					)...)
 			} else if isUnion {
 				paths = append(paths, extend(path, named(name)))
 			}

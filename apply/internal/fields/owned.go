@@ -126,7 +126,8 @@ func Empties(owned *fieldpath.Set, wanted any) bool {
 		inner, _ := child(wanted, step)
 		object, isMap := inner.(map[string]any)
 		items, isList := inner.([]any)
-		if isMap && len(object) == 0 || isList && len(items) == 0 || inner != nil && Empties(owned.WithPrefix(step), inner) {
+		if isMap && len(object) == 0 || isList && len(items) == 0 ||
+			inner != nil && Empties(owned.WithPrefix(step), inner) {
 			return true
 		}
 	}

@@ -29,5 +29,6 @@ func ReasonOf(err error) string {
 func isServerAway(err error) bool {
 	var unavailable *discovery.UnavailableError
 	var forbidden *discovery.ForbiddenError
-	return errors.As(err, &unavailable) && unavailable.GroupVersion.Empty() || errors.As(err, &forbidden) && forbidden.GroupVersion.Empty()
+	return errors.As(err, &unavailable) && unavailable.GroupVersion.Empty() ||
+		errors.As(err, &forbidden) && forbidden.GroupVersion.Empty()
 }

@@ -80,8 +80,20 @@ type Tracker struct {
 }
 
 // New returns a tracker for a resource in some API groups. Find looks it up with no request, and check asks the server.
-func New(group *Group, groups []string, find func(*discovery.Catalog) (discovery.Resource, error), check func(context.Context) (discovery.Resource, error)) *Tracker {
-	t := &Tracker{group: group, groups: groups, find: find, check: check, wake: make(chan struct{}, 1), endTerm: func(error) {}}
+func New(
+	group *Group,
+	groups []string,
+	find func(*discovery.Catalog) (discovery.Resource, error),
+	check func(context.Context) (discovery.Resource, error),
+) *Tracker {
+	t := &Tracker{
+		group:   group,
+		groups:  groups,
+		find:    find,
+		check:   check,
+		wake:    make(chan struct{}, 1),
+		endTerm: func(error) {},
+	}
 	t.verdict.Store(&Verdict{replaced: make(chan struct{})})
 	return t
 }
@@ -135,7 +147,13 @@ func (t *Tracker) inCatalog() string {
 func (t *Tracker) conclude(ctx context.Context, resource discovery.Resource, err error) {
 	last := t.verdict.Load()
 	next := &Verdict{Term: last.Term, Resource: last.Resource, Err: err, replaced: make(chan struct{})}
-	failing, absent := lasted(&t.failingSince, err != nil && !isServerAway(err)), lasted(&t.absentSince, meta.IsNoMatchError(err))
+	failing, absent := lasted(
+		&t.failingSince,
+		err != nil && !isServerAway(err),
+	), lasted(
+		&t.absentSince,
+		meta.IsNoMatchError(err),
+	)
 	switch {
 	case err == nil && last.Term != nil && resource.String() == last.Resource.String() && resource.Namespaced == last.Resource.Namespaced:
 	case err == nil:
@@ -173,7 +191,8 @@ func (t *Tracker) rest(ctx context.Context, retry *Retry, failure error) {
 	var due <-chan time.Time
 	switch verdict := t.Verdict(); {
 	case failure == nil:
-		if *retry = (Retry{}); !skew.IsBuiltIn(verdict.Resource.Group) && len(OtherVersions(t.group.Cluster.Catalog(), verdict.Resource)) > 0 {
+		if *retry = (Retry{}); !skew.IsBuiltIn(verdict.Resource.Group) &&
+			len(OtherVersions(t.group.Cluster.Catalog(), verdict.Resource)) > 0 {
 			defer t.group.rechecking.Add(-1)
 			due = time.After(wait.Jitter(recheckEach*time.Duration(t.group.rechecking.Add(1)), 0.2))
 		}

@@ -10,8 +10,20 @@ const none = -1
 
 // mergeKeys are the fields, besides name, by which Kubernetes knows the items of the lists that it calls so.
 var mergeKeys = map[string][]string{
-	"conditions": {"type"}, "ports": {"containerPort", "port"}, "volumeMounts": {"mountPath"}, "volumeDevices": {"devicePath"},
-	"ownerReferences": {"uid"}, "hostAliases": {"ip"}, "rules": {"host"}, "paths": {"path"}, "taints": {"key"}, "tolerations": {"key"},
+	"conditions": {
+		"type",
+	},
+	"ports":         {"containerPort", "port"},
+	"volumeMounts":  {"mountPath"},
+	"volumeDevices": {"devicePath"},
+	"ownerReferences": {
+		"uid",
+	},
+	"hostAliases":               {"ip"},
+	"rules":                     {"host"},
+	"paths":                     {"path"},
+	"taints":                    {"key"},
+	"tolerations":               {"key"},
 	"topologySpreadConstraints": {"topologyKey"},
 }
 
@@ -60,7 +72,8 @@ func (p *pairing) byKey(key string) {
 	}
 	were := placesOf(p.before, valueOf)
 	for value, are := range placesOf(p.after, valueOf) {
-		if was := were[value]; value != "" && len(was) == 1 && len(are) == 1 && !p.taken[was[0]] && p.origins[are[0]] == none {
+		if was := were[value]; value != "" && len(was) == 1 && len(are) == 1 && !p.taken[was[0]] &&
+			p.origins[are[0]] == none {
 			p.origins[are[0]], p.taken[was[0]] = was[0], true
 		}
 	}

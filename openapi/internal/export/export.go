@@ -43,7 +43,9 @@ func WriteForConversion(ctx context.Context, doc *index.Document) ([]byte, diag.
 }
 
 func (e *exporter) write(ctx context.Context) ([]byte, diag.Warnings, error) {
-	e.components, e.ids, e.pathByShape, e.comparisons = newComponentNames(e.Doc), newNames(), map[string]*pathHolder{}, maxComparisonsInAll
+	e.components, e.ids, e.pathByShape, e.comparisons = newComponentNames(
+		e.Doc,
+	), newNames(), map[string]*pathHolder{}, maxComparisonsInAll
 	repair.Endpoints(e.Doc, new(e.Doc.Scan()), func(_, _ string, operation *jsontree.Node) {
 		e.ids.reserved[operation.Get("operationId").Text()] = true
 	})

@@ -39,7 +39,9 @@ func (e *exporter) setAsideUnfitExamples(n *jsontree.Node) {
 		e.setAside(n, example, "the example does not fit its schema")
 	}
 	for named := range n.Get("examples").All {
-		if value := e.Behind(named, e.Grammar.Example).Get("value"); value != nil && value.Kind != jsontree.Null && !e.fits(value, schema) {
+		if value := e.Behind(named, e.Grammar.Example).
+			Get("value"); value != nil && value.Kind != jsontree.Null &&
+			!e.fits(value, schema) {
 			e.setAside(n, n.Get("examples"), "one of the examples does not fit its schema")
 			break
 		}
@@ -109,7 +111,9 @@ func (f *fitting) fitsCombinators(value, schema *jsontree.Node) bool {
 		}
 		return count
 	}
-	if property := schema.Get("discriminator").Get("propertyName"); property != nil && schema.Get("allOf") == nil && schema.Get("properties") == nil {
+	if property := schema.Get("discriminator").
+		Get("propertyName"); property != nil && schema.Get("allOf") == nil &&
+		schema.Get("properties") == nil {
 		return false // loaders disagree on how a discriminator picks a branch
 	}
 	return fitting("allOf") == schema.Get("allOf").Len() &&
@@ -132,7 +136,8 @@ func sameValue(a, b *jsontree.Node) bool {
 		return a.Kind == b.Kind && bytes.Equal(a.Bytes(), b.Bytes())
 	}
 	var x, y any
-	return json.Unmarshal(a.Append(nil), &x) == nil && json.Unmarshal(b.Append(nil), &y) == nil && reflect.DeepEqual(x, y)
+	return json.Unmarshal(a.Append(nil), &x) == nil && json.Unmarshal(b.Append(nil), &y) == nil &&
+		reflect.DeepEqual(x, y)
 }
 
 func (f *fitting) fitsType(value, schema *jsontree.Node) bool {
@@ -176,7 +181,8 @@ func fitsNumber(value, schema *jsontree.Node) bool {
 		format == "int64" && math.Abs(number) >= math.MaxInt64:
 		return false
 	}
-	return ok && within(number, schema, "minimum", "maximum") && !at("minimum", "exclusiveMinimum") && !at("maximum", "exclusiveMaximum")
+	return ok && within(number, schema, "minimum", "maximum") && !at("minimum", "exclusiveMinimum") &&
+		!at("maximum", "exclusiveMaximum")
 }
 
 func fitsString(value string, schema *jsontree.Node) bool {
@@ -208,7 +214,8 @@ func (f *fitting) fitsArray(value, schema *jsontree.Node) bool {
 func (f *fitting) fitsObject(value, schema *jsontree.Node) bool {
 	stays := func(property *jsontree.Node) bool { return f.Behind(property, f.Grammar.Schema).Get(f.absent).True() }
 	for name := range schema.Get("required").All {
-		if !f.affords(value, schema.Get("properties")) || value.Get(name.Text()) == nil && !stays(schema.Get("properties").Get(name.Text())) {
+		if !f.affords(value, schema.Get("properties")) ||
+			value.Get(name.Text()) == nil && !stays(schema.Get("properties").Get(name.Text())) {
 			return false
 		}
 	}
@@ -217,7 +224,8 @@ func (f *fitting) fitsObject(value, schema *jsontree.Node) bool {
 		if property == nil {
 			property = schema.Get("additionalProperties")
 		}
-		if !f.affords(schema.Get("properties")) || property.Is(jsontree.Bool) && !property.True() || stays(property) || !f.fits(member, property) {
+		if !f.affords(schema.Get("properties")) || property.Is(jsontree.Bool) && !property.True() || stays(property) ||
+			!f.fits(member, property) {
 			return false
 		}
 	}

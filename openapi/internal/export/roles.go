@@ -34,7 +34,10 @@ func (e *exporter) refusal(n *jsontree.Node, s *repair.Shape) string {
 	case repair.Requirement:
 		for member := range n.All {
 			if _, scheme := e.Scheme(member); e.refusal(scheme, e.Grammar.SecurityScheme) != "" {
-				return fmt.Sprintf("this requirement needs the security scheme %q, which cannot be written", member.Name)
+				return fmt.Sprintf(
+					"this requirement needs the security scheme %q, which cannot be written",
+					member.Name,
+				)
 			}
 		}
 	default:
@@ -100,7 +103,10 @@ func (e *exporter) adaptServer(n *jsontree.Node) {
 	})
 	for variable := range n.Get("variables").All {
 		if !used[variable] {
-			e.Lose("strict loaders refuse the variable %q, which is unused or empty by default; it is left out", variable.Name)
+			e.Lose(
+				"strict loaders refuse the variable %q, which is unused or empty by default; it is left out",
+				variable.Name,
+			)
 			variable.Drop()
 		}
 	}
@@ -132,9 +138,30 @@ func (e *exporter) renameSchemes(requirement *jsontree.Node) {
 
 // assertions are the keywords that make a schema accept less.
 var assertions = []string{
-	"type", "properties", "format", "enum", "pattern", "maximum", "minimum", "exclusiveMaximum", "exclusiveMinimum", "multipleOf",
-	"maxLength", "minLength", "items", "maxItems", "minItems", "uniqueItems", "required", "additionalProperties",
-	"maxProperties", "minProperties", "allOf", "anyOf", "oneOf", "not",
+	"type",
+	"properties",
+	"format",
+	"enum",
+	"pattern",
+	"maximum",
+	"minimum",
+	"exclusiveMaximum",
+	"exclusiveMinimum",
+	"multipleOf",
+	"maxLength",
+	"minLength",
+	"items",
+	"maxItems",
+	"minItems",
+	"uniqueItems",
+	"required",
+	"additionalProperties",
+	"maxProperties",
+	"minProperties",
+	"allOf",
+	"anyOf",
+	"oneOf",
+	"not",
 }
 
 func (e *exporter) prepareSchema(n *jsontree.Node) {

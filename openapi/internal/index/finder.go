@@ -18,7 +18,12 @@ type Finder struct {
 
 // NewFinder returns a finder that has opened nothing yet.
 func (d *Document) NewFinder() *Finder {
-	return &Finder{d, map[string]members{"#": d.root, "#/paths": d.paths}, map[string][]delegation{}, map[string]reach{}}
+	return &Finder{
+		d,
+		map[string]members{"#": d.root, "#/paths": d.paths},
+		map[string][]delegation{},
+		map[string]reach{},
+	}
 }
 
 // Locate returns the text at a canonical reference, or nil.

@@ -51,7 +51,8 @@ func (all *identifiers) collect(n *jsontree.Node, steps []string, base *url.URL,
 		if n.Kind == jsontree.Object {
 			step = Escape(string(child.Name))
 		}
-		isData := string(n.Name) != "properties" && slices.Contains([]string{"example", "examples", "enum", "const"}, step)
+		isData := string(n.Name) != "properties" &&
+			slices.Contains([]string{"example", "examples", "enum", "const"}, step)
 		if len(child.Children) > 0 && len(steps) <= maxDepth && !isData {
 			all.collect(child, append(steps, step), base, maxDepth)
 		}

@@ -58,7 +58,13 @@ func New(text *source.Text, root *jsontree.Node) (*Document, error) {
 	}
 	d.root, d.paths = membersOf(root), membersOf(root.Get("paths"))
 	d.indexComponents(root)
-	d.kinds, d.owners, d.identifiers = sync.OnceValue(d.findKinds), sync.OnceValue(d.findOwners), sync.OnceValue(d.findIdentifiers)
+	d.kinds, d.owners, d.identifiers = sync.OnceValue(
+		d.findKinds,
+	), sync.OnceValue(
+		d.findOwners,
+	), sync.OnceValue(
+		d.findIdentifiers,
+	)
 	return d, nil
 }
 
@@ -69,8 +75,15 @@ func (d *Document) PathItem(path string) []byte {
 
 // Methods lists the members of a path item that are operations, by their HTTP methods.
 var Methods = map[string]string{
-	"get": "GET", "put": "PUT", "post": "POST", "delete": "DELETE", "options": "OPTIONS", "head": "HEAD", "patch": "PATCH",
-	"trace": "TRACE", "query": "QUERY",
+	"get":     "GET",
+	"put":     "PUT",
+	"post":    "POST",
+	"delete":  "DELETE",
+	"options": "OPTIONS",
+	"head":    "HEAD",
+	"patch":   "PATCH",
+	"trace":   "TRACE",
+	"query":   "QUERY",
 }
 
 // Method returns the HTTP method that a member of a path item stands for in this document, or "".

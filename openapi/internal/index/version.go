@@ -24,7 +24,13 @@ func (d *Document) readVersion(root *jsontree.Node) error {
 		return errors.New(`it has no "swagger" or "openapi" version, and no paths or schemas`)
 	default:
 		d.Version = d.guessVersion(root, swagger != nil, openAPI != nil)
-		d.Note(diag.InvalidField, diag.Repaired, "", `there is no usable "swagger" or "openapi" version; it is read as %s`, d.Version)
+		d.Note(
+			diag.InvalidField,
+			diag.Repaired,
+			"",
+			`there is no usable "swagger" or "openapi" version; it is read as %s`,
+			d.Version,
+		)
 	}
 	switch {
 	case d.Version == "2.0":

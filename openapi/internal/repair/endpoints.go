@@ -12,11 +12,20 @@ const usualOperationsPerPath, maxPresized = 3, 1 << 14
 
 // Endpoints repairs the frame of a document in place, and returns its faults and those of the paths.
 // It passes on each usable operation in the order written. The node is valid only during that call, and its members may be folded.
-func Endpoints(doc *index.Document, root *jsontree.Node, found func(method, path string, operation *jsontree.Node)) diag.Warnings {
+func Endpoints(
+	doc *index.Document,
+	root *jsontree.Node,
+	found func(method, path string, operation *jsontree.Node),
+) diag.Warnings {
 	w := NewWalker(doc)
 	w.Frame(root)
 	w.parser = new(jsontree.Parser) // the frame's nodes stay in use
-	w.repeats, w.ids = new(repeats), make(map[string]bool, min(usualOperationsPerPath*root.Get("paths").Len(), maxPresized))
+	w.repeats, w.ids = new(
+		repeats,
+	), make(
+		map[string]bool,
+		min(usualOperationsPerPath*root.Get("paths").Len(), maxPresized),
+	)
 	for item := range Paths(root) {
 		w.parser.Recycle()
 		if path := string(item.Name); w.Path(item) {

@@ -48,26 +48,55 @@ func valueConstraints() fields {
 	number := &Shape{kind: jsontree.Number, after: checkNumber}
 	count := number.then(checkCount)
 	return fields{
-		"format": str, "default": anything, "enum": arrayOf(anything).then(dropEmptyEnum), "pattern": str.then(checkPattern),
-		"maximum": number, "minimum": number, "exclusiveMaximum": boolean, "exclusiveMinimum": boolean,
-		"multipleOf": number.then(checkPositive), "uniqueItems": boolean,
-		"maxLength": count, "minLength": count, "maxItems": count, "minItems": count,
+		"format":           str,
+		"default":          anything,
+		"enum":             arrayOf(anything).then(dropEmptyEnum),
+		"pattern":          str.then(checkPattern),
+		"maximum":          number,
+		"minimum":          number,
+		"exclusiveMaximum": boolean,
+		"exclusiveMinimum": boolean,
+		"multipleOf":       number.then(checkPositive),
+		"uniqueItems":      boolean,
+		"maxLength":        count,
+		"minLength":        count,
+		"maxItems":         count,
+		"minItems":         count,
 	}
 }
 
 func (g *Grammar) defineSchema(section string) {
 	schema := &Shape{
-		Noun: "schema", Role: Schema, Code: diag.InvalidSchema, kind: jsontree.Object, extensible: true, Section: section,
-		before: prepareSchema, after: finishSchema, standIn: emptyObject,
+		Noun:       "schema",
+		Role:       Schema,
+		Code:       diag.InvalidSchema,
+		kind:       jsontree.Object,
+		extensible: true,
+		Section:    section,
+		before:     prepareSchema,
+		after:      finishSchema,
+		standIn:    emptyObject,
 	}
 	constraints, schemas := valueConstraints(), arrayOf(schema).then(dropIfEmpty)
 	schema.fields = constraints.and(fields{
-		"$ref": {}, "type": {}, // judged by the schema's rules
-		"title": str, "description": str, "example": anything, "readOnly": boolean, "externalDocs": externalDocsShape(),
-		"properties": mapOf(schema), "required": strs.first(refuseBooleanRequired).then(dropRepeats),
-		"additionalProperties": &Shape{Via: schema, before: visitBooleanOrSchema}, "items": schema, "allOf": schemas,
-		"maxProperties": constraints["maxItems"], "minProperties": constraints["minItems"],
-		"xml": object("xml", fields{"name": str, "namespace": str, "prefix": str, "attribute": boolean, "wrapped": boolean}),
+		"$ref":                 {},
+		"type":                 {}, // judged by the schema's rules
+		"title":                str,
+		"description":          str,
+		"example":              anything,
+		"readOnly":             boolean,
+		"externalDocs":         externalDocsShape(),
+		"properties":           mapOf(schema),
+		"required":             strs.first(refuseBooleanRequired).then(dropRepeats),
+		"additionalProperties": &Shape{Via: schema, before: visitBooleanOrSchema},
+		"items":                schema,
+		"allOf":                schemas,
+		"maxProperties":        constraints["maxItems"],
+		"minProperties":        constraints["minItems"],
+		"xml": object(
+			"xml",
+			fields{"name": str, "namespace": str, "prefix": str, "attribute": boolean, "wrapped": boolean},
+		),
 
 		index.KindExtension:                    arrayOf(kindShape()),
 		"x-nullable":                           boolean,
@@ -78,7 +107,13 @@ func (g *Grammar) defineSchema(section string) {
 		"x-kubernetes-list-map-keys":           strs.then(dropIfEmpty),
 		"x-kubernetes-map-type":                oneOf("atomic", "granular"),
 		"x-kubernetes-patch-merge-key":         str,
-		"x-kubernetes-patch-strategy":          oneOf("merge", "replace", "retainKeys", "merge,retainKeys", "retainKeys,merge"),
+		"x-kubernetes-patch-strategy": oneOf(
+			"merge",
+			"replace",
+			"retainKeys",
+			"merge,retainKeys",
+			"retainKeys,merge",
+		),
 	})
 	for name, field := range (fields{
 		"anyOf": schemas, "oneOf": {Via: schemas, before: visitOneOf}, "not": {Via: schema, before: visitNot},
@@ -105,13 +140,26 @@ func (g *Grammar) defineSchema(section string) {
 func (g *Grammar) definePaths(operationFields, itemFields fields) {
 	parameters := arrayOf(g.Parameter).then(dropRepeatedParameters).reportedAs(diag.InvalidParameter).repeated()
 	responses := &Shape{
-		Noun: "responses", Code: diag.InvalidResponse, kind: jsontree.Object, Each: g.Response, extensible: true, repeats: true,
-		after: finishResponses,
+		Noun:       "responses",
+		Code:       diag.InvalidResponse,
+		kind:       jsontree.Object,
+		Each:       g.Response,
+		extensible: true,
+		repeats:    true,
+		after:      finishResponses,
 	}
 	operation := object("operation", operationFields.and(fields{
-		"operationId": str, "summary": str, "description": str, "deprecated": boolean, "tags": strs.repeated(),
-		"parameters": parameters, "responses": responses, "security": securityShape(), "externalDocs": externalDocsShape(),
-		"x-kubernetes-action": str, index.KindExtension: kindShape().repeated(),
+		"operationId":         str,
+		"summary":             str,
+		"description":         str,
+		"deprecated":          boolean,
+		"tags":                strs.repeated(),
+		"parameters":          parameters,
+		"responses":           responses,
+		"security":            securityShape(),
+		"externalDocs":        externalDocsShape(),
+		"x-kubernetes-action": str,
+		index.KindExtension:   kindShape().repeated(),
 	})).then(finishOperation).reportedAs(diag.InvalidOperation)
 
 	*g.PathItem = *object("path item", itemFields.and(fields{"parameters": parameters})).first(inlinePathItem).reportedAs(diag.InvalidPath)

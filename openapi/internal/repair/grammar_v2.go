@@ -21,14 +21,27 @@ func newSwagger2() *Grammar {
 		"collectionFormat": oneOf("csv", "ssv", "tsv", "pipes", "multi"),
 	}), "name", "in").then(finishParameterV2).reportedAs(diag.InvalidParameter).in("#/parameters/").as(Parameter)
 
-	g.Response = responseShape("#/responses/", fields{"schema": g.Schema.first(prepareResponseSchema), "headers": mapOf(header), "examples": mapOf(anything)})
+	g.Response = responseShape(
+		"#/responses/",
+		fields{"schema": g.Schema.first(prepareResponseSchema), "headers": mapOf(header), "examples": mapOf(anything)},
+	)
 	mediaTypes, schemes := strs.repeated(), arrayOf(oneOf("http", "https", "ws", "wss")).repeated()
 	g.definePaths(fields{"consumes": mediaTypes, "produces": mediaTypes, "schemes": schemes}, fields{})
 
 	g.SecurityScheme = object("security scheme", fields{
-		"type": oneOf("basic", "apiKey", "oauth2"), "description": str, "name": str, "in": oneOf("query", "header"),
-		"flow": oneOf("implicit", "password", "application", "accessCode"), "scopes": {Role: Scopes, kind: jsontree.Object, Each: str, extensible: true},
-		"authorizationUrl": str.then(checkURL), "tokenUrl": str.then(checkURL),
+		"type":        oneOf("basic", "apiKey", "oauth2"),
+		"description": str,
+		"name":        str,
+		"in":          oneOf("query", "header"),
+		"flow": oneOf(
+			"implicit",
+			"password",
+			"application",
+			"accessCode",
+		),
+		"scopes":           {Role: Scopes, kind: jsontree.Object, Each: str, extensible: true},
+		"authorizationUrl": str.then(checkURL),
+		"tokenUrl":         str.then(checkURL),
 	}, "type").then(finishSecuritySchemeV2).as(SecurityScheme)
 
 	g.defineRoot(fields{
@@ -41,7 +54,12 @@ func newSwagger2() *Grammar {
 }
 
 func responseShape(section string, own fields) *Shape {
-	response := object("response", own.and(fields{"description": str})).reportedAs(diag.InvalidResponse).in(section).as(Response)
+	response := object(
+		"response",
+		own.and(fields{"description": str}),
+	).reportedAs(diag.InvalidResponse).
+		in(section).
+		as(Response)
 	response.standIn = blankResponse
 	return response
 }

@@ -18,23 +18,54 @@ func newOpenAPI3() *Grammar {
 	g := &Grammar{PathItem: &Shape{}}
 	g.defineSchema(at + "schemas/")
 	g.Schema.fields["nullable"] = boolean // which converts to x-nullable
-	g.Schema.fields["discriminator"] = object("discriminator", fields{"propertyName": str, "mapping": mapOf(str.then(checkMapping).as(Mapping))}, "propertyName").since(index.V30)
+	g.Schema.fields["discriminator"] = object(
+		"discriminator",
+		fields{"propertyName": str, "mapping": mapOf(str.then(checkMapping).as(Mapping))},
+		"propertyName",
+	).since(index.V30)
 
-	variable := object("server variable", fields{"default": str, "enum": strs.then(dropIfEmpty), "description": str}).with("default")
-	server := object("server", fields{"url": str, "description": str, "variables": mapOf(variable)}).with("url").then(checkServer).as(Server)
+	variable := object(
+		"server variable",
+		fields{"default": str, "enum": strs.then(dropIfEmpty), "description": str},
+	).with("default")
+	server := object(
+		"server",
+		fields{"url": str, "description": str, "variables": mapOf(variable)},
+	).with("url").
+		then(checkServer).
+		as(Server)
 	servers := arrayOf(server)
 	g.Example = object("example", fields{"summary": str, "description": str, "value": anything, "externalValue": str}).
 		then(atMostOneOf("value", "externalValue")).in(at + "examples/").as(Example)
 	link := object("link", fields{
-		"operationRef": str, "operationId": str, "parameters": mapOf(anything), "requestBody": anything, "description": str, "server": server,
+		"operationRef": str,
+		"operationId":  str,
+		"parameters":   mapOf(anything),
+		"requestBody":  anything,
+		"description":  str,
+		"server":       server,
 	}).then(finishLink).in(at + "links/")
 
 	header := object("header", nil).then(finishValueV3).in(at + "headers/").as(Header)
 	encoding := object("encoding", fields{
-		"contentType": str.then(checkMediaTypes), "headers": mapOf(header), "style": oneOf(styles["query"]...), "explode": boolean, "allowReserved": boolean,
+		"contentType": str.then(
+			checkMediaTypes,
+		),
+		"headers":       mapOf(header),
+		"style":         oneOf(styles["query"]...),
+		"explode":       boolean,
+		"allowReserved": boolean,
 	}).as(Encoding)
-	described := fields{"schema": g.Schema, "example": anything.since(index.V30), "examples": mapOf(g.Example).since(index.V30)}
-	g.MediaType = object("media type", described.and(fields{"encoding": mapOf(encoding).since(index.V30)})).then(finishExamples).as(MediaType)
+	described := fields{
+		"schema":   g.Schema,
+		"example":  anything.since(index.V30),
+		"examples": mapOf(g.Example).since(index.V30),
+	}
+	g.MediaType = object(
+		"media type",
+		described.and(fields{"encoding": mapOf(encoding).since(index.V30)}),
+	).then(finishExamples).
+		as(MediaType)
 	content := mapOf(g.MediaType)
 	header.fields = described.and(fields{
 		"description": str, "required": boolean, "deprecated": boolean, "allowEmptyValue": boolean,
@@ -45,19 +76,39 @@ func newOpenAPI3() *Grammar {
 
 	g.RequestBody = object("request body", fields{"description": str, "required": boolean, "content": content}).
 		then(finishRequestBody).reportedAs(diag.InvalidParameter).in(at + "requestBodies/").repeated()
-	g.Response = responseShape(at+"responses/", fields{"headers": mapOf(header), "content": content, "links": mapOf(link).since(index.V30)})
-	callbacks := mapOf(&Shape{Noun: "callback", kind: jsontree.Object, Each: g.PathItem, extensible: true, Section: at + "callbacks/"}).since(index.V30)
+	g.Response = responseShape(
+		at+"responses/",
+		fields{"headers": mapOf(header), "content": content, "links": mapOf(link).since(index.V30)},
+	)
+	callbacks := mapOf(
+		&Shape{Noun: "callback", kind: jsontree.Object, Each: g.PathItem, extensible: true, Section: at + "callbacks/"},
+	).since(index.V30)
 	g.definePaths(
 		fields{"requestBody": g.RequestBody, "callbacks": callbacks, "servers": servers.since(index.V30)},
-		fields{"summary": str.since(index.V30), "description": str.since(index.V30), "servers": servers.since(index.V30)})
+		fields{
+			"summary":     str.since(index.V30),
+			"description": str.since(index.V30),
+			"servers":     servers.since(index.V30),
+		},
+	)
 
 	g.SecurityScheme = securitySchemeV3().in(at + "securitySchemes/").as(SecurityScheme)
 	g.defineRoot(fields{
-		"openapi": anything, "servers": servers.as(Servers), "webhooks": anything.since(index.V31), "jsonSchemaDialect": anything.since(index.V31),
+		"openapi":           anything,
+		"servers":           servers.as(Servers),
+		"webhooks":          anything.since(index.V31),
+		"jsonSchemaDialect": anything.since(index.V31),
 		"components": object("components", fields{
-			"schemas": namedSchemas, "responses": mapOf(g.Response), "parameters": mapOf(g.Parameter), "examples": mapOf(g.Example).since(index.V30),
-			"requestBodies": mapOf(g.RequestBody), "headers": mapOf(header), "securitySchemes": mapOf(g.SecurityScheme),
-			"links": mapOf(link).since(index.V30), "callbacks": callbacks, "pathItems": anything.since(index.V31),
+			"schemas":         namedSchemas,
+			"responses":       mapOf(g.Response),
+			"parameters":      mapOf(g.Parameter),
+			"examples":        mapOf(g.Example).since(index.V30),
+			"requestBodies":   mapOf(g.RequestBody),
+			"headers":         mapOf(header),
+			"securitySchemes": mapOf(g.SecurityScheme),
+			"links":           mapOf(link).since(index.V30),
+			"callbacks":       callbacks,
+			"pathItems":       anything.since(index.V31),
 		}),
 	})
 	return g
@@ -187,7 +238,9 @@ func securitySchemeV3() *Shape {
 		for _, url := range flowURLs[name] {
 			flow.fields[url] = str.then(checkURL)
 		}
-		flows[name] = flow.then(func(_ *Walker, n *jsontree.Node) bool { return n.Ensure("scopes", emptyObject()) != nil })
+		flows[name] = flow.then(
+			func(_ *Walker, n *jsontree.Node) bool { return n.Ensure("scopes", emptyObject()) != nil },
+		)
 	}
 	return object("security scheme", fields{
 		"type": oneOf("apiKey", "http", "oauth2", "openIdConnect", "mutualTLS"), "description": str,

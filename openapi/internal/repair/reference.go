@@ -150,21 +150,35 @@ func (w *Walker) repairSchemaReference(member *jsontree.Node) {
 func (w *Walker) terminates(ref string) bool {
 	// A loop through a named schema is broken where that one refers on, so a walk of the paths need not open it.
 	inNamedSchema := w.StepIs(0, "definitions") || w.StepIs(0, "components") && w.StepIs(1, "schemas")
-	if c := w.Doc.Component(ref); !w.Delegates(ref) || !inNamedSchema && c != nil && c.Section == w.Grammar.Schema.Section {
+	if c := w.Doc.Component(
+		ref,
+	); !w.Delegates(ref) ||
+		!inNamedSchema && c != nil && c.Section == w.Grammar.Schema.Section {
 		return true
 	}
 	w.placed++
 	loops, tooMany := w.Trace(ref, w.Place())
 	if loops {
-		w.Warn(diag.ReferenceLoop, diag.Repaired, "%q leads back here without consuming any data; the field accepts anything", ref)
+		w.Warn(
+			diag.ReferenceLoop,
+			diag.Repaired,
+			"%q leads back here without consuming any data; the field accepts anything",
+			ref,
+		)
 	}
-	return !loops && (!tooMany || w.PastLimit("the number of references behind "+strconv.Quote(ref), "FanOut", w.Doc.Limits.FanOut))
+	return !loops &&
+		(!tooMany || w.PastLimit("the number of references behind "+strconv.Quote(ref), "FanOut", w.Doc.Limits.FanOut))
 }
 
 func checkMapping(w *Walker, n *jsontree.Node) bool {
 	ref, _ := w.Canonical(n.Text(), w.Place(), w.Grammar.Schema.Section)
 	if ref == "" {
-		w.Warn(diag.DanglingReference, diag.Skipped, "the discriminator maps to %q, which is not a schema here", n.Text())
+		w.Warn(
+			diag.DanglingReference,
+			diag.Skipped,
+			"the discriminator maps to %q, which is not a schema here",
+			n.Text(),
+		)
 		return false
 	}
 	n.Replace(jsontree.NewString(ref))

@@ -81,7 +81,12 @@ func (w *Walker) checkID(operation *jsontree.Node, method, path string) {
 		operation.Set("operationId", jsontree.NewString(id))
 	}
 	if w.ids[id] && id != pathtemplate.OperationID(method, path) {
-		w.Warn(diag.DuplicateOperationID, diag.Kept, "the operationId %q is not unique; the endpoint works all the same", id)
+		w.Warn(
+			diag.DuplicateOperationID,
+			diag.Kept,
+			"the operationId %q is not unique; the endpoint works all the same",
+			id,
+		)
 	}
 	w.ids[id] = true
 }
@@ -91,7 +96,12 @@ func (w *Walker) declareVariables(operation *jsontree.Node, variables, declared 
 	declared = w.dropUnusedPathParameters(operation, variables, declared)
 	for _, name := range variables {
 		if !slices.Contains(declared, name) {
-			w.Warn(diag.UndeclaredPathParameter, diag.Repaired, "the path has {%s}, but no such parameter is declared", name)
+			w.Warn(
+				diag.UndeclaredPathParameter,
+				diag.Repaired,
+				"the path has {%s}, but no such parameter is declared",
+				name,
+			)
 			list := w.parser.Unfold(operation.Ensure("parameters", jsontree.NewArray()))
 			list.Children, declared = append(list.Children, w.NewPathParameter(name)), append(declared, name)
 		}
@@ -113,7 +123,11 @@ func (w *Walker) NewPathParameter(name string) jsontree.Node {
 func (w *Walker) PathParameters(list *jsontree.Node) iter.Seq2[*jsontree.Node, *jsontree.Node] {
 	return func(yield func(item, parameter *jsontree.Node) bool) {
 		for item := range list.All {
-			if parameter := w.Behind(item, w.Grammar.Parameter); string(parameter.Get("in").Bytes()) == "path" && !yield(item, parameter) {
+			if parameter := w.Behind(
+				item,
+				w.Grammar.Parameter,
+			); string(parameter.Get("in").Bytes()) == "path" &&
+				!yield(item, parameter) {
 				return
 			}
 		}
@@ -137,7 +151,12 @@ func (w *Walker) dropUnusedPathParameters(owner *jsontree.Node, variables, decla
 func (w *Walker) checkLocation(parameter *jsontree.Node, locations ...string) bool {
 	in := parameter.Get("in").Text()
 	if !slices.Contains(locations, in) {
-		return w.Skipped("the parameter %q is in %q, which version %s does not have", parameter.Get("name").Text(), in, w.Doc.Version)
+		return w.Skipped(
+			"the parameter %q is in %q, which version %s does not have",
+			parameter.Get("name").Text(),
+			in,
+			w.Doc.Version,
+		)
 	}
 	if in == "path" {
 		parameter.Set("required", jsontree.NewBool(true))
@@ -165,7 +184,11 @@ func (w *Walker) Inherited(shared []*jsontree.Node, operation *jsontree.Node) []
 }
 
 func dropRepeatedParameters(w *Walker, list *jsontree.Node) bool {
-	dropRepeatsBy(list, w.parameterKey, func(key string) { w.Skipped("the %s is declared twice; the last one counts", key) })
+	dropRepeatsBy(
+		list,
+		w.parameterKey,
+		func(key string) { w.Skipped("the %s is declared twice; the last one counts", key) },
+	)
 	return true
 }
 

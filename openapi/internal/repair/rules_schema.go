@@ -13,7 +13,8 @@ func visitBooleanOrSchema(w *Walker, n *jsontree.Node) bool {
 }
 
 func refuseBooleanRequired(w *Walker, n *jsontree.Node) bool {
-	return n.Kind != jsontree.Bool || w.Skipped(`"required" is a boolean; it belongs in the enclosing schema, as a list of names`)
+	return n.Kind != jsontree.Bool ||
+		w.Skipped(`"required" is a boolean; it belongs in the enclosing schema, as a list of names`)
 }
 
 // prepareSchema restates the idioms of JSON Schema in those of OpenAPI 3.0,
@@ -184,7 +185,10 @@ func finishSchema(w *Walker, n *jsontree.Node) bool {
 		w.Skipped("a value cannot be both read-only and write-only")
 		writeOnly.Drop()
 	}
-	if listType := n.Get("x-kubernetes-list-type"); listType.Text() == "map" && n.Get("x-kubernetes-list-map-keys") == nil {
+	if listType := n.Get(
+		"x-kubernetes-list-type",
+	); listType.Text() == "map" &&
+		n.Get("x-kubernetes-list-map-keys") == nil {
 		w.Skipped(`a list of type "map" has no x-kubernetes-list-map-keys`)
 		listType.Drop()
 	}

@@ -38,9 +38,18 @@ type lookups struct {
 
 // NewWalker returns a walker at the root of a document.
 func NewWalker(doc *index.Document) *Walker {
-	return &Walker{Log: report.Log{Doc: doc}, Grammar: grammars[doc.Release](), parser: new(jsontree.Parser), lookups: &lookups{
-		Finder: doc.NewFinder(), targets: map[targetKey]*jsontree.Node{}, widened: map[string]*widening{}, patterns: map[string]error{}, ids: map[string]bool{},
-	}}
+	return &Walker{
+		Log:     report.Log{Doc: doc},
+		Grammar: grammars[doc.Release](),
+		parser:  new(jsontree.Parser),
+		lookups: &lookups{
+			Finder:   doc.NewFinder(),
+			targets:  map[targetKey]*jsontree.Node{},
+			widened:  map[string]*widening{},
+			patterns: map[string]error{},
+			ids:      map[string]bool{},
+		},
+	}
 }
 
 // aside returns a silent walker at a reference. The faults there are reported when that place is walked.

@@ -149,7 +149,16 @@ func (l *Log) add(list *diag.Warnings, code diag.Code, action diag.Action, forma
 		return
 	}
 	if len(*list) == limit {
-		*list = append(*list, l.Doc.Warning(diag.LimitExceeded, diag.Skipped, "", "further warnings are %v", &diag.LimitError{Limit: "Warnings", Value: limit}))
+		*list = append(
+			*list,
+			l.Doc.Warning(
+				diag.LimitExceeded,
+				diag.Skipped,
+				"",
+				"further warnings are %v",
+				&diag.LimitError{Limit: "Warnings", Value: limit},
+			),
+		)
 		return
 	}
 	warning := l.Doc.Warning(code, action, l.Place()[1:], format, args...)

@@ -29,24 +29,53 @@ func (t *Text) readJSON(text []byte) ([]byte, error) {
 	switch {
 	case err == nil:
 		if !isBlank(text[end:]) {
-			t.Note(diag.InvalidSyntax, diag.Skipped, "", "text follows the end of the document, at offset %d (line %d)", end, input.LineAt(text, end))
+			t.Note(
+				diag.InvalidSyntax,
+				diag.Skipped,
+				"",
+				"text follows the end of the document, at offset %d (line %d)",
+				end,
+				input.LineAt(text, end),
+			)
 		}
 		return root.Raw, nil
 	case !isSyntax:
 		return nil, fmt.Errorf("nesting is %w", &diag.LimitError{Limit: "Depth", Value: t.Limits.Depth})
 	case errors.Is(err, io.ErrUnexpectedEOF):
-		t.Note(diag.TruncatedDocument, diag.Skipped, string(syntax.JSONPointer), "the document ends in the middle, at offset %d", len(text))
+		t.Note(
+			diag.TruncatedDocument,
+			diag.Skipped,
+			string(syntax.JSONPointer),
+			"the document ends in the middle, at offset %d",
+			len(text),
+		)
 	default:
 		if standard := input.WithoutComments(text, t.Limits); standard != nil {
-			t.Note(diag.InvalidSyntax, diag.Repaired, "", "comments and trailing commas, which JSON does not allow, were ignored")
+			t.Note(
+				diag.InvalidSyntax,
+				diag.Repaired,
+				"",
+				"comments and trailing commas, which JSON does not allow, were ignored",
+			)
 			return bytes.TrimSpace(standard), nil
 		}
 		// A limit refuses the text only if nothing can be kept of it as JSON.
-		if converted, err := t.convertYAML(text); err == nil || isLimit(err) && root.Get("paths") == nil && root.Get("definitions") == nil && root.Get("components") == nil {
+		if converted, err := t.convertYAML(
+			text,
+		); err == nil ||
+			isLimit(err) && root.Get("paths") == nil && root.Get("definitions") == nil &&
+				root.Get("components") == nil {
 			return converted, err
 		}
-		t.Note(diag.InvalidSyntax, diag.Skipped, string(syntax.JSONPointer), "the JSON breaks at offset %d (line %d): %v",
-			syntax.ByteOffset, input.LineAt(text, int(syntax.ByteOffset)), syntax.Err)
+		t.Note(
+			diag.InvalidSyntax,
+			diag.Skipped,
+			string(syntax.JSONPointer),
+			"the JSON breaks at offset %d (line %d): %v",
+			syntax.ByteOffset,
+			input.LineAt(text, int(syntax.ByteOffset)),
+			syntax.Err,
+		)
 	}
 	t.Partial = true
 	return root.Append(nil), nil

@@ -32,7 +32,11 @@ type Text struct {
 func Read(data []byte, name string, limits diag.Limits) (*Text, jsontree.Node, error) {
 	t := &Text{Name: name, Limits: limits.WithDefaults()}
 	if len(data) > t.Limits.Bytes {
-		return nil, jsontree.Node{}, fmt.Errorf("its %d bytes are %w", len(data), &diag.LimitError{Limit: "Bytes", Value: t.Limits.Bytes})
+		return nil, jsontree.Node{}, fmt.Errorf(
+			"its %d bytes are %w",
+			len(data),
+			&diag.LimitError{Limit: "Bytes", Value: t.Limits.Bytes},
+		)
 	}
 	root, end, err := jsontree.Scan(data, levels)
 	if err == nil && root.Is(jsontree.Object) && isBlank(data[end:]) && utf8.Valid(data) {
@@ -90,7 +94,14 @@ func (t *Text) toJSON(data []byte) ([]byte, error) {
 		return nil, err
 	}
 	if at := input.FirstInvalid(text); at >= 0 {
-		t.Note(diag.InvalidEncoding, diag.Repaired, "", "bytes that are not UTF-8 were replaced, the first at offset %d (line %d)", at, input.LineAt(text, at))
+		t.Note(
+			diag.InvalidEncoding,
+			diag.Repaired,
+			"",
+			"bytes that are not UTF-8 were replaced, the first at offset %d (line %d)",
+			at,
+			input.LineAt(text, at),
+		)
 		text = bytes.ToValidUTF8(text, []byte("\ufffd"))
 	}
 	var converted []byte

@@ -46,7 +46,12 @@ func firstLines(text []byte, count int) []byte {
 func (t *Text) convertYAML(text []byte) (converted []byte, _ error) {
 	for document, err := range yamljson.Documents(text, t.Limits) {
 		if converted != nil {
-			t.Note(diag.InvalidSyntax, diag.Skipped, "", "the file holds more than one YAML document; only the first is read")
+			t.Note(
+				diag.InvalidSyntax,
+				diag.Skipped,
+				"",
+				"the file holds more than one YAML document; only the first is read",
+			)
 			break
 		}
 		if err == nil {

@@ -43,7 +43,15 @@ const (
 func stream(namespace string, kinds []string) string {
 	var all strings.Builder
 	for i := range objects {
-		fmt.Fprintln(&all, "---\n"+strings.Replace(kinds[i%len(kinds)], "METADATA", fmt.Sprintf("metadata: {name: o%d, namespace: %s}", i, namespace), 1))
+		fmt.Fprintln(
+			&all,
+			"---\n"+strings.Replace(
+				kinds[i%len(kinds)],
+				"METADATA",
+				fmt.Sprintf("metadata: {name: o%d, namespace: %s}", i, namespace),
+				1,
+			),
+		)
 	}
 	return all.String()
 }
@@ -65,7 +73,10 @@ func BenchmarkUnchanged(b *testing.B) {
 			apply func(*testing.B, *rest.Config, string)
 		}{{"kubectl", withKubectl}, {"flux", withFlux}, {"kubefluent", withKubefluent}} {
 			namespace := input.name + "-" + tool.name
-			require.NoError(b, cluster.Create(b.Context(), `{apiVersion: v1, kind: Namespace, metadata: {name: %s}}`, namespace))
+			require.NoError(
+				b,
+				cluster.Create(b.Context(), `{apiVersion: v1, kind: Namespace, metadata: {name: %s}}`, namespace),
+			)
 			b.Run(input.name+"/"+tool.name, func(b *testing.B) {
 				var requests counter
 				config, manifests := cluster.Config(lab.Admin), stream(namespace, input.kinds)

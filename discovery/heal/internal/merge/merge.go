@@ -44,8 +44,10 @@ func ToV2(parts []Part) []byte {
 	}
 	document := jsontree.NewObject(
 		jsontree.NewString("2.0").Named("swagger"),
-		jsontree.NewObject(jsontree.NewString("Kubernetes").Named("title"), jsontree.NewString(version).Named("version")).Named("info"),
-		m.paths.Named("paths"), definitions.Named("definitions"),
+		jsontree.NewObject(jsontree.NewString("Kubernetes").Named("title"), jsontree.NewString(version).Named("version")).
+			Named("info"),
+		m.paths.Named("paths"),
+		definitions.Named("definitions"),
 	)
 	return document.Append(nil)
 }
@@ -88,7 +90,8 @@ func (m *merger) addSchemas(c converter) {
 		renamed = false
 		for schema := range schemas.All {
 			name := string(schema.Name)
-			if known := m.byName[name]; known != nil && c.newNames[name] == "" && !bytes.Equal(known.schema, c.definition(schema)) {
+			if known := m.byName[name]; known != nil && c.newNames[name] == "" &&
+				!bytes.Equal(known.schema, c.definition(schema)) {
 				c.newNames[name], renamed = m.freeName(name, schemas), true
 			}
 		}

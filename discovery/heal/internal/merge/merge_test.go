@@ -43,21 +43,27 @@ func TestSchemasOfOneNameAreSharedOnlyIfTheyAgree(t *testing.T) {
 		return withSchemas(fmt.Sprintf(`"Options": {"x-kubernetes-group-version-kind": [{"group":""}, {"group":%q}]},
 			"Box": {"items": {"$ref": "#/components/schemas/Size"}}, "Size": {"type": %q}`, group, size))
 	}
-	assert.JSONEq(t, `{"Options": {"x-kubernetes-group-version-kind": [{"group": ""}, {"group": "a"}, {"group": "b"}, {"group": "c"}]},
+	assert.JSONEq(
+		t,
+		`{"Options": {"x-kubernetes-group-version-kind": [{"group": ""}, {"group": "a"}, {"group": "b"}, {"group": "c"}]},
 		"Box": {"items": {"$ref": "#/definitions/Size"}}, "Size": {"type": "integer"},
 		"Box_v2": {"items": {"$ref": "#/definitions/Size_v2"}}, "Size_v2": {"type": "string"}}`,
-		section("definitions", document("a", "integer"), document("b", "integer"), document("c", "string")))
+		section("definitions", document("a", "integer"), document("b", "integer"), document("c", "string")),
+	)
 }
 
 func TestOperationsAreConvertedAndStayWithTheirOwner(t *testing.T) {
-	addOn := merge.Part{Root: "/apis/a/v1", JSON: []byte(`{"paths": {"/apis/apps/v1/deployments": {}, "/apis/a/v1/boxes": {
+	addOn := merge.Part{
+		Root: "/apis/a/v1",
+		JSON: []byte(`{"paths": {"/apis/apps/v1/deployments": {}, "/apis/a/v1/boxes": {
 		"parameters": [{"$ref": "#/components/parameters/tags"}, {"name": "session", "in": "cookie"}],
 		"patch": {"operationId": "patchBox", "x-kubernetes-action": "patch",
 			"parameters": [{"name": "dryRun", "in": "query", "schema": {"type": "string", "uniqueItems": true}}],
 			"requestBody": {"required": true, "content": {"application/merge-patch+json": {"schema": {"$ref": "#/components/schemas/Patch"}}}},
 			"responses": {"200": {"description": "OK", "content": {"text/plain": {"schema": {"type": "string"}}, "application/json": {"schema": {"type": "object"}}}},
 				"4XX": {"description": "Refused"}}}}},
-		"components": {"parameters": {"tags": {"name": "tags", "in": "query", "schema": {"type": "array", "items": {"type": "object"}}}}}}`)}
+		"components": {"parameters": {"tags": {"name": "tags", "in": "query", "schema": {"type": "array", "items": {"type": "object"}}}}}}`),
+	}
 	assert.JSONEq(t, `{"/apis/a/v1/boxes": {
 		"parameters": [{"name": "tags", "in": "query", "type": "array", "items": {"type": "string"}}],
 		"patch": {"operationId": "patchBox", "x-kubernetes-action": "patch",

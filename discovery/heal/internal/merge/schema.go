@@ -24,7 +24,18 @@ var constraints = []string{
 	"minLength", "maxLength", "minItems", "maxItems", "uniqueItems",
 }
 
-var schemaFields = append([]string{"title", "description", "required", "minProperties", "maxProperties", "readOnly", "example", "externalDocs"}, constraints...)
+var schemaFields = append(
+	[]string{
+		"title",
+		"description",
+		"required",
+		"minProperties",
+		"maxProperties",
+		"readOnly",
+		"example",
+		"externalDocs",
+	},
+	constraints...)
 
 // pick returns an object with some members of another, and its extensions.
 func pick(from *jsontree.Node, names ...string) jsontree.Node {
@@ -89,7 +100,10 @@ func (c converter) addChildren(schema, from *jsontree.Node) {
 	}
 	// kubectl takes a null for a missing field.
 	if required := schema.Get("required"); required != nil {
-		required.Children = slices.DeleteFunc(slices.Clone(required.Children), func(name jsontree.Node) bool { return nullable[name.Text()] })
+		required.Children = slices.DeleteFunc(
+			slices.Clone(required.Children),
+			func(name jsontree.Node) bool { return nullable[name.Text()] },
+		)
 		if required.Len() == 0 || from.Get("additionalProperties").Get("nullable").True() {
 			required.Drop()
 		}
@@ -98,7 +112,10 @@ func (c converter) addChildren(schema, from *jsontree.Node) {
 
 // referenceOf sees through the allOf in which Kubernetes wraps a reference that has a description.
 func referenceOf(schema *jsontree.Node) (name string, ok bool) {
-	if all := schema.Get("allOf"); all.Is(jsontree.Array) && all.Len() == 1 && schema.Get("$ref") == nil && schema.Get("properties") == nil {
+	if all := schema.Get(
+		"allOf",
+	); all.Is(jsontree.Array) && all.Len() == 1 && schema.Get("$ref") == nil &&
+		schema.Get("properties") == nil {
 		schema = &all.Children[0]
 	}
 	return strings.CutPrefix(schema.Get("$ref").Text(), "#/components/schemas/")

@@ -160,13 +160,18 @@ func (c *checker) checkSchema(schema []byte, depth int) {
 	c.require(list.listType != "map" || list.hasKeys)
 	if ref != nil {
 		name, isLocal := bytes.CutPrefix(ref, []byte("#/definitions/"))
-		c.require(isLocal && c.names[string(name)] && !bytes.Contains(name, []byte("/")) && types == nil && len(properties) == 0)
+		c.require(
+			isLocal && c.names[string(name)] && !bytes.Contains(name, []byte("/")) && types == nil &&
+				len(properties) == 0,
+		)
 	}
 	if types != nil {
 		name := string(c.field(types, only))
 		c.require(c.count(types) == 1 && slices.Contains(typeNames, name) && (name != "array" || c.count(items) == 1))
 		// These strategies are valid for a patch, but stop the type converter.
-		c.require(name != "array" || list.listType != "" || list.strategy != "replace" && list.strategy != "retainKeys,merge")
+		c.require(
+			name != "array" || list.listType != "" || list.strategy != "replace" && list.strategy != "retainKeys,merge",
+		)
 	}
 }
 
@@ -191,7 +196,12 @@ func (c *checker) checkExtension(named []byte, list *listExtensions) {
 		c.require(slices.Contains([]string{"atomic", "granular"}, value().text))
 	case "x-kubernetes-patch-strategy":
 		list.strategy = value().text
-		c.require(slices.Contains([]string{"merge", "replace", "retainKeys", "merge,retainKeys", "retainKeys,merge"}, list.strategy))
+		c.require(
+			slices.Contains(
+				[]string{"merge", "replace", "retainKeys", "merge,retainKeys", "retainKeys,merge"},
+				list.strategy,
+			),
+		)
 	case "x-kubernetes-patch-merge-key":
 		c.require(value().text != "")
 	}

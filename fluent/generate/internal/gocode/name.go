@@ -14,12 +14,22 @@ import (
 )
 
 // initialisms are written in capitals. A change to the list renames things in users' programs.
-var initialisms = sets.New(strings.Fields(`ACL API ARN AWS CA CIDR CPU CRD CSI DNS FQDN GCP GID GRPC HTML HTTP HTTPS IAM ID IO IP
+var initialisms = sets.New(
+	strings.Fields(`ACL API ARN AWS CA CIDR CPU CRD CSI DNS FQDN GCP GID GRPC HTML HTTP HTTPS IAM ID IO IP
 	JSON JWT KMS OIDC OS RBAC RPC SQL SSH SSL TCP TLS TTL UDP UI UID URI URL UUID VM VPC XML YAML`)...)
 
 // symbols name the values that have no letter or digit, such as the operator "!=".
 var symbols = map[rune]string{
-	'=': "Equal", '!': "Not", '<': "Less", '>': "Greater", '~': "Tilde", '*': "Star", '+': "Plus", '-': "Minus", '/': "Slash", '.': "Dot",
+	'=': "Equal",
+	'!': "Not",
+	'<': "Less",
+	'>': "Greater",
+	'~': "Tilde",
+	'*': "Star",
+	'+': "Plus",
+	'-': "Minus",
+	'/': "Slash",
+	'.': "Dot",
 }
 
 // Words spells any text as the end of an identifier: "tls-config" is TLSConfig. The result is never empty, and has no underscore.
@@ -105,7 +115,9 @@ func PlainFirst(a, b string) int {
 var (
 	notInFileName = regexp.MustCompile(`[^a-z0-9.-]+`)
 	// specialFileName matches what the go command, or Windows, would not take as an ordinary file or folder.
-	specialFileName = regexp.MustCompile(`^(internal|vendor|testdata|go\.(mod|sum|work)|.*\.go|(con|prn|aux|nul|com\d|lpt\d)(\..*)?|)$`)
+	specialFileName = regexp.MustCompile(
+		`^(internal|vendor|testdata|go\.(mod|sum|work)|.*\.go|(con|prn|aux|nul|com\d|lpt\d)(\..*)?|)$`,
+	)
 )
 
 // FileName spells any text as one element of a path. The result has no underscore, so it cannot end in _test or _linux.
@@ -121,7 +133,8 @@ func FileName(text string) string {
 // PackageName spells any text as the name of a package that can be imported.
 func PackageName(text string) string {
 	name := strings.NewReplacer(".", "", "-", "").Replace(FileName(text))
-	if !token.IsIdentifier(name) || slices.Contains([]string{"main", "init", "documentation"}, name) || specialFileName.MatchString(name) {
+	if !token.IsIdentifier(name) || slices.Contains([]string{"main", "init", "documentation"}, name) ||
+		specialFileName.MatchString(name) {
 		return "x" + name
 	}
 	return name

@@ -12,8 +12,8 @@ import (
 
 type sample struct {
 	Name        *string                    `json:"name,omitempty"`
-	Size        *resource.Quantity         `json:"size,omitempty" keep:"value"`
-	Port        *intstr.IntOrString        `json:"port,omitempty" keep:"value"`
+	Size        *resource.Quantity         `json:"size,omitempty"  keep:"value"`
+	Port        *intstr.IntOrString        `json:"port,omitempty"  keep:"value"`
 	Ratio       *float64                   `json:"ratio,omitempty" keep:"spelling"`
 	OtherFields map[string]json.RawMessage `json:"-"`
 }

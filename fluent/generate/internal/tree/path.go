@@ -74,7 +74,12 @@ func (w *writer) writeBranches(r receiver, prefix string, parent *branch) {
 		}
 		stem := []rune(prefix + name)
 		stem = stem[:min(len(stem), maxTypeName)]
-		next := receiver{name: "p", goType: w.types.Claim(string(stem) + "Path"), methods: gocode.NewScope(nodeMembers()...), node: "p.Node"}
+		next := receiver{
+			name:    "p",
+			goType:  w.types.Claim(string(stem) + "Path"),
+			methods: gocode.NewScope(nodeMembers()...),
+			node:    "p.Node",
+		}
 		w.Printf("func (%s %s) %s(%s) %s {\nreturn %[5]s{%s}\n}", r.name, r.goType, name, parameters, next.goType, node)
 		w.Comment(fmt.Sprintf("%s is the path at [%s.%s].", next.goType, r.goType, name))
 		w.Printf("type %s struct{ fluent.Node }", next.goType)
@@ -118,7 +123,14 @@ func (b *branch) describe(name string, segments []pathtemplate.Segment) []string
 	for _, operation := range b.operations {
 		details := operation.Details()
 		paragraphs = append(paragraphs, strings.TrimSuffix(
-			fmt.Sprintf("%s %s: %s", operation.Method, text.Clip(operation.Path, 400), cmp.Or(details.Description, details.Summary)), ": "))
+			fmt.Sprintf(
+				"%s %s: %s",
+				operation.Method,
+				text.Clip(operation.Path, 400),
+				cmp.Or(details.Description, details.Summary),
+			),
+			": ",
+		))
 	}
 	return paragraphs
 }

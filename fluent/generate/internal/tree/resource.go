@@ -15,7 +15,10 @@ import (
 )
 
 func (w *writer) writeResources(r receiver, v Version) {
-	resources := slices.SortedFunc(slices.Values(v.Resources), func(a, b discovery.Resource) int { return gocode.PlainFirst(a.Name, b.Name) })
+	resources := slices.SortedFunc(
+		slices.Values(v.Resources),
+		func(a, b discovery.Resource) int { return gocode.PlainFirst(a.Name, b.Name) },
+	)
 	names := make([]string, len(resources))
 	for i, resource := range resources { // before any subresource can take one
 		names[i] = r.methods.Claim(pluralName(resource))
@@ -36,7 +39,13 @@ func (w *writer) writeResources(r receiver, v Version) {
 				continue
 			}
 			w.Comment(fmt.Sprintf("%s returns the subresource %s of the %s%s.", name, sub.Name, resource.Name, where))
-			w.writeHandle(r, name, parameter, v.TypeOf(sub.Kind), fmt.Sprintf("v.%s(%s).Subresource(%q)", names[i], argument, sub.Name))
+			w.writeHandle(
+				r,
+				name,
+				parameter,
+				v.TypeOf(sub.Kind),
+				fmt.Sprintf("v.%s(%s).Subresource(%q)", names[i], argument, sub.Name),
+			)
 		}
 	}
 }
@@ -54,7 +63,12 @@ func pluralName(resource discovery.Resource) string {
 // handleOf names the resource, since two can share a kind. But a name with a dot would not be read as one name.
 func handleOf(resource discovery.Resource) string {
 	if strings.Contains(resource.Name, ".") && resource.Kind != "" {
-		return fmt.Sprintf("v.client.Kind(struct{ Group, Version, Kind string }{%q, %q, %q})", resource.Group, resource.Version, resource.Kind)
+		return fmt.Sprintf(
+			"v.client.Kind(struct{ Group, Version, Kind string }{%q, %q, %q})",
+			resource.Group,
+			resource.Version,
+			resource.Kind,
+		)
 	}
 	return fmt.Sprintf("v.client.Resource(%q)", resource)
 }
@@ -66,13 +80,21 @@ func (w *writer) writeHandle(r receiver, name, parameter string, t Type, handle 
 	} else {
 		goType = w.alias(t.Package) + "." + t.Name
 	}
-	w.Printf("func (v %s) %s(%s) fluent.Resource[%s] {\nreturn fluent.As[%[4]s](%s)\n}", r.goType, name, parameter, goType, handle)
+	w.Printf(
+		"func (v %s) %s(%s) fluent.Resource[%s] {\nreturn fluent.As[%[4]s](%s)\n}",
+		r.goType,
+		name,
+		parameter,
+		goType,
+		handle,
+	)
 }
 
 // HoldsObjects is false for a subresource that is a stream, such as log, exec or proxy.
 func HoldsObjects(resource discovery.Resource, sub discovery.Subresource) bool {
 	isLog := sub.Name == "log" && resource.GroupVersionKind().GroupKind() == schema.GroupKind{Kind: "Pod"}
-	return !isLog && (!strings.HasSuffix(sub.Kind.Kind, "Options") || sub.Kind.Kind == resource.Kind) && sub.Name != "proxy"
+	return !isLog && (!strings.HasSuffix(sub.Kind.Kind, "Options") || sub.Kind.Kind == resource.Kind) &&
+		sub.Name != "proxy"
 }
 
 func (w *writer) writeStream(r receiver, name string, resource discovery.Resource, sub discovery.Subresource) {
@@ -83,7 +105,14 @@ func (w *writer) writeStream(r receiver, name string, resource discovery.Resourc
 	for segment := range strings.SplitSeq(sub.Name, "/") {
 		segments += fmt.Sprintf(", %q", segment)
 	}
-	w.Comment(fmt.Sprintf("%s returns the subresource %s of one of the %s. It is a path, since it holds no object.", name, sub.Name, resource.Name))
+	w.Comment(
+		fmt.Sprintf(
+			"%s returns the subresource %s of one of the %s. It is a path, since it holds no object.",
+			name,
+			sub.Name,
+			resource.Name,
+		),
+	)
 	w.Printf("func (v %s) %s(%s) fluent.Node {\nreturn %s.Path(%s)\n}", r.goType, name, parameters, r.node, segments)
 }
 
@@ -99,7 +128,10 @@ func belongsTo(resources []discovery.Resource) func(*openapi.Operation) bool {
 			shapes[collection], shapes[collection+"/{}"] = true, true
 			watches["watch/"+collection], watches["watch/"+collection+"/{}"] = true, true
 			for _, sub := range resource.Subresources {
-				shapes[collection+"/{}/"+sub.Name], shapes[collection+"/{}/"+sub.Name+"/{}"] = true, !HoldsObjects(resource, sub)
+				shapes[collection+"/{}/"+sub.Name], shapes[collection+"/{}/"+sub.Name+"/{}"] = true, !HoldsObjects(
+					resource,
+					sub,
+				)
 			}
 		}
 	}

@@ -52,9 +52,11 @@ type Type struct {
 // Files returns the files of the package. The operations are those outside of any group.
 func Files(packageName string, groups []Group, operations []*openapi.Operation) []*gocode.File {
 	root := gocode.NewFile("tree.go", packageName)
-	root.DescribePackage("Package " + packageName + ` is a typed tree of a Kubernetes API: a method for each group, version, resource and path.
+	root.DescribePackage(
+		"Package " + packageName + ` is a typed tree of a Kubernetes API: a method for each group, version, resource and path.
 
-It is resolved at each call. If the cluster lacks something, the error says why.`)
+It is resolved at each call. If the cluster lacks something, the error says why.`,
+	)
 	root.Import("fluent", fluentPath)
 	root.Import("runtime", "k8s.io/apimachinery/pkg/runtime")
 	root.Printf("%s", rootCode)
@@ -63,13 +65,22 @@ It is resolved at each call. If the cluster lacks something, the error says why.
 	files := []*gocode.File{root}
 	for i, name := range groupNames(groups) {
 		if name = methods.Claim(name); len(groups[i].Versions) > 0 {
-			w := &writer{File: gocode.NewFile(groups[i].File, packageName), types: types, aliases: map[string]string{}, imports: gocode.NewScope()}
+			w := &writer{
+				File:    gocode.NewFile(groups[i].File, packageName),
+				types:   types,
+				aliases: map[string]string{},
+				imports: gocode.NewScope(),
+			}
 			w.writeGroup(name, groups[i])
 			files = append(files, w.File)
 		}
 	}
 	w := &writer{File: root, types: types}
-	w.writeBranches(receiver{name: "c", goType: "Client", methods: methods, node: rootNode}, "", newBranch(operations, 0))
+	w.writeBranches(
+		receiver{name: "c", goType: "Client", methods: methods, node: rootNode},
+		"",
+		newBranch(operations, 0),
+	)
 	return files
 }
 
@@ -145,7 +156,12 @@ func (w *writer) writeGroup(name string, group Group) {
 	for _, v := range group.Versions {
 		gv := schema.GroupVersion{Group: group.Name, Version: v.Name}
 		method := methods.Claim(gocode.Exported(v.Name))
-		r := receiver{name: "v", goType: w.types.Claim(name + method), methods: gocode.NewScope(), node: fmt.Sprintf("v.client.Apis(%q, %q)", gv.Group, gv.Version)}
+		r := receiver{
+			name:    "v",
+			goType:  w.types.Claim(name + method),
+			methods: gocode.NewScope(),
+			node:    fmt.Sprintf("v.client.Apis(%q, %q)", gv.Group, gv.Version),
+		}
 		w.Comment(fmt.Sprintf("%s is %s.", method, gv))
 		w.Printf("func (g %s) %s() %s {\nreturn %[3]s(g)\n}", groupType, method, r.goType)
 		w.Comment(fmt.Sprintf("%s holds the resources and paths of %s.", r.goType, gv))
@@ -154,7 +170,11 @@ func (w *writer) writeGroup(name string, group Group) {
 			registrations = append(registrations, w.alias(v.Package)+".AddToScheme")
 		}
 		w.writeResources(r, v)
-		w.writeBranches(r, r.goType, newBranch(slices.DeleteFunc(slices.Clone(v.Operations), belongsTo(v.Resources)), rootLength(gv)))
+		w.writeBranches(
+			r,
+			r.goType,
+			newBranch(slices.DeleteFunc(slices.Clone(v.Operations), belongsTo(v.Resources)), rootLength(gv)),
+		)
 	}
 	if len(registrations) > 0 {
 		w.Printf("\nfunc init() {\nschemeBuilder.Register(%s)\n}", strings.Join(registrations, ", "))

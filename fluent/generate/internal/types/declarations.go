@@ -28,7 +28,11 @@ func (p *Package) typesFile(k *kind) *gocode.File {
 	root.writeFields(f)
 
 	f.Comment(fmt.Sprintf("%s is a list of %s.", k.goListName, k.goName))
-	f.Printf("type %s struct {\nmetav1.TypeMeta `json:\",inline\"`\nmetav1.ListMeta `json:\"metadata,omitempty\"`\n\nItems []%s `json:\"items\"`\n}", k.goListName, k.goName)
+	f.Printf(
+		"type %s struct {\nmetav1.TypeMeta `json:\",inline\"`\nmetav1.ListMeta `json:\"metadata,omitempty\"`\n\nItems []%s `json:\"items\"`\n}",
+		k.goListName,
+		k.goName,
+	)
 
 	for _, t := range k.structs[1:] {
 		f.Comment(t.at.describe(t.name, t.schema)...)
@@ -62,7 +66,10 @@ func (t *structType) writeFields(f *gocode.File) {
 		if i > 0 || t.isRoot {
 			f.Printf("")
 		}
-		f.MemberComment(cmp.Or(field.schema.Description, cmp.Or(field.schema.Target(), field.schema).Description), field.notes())
+		f.MemberComment(
+			cmp.Or(field.schema.Description, cmp.Or(field.schema.Target(), field.schema).Description),
+			field.notes(),
+		)
 		f.Printf("%s %s `%s`", field.name, field.goType.in(f), field.tag())
 	}
 	if t.hasOthers {
@@ -107,11 +114,24 @@ func (p *Package) writeRegister() (string, []byte, error) {
 	f := p.newFile("register.go")
 	f.DescribePackage(fmt.Sprintf("Package %s holds the types of %q.\n\n%s", p.Name, p.gv, packageComment))
 	f.Comment("SchemeGroupVersion is the group and version of these types.")
-	f.Printf("var SchemeGroupVersion = %s.GroupVersion{Group: %q, Version: %q}", f.Import("schema", "k8s.io/apimachinery/pkg/runtime/schema"), p.gv.Group, p.gv.Version)
+	f.Printf(
+		"var SchemeGroupVersion = %s.GroupVersion{Group: %q, Version: %q}",
+		f.Import("schema", "k8s.io/apimachinery/pkg/runtime/schema"),
+		p.gv.Group,
+		p.gv.Version,
+	)
 	f.Comment("AddToScheme registers the kinds and their lists.")
 	f.Printf("func AddToScheme(scheme *%s.Scheme) error {", runtimeLibrary.in(f))
 	// A scheme panics if two types have one name. These are the ones that AddToGroupVersion takes.
-	taken := sets.New("WatchEvent", "ListOptions", "GetOptions", "DeleteOptions", "CreateOptions", "UpdateOptions", "PatchOptions")
+	taken := sets.New(
+		"WatchEvent",
+		"ListOptions",
+		"GetOptions",
+		"DeleteOptions",
+		"CreateOptions",
+		"UpdateOptions",
+		"PatchOptions",
+	)
 	register := func(kindName, goName string) {
 		if !taken.Has(kindName) {
 			f.Printf("scheme.AddKnownTypeWithName(SchemeGroupVersion.WithKind(%q), &%s{})", kindName, goName)
@@ -130,6 +150,9 @@ func (p *Package) writeRegister() (string, []byte, error) {
 
 func (p *Package) writeSupport() (string, []byte, error) {
 	f := p.newFile("support.go")
-	f.Printf("%s", strings.TrimSuffix(strings.TrimPrefix(strings.ReplaceAll(support.Source, "\r", ""), "package support\n"), "\n"))
+	f.Printf(
+		"%s",
+		strings.TrimSuffix(strings.TrimPrefix(strings.ReplaceAll(support.Source, "\r", ""), "package support\n"), "\n"),
+	)
 	return f.Name, f.Bytes(), nil
 }

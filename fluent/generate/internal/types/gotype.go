@@ -57,8 +57,17 @@ var (
 	microTimeType   = &goType{name: "MicroTime", from: metaLibrary, keep: keepValue}
 	conditionType   = &goType{form: foreign, name: "Condition", from: metaLibrary, keep: keepValue}
 	objectMetaType  = &goType{form: foreign, name: "ObjectMeta", from: metaLibrary, keep: keepSpelling}
-	intOrStringType = &goType{name: "IntOrString", from: library{"intstr", "k8s.io/apimachinery/pkg/util/intstr"}, keep: keepValue}
-	quantityType    = &goType{form: foreign, name: "Quantity", from: library{"resource", "k8s.io/apimachinery/pkg/api/resource"}, keep: keepValue}
+	intOrStringType = &goType{
+		name: "IntOrString",
+		from: library{"intstr", "k8s.io/apimachinery/pkg/util/intstr"},
+		keep: keepValue,
+	}
+	quantityType = &goType{
+		form: foreign,
+		name: "Quantity",
+		from: library{"resource", "k8s.io/apimachinery/pkg/api/resource"},
+		keep: keepValue,
+	}
 )
 
 func (t *goType) within(container form) *goType {

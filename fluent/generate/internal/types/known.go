@@ -9,7 +9,10 @@ import (
 
 // knownNames are the ends of the names under which servers publish apimachinery's types.
 var knownNames = map[string]*goType{
-	"meta.v1.Time": timeType, "meta.v1.MicroTime": microTimeType, "meta.v1.ObjectMeta": objectMetaType, "resource.Quantity": quantityType,
+	"meta.v1.Time":       timeType,
+	"meta.v1.MicroTime":  microTimeType,
+	"meta.v1.ObjectMeta": objectMetaType,
+	"resource.Quantity":  quantityType,
 }
 
 // knownType returns apimachinery's type for a schema, or nil.
@@ -40,10 +43,12 @@ func isCondition(s *openapi.Schema) bool {
 		return false
 	}
 	for _, name := range []string{"type", "status", "reason", "message", "lastTransitionTime"} {
-		if field := s.Properties[name].Target(); field == nil || field.Type != "string" || field.Nullable || !slices.Contains(s.Required, name) {
+		if field := s.Properties[name].Target(); field == nil || field.Type != "string" || field.Nullable ||
+			!slices.Contains(s.Required, name) {
 			return false
 		}
 	}
 	generation := s.Properties["observedGeneration"]
-	return generation != nil && generation.Type == "integer" && s.Properties["lastTransitionTime"].Target().Format == "date-time"
+	return generation != nil && generation.Type == "integer" &&
+		s.Properties["lastTransitionTime"].Target().Format == "date-time"
 }

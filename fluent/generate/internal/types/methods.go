@@ -17,7 +17,8 @@ func (p *Package) methodsFile(k *kind) *gocode.File {
 		if t.isRoot {
 			writeDeepCopyObject(f, t.name)
 			writeDeepCopy(f, k.goListName, []string{
-				"in.ListMeta.DeepCopyInto(&out.ListMeta)", fmt.Sprintf("out.Items = copySlice(in.Items, (*%s).DeepCopyInto)", t.name),
+				"in.ListMeta.DeepCopyInto(&out.ListMeta)",
+				fmt.Sprintf("out.Items = copySlice(in.Items, (*%s).DeepCopyInto)", t.name),
 			})
 			writeDeepCopyObject(f, k.goListName)
 		}
@@ -31,14 +32,27 @@ func (t *structType) writeGetters(f *gocode.File) {
 		if result.form == pointer && result.elem.form != generated {
 			result, condition, value = result.elem, condition+" && "+value+" != nil", "*"+value
 		}
-		f.Printf("\nfunc (in *%s) %s() (value %s) {\n\tif %s {\n\t\tvalue = %s\n\t}\n\treturn value\n}", t.name, field.getter, result.in(f), condition, value)
+		f.Printf(
+			"\nfunc (in *%s) %s() (value %s) {\n\tif %s {\n\t\tvalue = %s\n\t}\n\treturn value\n}",
+			t.name,
+			field.getter,
+			result.in(f),
+			condition,
+			value,
+		)
 	}
 }
 
 func (t *structType) writeJSON(f *gocode.File) {
 	if t.hasOthers {
-		f.Printf("\nfunc (in %s) MarshalJSON() ([]byte, error) {\n\treturn encodeFields(&in, in.OtherFields)\n}", t.name)
-		f.Printf("\nfunc (in *%s) UnmarshalJSON(data []byte) error {\n\treturn decodeFields(data, in, &in.OtherFields)\n}", t.name)
+		f.Printf(
+			"\nfunc (in %s) MarshalJSON() ([]byte, error) {\n\treturn encodeFields(&in, in.OtherFields)\n}",
+			t.name,
+		)
+		f.Printf(
+			"\nfunc (in *%s) UnmarshalJSON(data []byte) error {\n\treturn decodeFields(data, in, &in.OtherFields)\n}",
+			t.name,
+		)
 	}
 }
 
@@ -48,7 +62,10 @@ func (t *structType) copies(f *gocode.File) (statements []string) {
 		statements = append(statements, "in.ObjectMeta.DeepCopyInto(&out.ObjectMeta)")
 	}
 	for _, field := range t.fields {
-		statements = append(statements, fmt.Sprintf("out.%s = %s", field.name, field.goType.copyOf(f, "in."+field.name)))
+		statements = append(
+			statements,
+			fmt.Sprintf("out.%s = %s", field.name, field.goType.copyOf(f, "in."+field.name)),
+		)
 	}
 	if t.hasOthers {
 		statements = append(statements, "out.OtherFields = copyMap(in.OtherFields, copyJSON)")
@@ -61,11 +78,18 @@ func writeDeepCopy(f *gocode.File, name string, statements []string) {
 	for _, statement := range statements {
 		f.Printf("\t%s", strings.ReplaceAll(statement, "\n", "\n\t"))
 	}
-	f.Printf("}\n\nfunc (in *%s) DeepCopy() *%[1]s {\n\tif in == nil {\n\t\treturn nil\n\t}\n\tout := new(%[1]s)\n\tin.DeepCopyInto(out)\n\treturn out\n}", name)
+	f.Printf(
+		"}\n\nfunc (in *%s) DeepCopy() *%[1]s {\n\tif in == nil {\n\t\treturn nil\n\t}\n\tout := new(%[1]s)\n\tin.DeepCopyInto(out)\n\treturn out\n}",
+		name,
+	)
 }
 
 func writeDeepCopyObject(f *gocode.File, name string) {
-	f.Printf("\nfunc (in *%s) DeepCopyObject() %s.Object {\n\tif in == nil {\n\t\treturn nil\n\t}\n\treturn in.DeepCopy()\n}", name, runtimeLibrary.in(f))
+	f.Printf(
+		"\nfunc (in *%s) DeepCopyObject() %s.Object {\n\tif in == nil {\n\t\treturn nil\n\t}\n\treturn in.DeepCopy()\n}",
+		name,
+		runtimeLibrary.in(f),
+	)
 }
 
 // copyOf returns an expression for a deep copy of a value that can be nil.
@@ -93,5 +117,9 @@ func (t *goType) copier(f *gocode.File) string {
 		return "(*" + t.in(f) + ").DeepCopyInto"
 	}
 	// The body goes on a line of its own, since gofmt would move a long one there.
-	return fmt.Sprintf("func(in, out *%s) {\n\t*out = %s\n}", t.in(f), strings.ReplaceAll(t.copyOf(f, "*in"), "\n", "\n\t"))
+	return fmt.Sprintf(
+		"func(in, out *%s) {\n\t*out = %s\n}",
+		t.in(f),
+		strings.ReplaceAll(t.copyOf(f, "*in"), "\n", "\n\t"),
+	)
 }

@@ -49,11 +49,20 @@ type kind struct {
 
 // NewPackage names and lays out every type.
 func NewPackage(dir, name string, gv schema.GroupVersion, kinds []Kind) *Package {
-	p := &Package{Dir: dir, Name: name, gv: gv, names: gocode.NewScope("SchemeGroupVersion", "AddToScheme"), named: map[*openapi.Schema]*goType{}}
+	p := &Package{
+		Dir:   dir,
+		Name:  name,
+		gv:    gv,
+		names: gocode.NewScope("SchemeGroupVersion", "AddToScheme"),
+		named: map[*openapi.Schema]*goType{},
+	}
 	files := gocode.NewScope()
 	for _, k := range slices.SortedFunc(slices.Values(kinds), byFitness) {
 		k.ListName, k.Schema = cmp.Or(k.ListName, k.Name+"List"), cmp.Or(k.Schema.Target(), &openapi.Schema{})
-		p.kinds = append(p.kinds, &kind{Kind: k, goName: p.names.Claim(gocode.Verbatim(k.Name)), file: files.Claim(gocode.FileName(k.Name))})
+		p.kinds = append(
+			p.kinds,
+			&kind{Kind: k, goName: p.names.Claim(gocode.Verbatim(k.Name)), file: files.Claim(gocode.FileName(k.Name))},
+		)
 	}
 	for _, k := range p.kinds {
 		k.goListName = p.names.Claim(gocode.Verbatim(k.ListName))

@@ -44,7 +44,15 @@ var structMembers = []string{"OtherFields", "DeepCopy", "DeepCopyInto", "Marshal
 // rootMembers adds what a kind must have, and what a field would hide: object.Name is always the object's name.
 func rootMembers() []string {
 	names := slices.Concat(structMembers, []string{
-		"TypeMeta", "APIVersion", "Kind", "GetObjectKind", "GroupVersionKind", "SetGroupVersionKind", "ObjectMeta", "GetObjectMeta", "DeepCopyObject",
+		"TypeMeta",
+		"APIVersion",
+		"Kind",
+		"GetObjectKind",
+		"GroupVersionKind",
+		"SetGroupVersionKind",
+		"ObjectMeta",
+		"GetObjectMeta",
+		"DeepCopyObject",
 	})
 	for f := range reflect.TypeFor[metav1.ObjectMeta]().Fields() {
 		names = append(names, f.Name)
@@ -77,7 +85,11 @@ func (p *Package) addFields(t *structType) {
 			t.hasOthers = true
 			continue
 		}
-		f := field{name: members.Claim(gocode.Exported(jsonName)), jsonName: jsonName, schema: cmp.Or(properties[jsonName], &openapi.Schema{})}
+		f := field{
+			name:     members.Claim(gocode.Exported(jsonName)),
+			jsonName: jsonName,
+			schema:   cmp.Or(properties[jsonName], &openapi.Schema{}),
+		}
 		f.required = required.Has(jsonName)
 		f.goType = p.typeOf(f.schema, place{
 			kind: t.at.kind, name: t.name + f.name, described: true,
