@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"net/http"
+	"slices"
 	"testing"
 	"time"
 
@@ -20,6 +21,17 @@ import (
 	"github.com/kubefluent/kubefluent/test/lab"
 )
 
+// recentRelease returns the newest release under test. It skips the test if that release is too old for today's
+// kubectl and Helm, which need /openapi/v3 and WebSocket streams.
+func recentRelease(t *testing.T) string {
+	t.Helper()
+	release := slices.Max(releases())
+	if release < "1.34" {
+		t.Skip("this test needs Kubernetes 1.34 or later")
+	}
+	return release
+}
+
 func clientGoModels(config *rest.Config) (proto.Models, error) {
 	document, err := clientdiscovery.NewDiscoveryClientForConfigOrDie(config).OpenAPISchema()
 	if err != nil {
@@ -30,7 +42,7 @@ func clientGoModels(config *rest.Config) (proto.Models, error) {
 
 func TestHealingRescuesUnmodifiedClientGo(t *testing.T) {
 	t.Parallel()
-	plain := faulty(t, "1.34").Config(lab.Admin)
+	plain := faulty(t, recentRelease(t)).Config(lab.Admin)
 	healed := rest.CopyConfig(plain)
 	healed.Wrap(heal.Transport(heal.Options{}))
 	healed.Timeout = 2 * patience   // a busy server is slow to merge its documents
@@ -58,7 +70,11 @@ func TestARepairedClusterPassesKinOpenAPI(t *testing.T) {
 	t.Parallel()
 	c := connect(
 		t,
-		gateway(t, faulty(t, "1.34").Config(lab.Admin), func(http.ResponseWriter, *http.Request) bool { return false }),
+		gateway(
+			t,
+			faulty(t, recentRelease(t)).Config(lab.Admin),
+			func(http.ResponseWriter, *http.Request) bool { return false },
+		),
 	)
 	var docs []*openapi.Document
 	for _, gv := range []schema.GroupVersion{{Group: "apps", Version: "v1"}, {Group: "badparam.example.com", Version: "v1alpha1"}, {Group: "dangling.example.com", Version: "v1alpha1"}} {
@@ -77,6 +93,7 @@ func TestARepairedClusterPassesKinOpenAPI(t *testing.T) {
 }
 
 func TestTheTypeConverterFailsOnlyTheBrokenKinds(t *testing.T) {
+	t.Parallel()
 	onEachRelease(t, func(t *testing.T, s site) {
 		converter := kube.NewTypeConverter(t.Context(), s.Cluster())
 		for _, valid := range []string{configMap("a"), `{apiVersion: badschema.example.com/v1alpha1, kind: Widget, tags: [1, a]}`} {

@@ -101,6 +101,7 @@ func TestGeneratedCodeOfAFaultyClusterPassesVet(t *testing.T) {
 }
 
 func TestGeneratedCodeOfAStockClusterPassesVet(t *testing.T) {
+	t.Parallel()
 	onlyIfExhaustive(t, "a faulty cluster has all that a stock one has")
 	for _, release := range releases() {
 		output, err := generateAll(t.Context(), private(t, release))
@@ -111,6 +112,7 @@ func TestGeneratedCodeOfAStockClusterPassesVet(t *testing.T) {
 }
 
 func TestTheNewestKubernetesHasEveryTypeThatGeneratedCodeUses(t *testing.T) {
+	t.Parallel()
 	for _, row := range strings.Split(strings.TrimSpace(string(testkit.Read(t, "../../fluent/generate/builtin.txt"))), "\n")[1:] {
 		words := strings.Fields(row)
 		for _, kind := range words[2:] {

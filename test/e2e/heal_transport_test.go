@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -47,7 +48,7 @@ func downloadDocument(t *testing.T, config *rest.Config, path, accept string) (b
 
 func TestHealPassesAStockClustersDocumentsAsSent(t *testing.T) {
 	t.Parallel()
-	config := controlled(t, "1.34").Config(lab.Admin)
+	config := controlled(t, recentRelease(t)).Config(lab.Admin)
 	assertAsSent := func(path, accept string) {
 		if _, etag := downloadDocument(
 			t,
@@ -80,7 +81,7 @@ type swagger struct {
 func TestTheV2ThatHealBuildsAgreesWithTheServers(t *testing.T) {
 	onlyIfExhaustive(t, "it takes a minute under the race detector")
 	t.Parallel()
-	s := newSite(t, faulty(t, "1.34"))
+	s := newSite(t, faulty(t, recentRelease(t)))
 	withoutV2 := gateway(t, s.cluster.Config(lab.Admin), refusing("/openapi/v2", http.StatusInternalServerError))
 	read := func(config *rest.Config) (document swagger) {
 		body, _ := downloadDocument(t, config, "/openapi/v2", "application/json")
@@ -133,6 +134,9 @@ func comparableSchema(t *testing.T, schema map[string]json.RawMessage) (decoded 
 
 func TestARecentManagerSyncsOnAnOldServerUnderHeal(t *testing.T) {
 	t.Parallel()
+	if !slices.Contains(releases(), "1.17") {
+		t.Skip("only a server before 1.19 ignores sendInitialEvents")
+	}
 	s := newSite(t, faulty(t, "1.17"))
 	_, err := s.in("configmaps").Create(t.Context(), object(t, configMap("a")))
 	require.NoError(t, err)

@@ -31,6 +31,7 @@ func newConfigMap(name string, labels map[string]string) *corev1.ConfigMap {
 }
 
 func TestWritesAndPatches(t *testing.T) {
+	t.Parallel()
 	onEachRelease(t, func(t *testing.T, s site) {
 		ctx, maps := t.Context(), fluent.As[corev1.ConfigMap](s.in("cm"))
 		_, err := maps.Create(ctx, newConfigMap("a", nil), fluent.DryRun())
@@ -76,6 +77,7 @@ func TestWritesAndPatches(t *testing.T) {
 }
 
 func TestListPagesAndDeletes(t *testing.T) {
+	t.Parallel()
 	onEachRelease(t, func(t *testing.T, s site) {
 		ctx, maps := t.Context(), fluent.As[corev1.ConfigMap](s.in("configmaps"))
 		for i := range 5 {
@@ -101,6 +103,7 @@ func TestListPagesAndDeletes(t *testing.T) {
 }
 
 func TestModifyLosesNoUpdateAndNoField(t *testing.T) {
+	t.Parallel()
 	type counter struct {
 		Data struct {
 			Count int `json:"count,string"`
@@ -128,6 +131,7 @@ func TestModifyLosesNoUpdateAndNoField(t *testing.T) {
 }
 
 func TestSubresourcesAndWaiting(t *testing.T) {
+	t.Parallel()
 	onEachRelease(t, func(t *testing.T, s site) {
 		ctx, deployments := t.Context(), s.in("deploy")
 		_, err := deployments.Create(ctx, object(t, deployment))
@@ -178,6 +182,7 @@ func TestSubresourcesAndWaiting(t *testing.T) {
 }
 
 func TestTheTreeCallsAnyMethod(t *testing.T) {
+	t.Parallel()
 	onEachRelease(t, func(t *testing.T, s site) {
 		ctx, c := t.Context(), connect(t, s.cluster.Config(lab.Admin))
 		var version struct {
@@ -204,7 +209,11 @@ func TestTheTreeCallsAnyMethod(t *testing.T) {
 }
 
 func TestWarningHeadersReachTheCaller(t *testing.T) {
-	for _, release := range releases()[1:] { // 1.17 sends none
+	t.Parallel()
+	for _, release := range releases() {
+		if release == "1.17" { // it sends no warnings
+			continue
+		}
 		var heard diag.Warnings
 		collect(t, newSite(t, faulty(t, release)).Resource("componentstatuses").List(t.Context(),
 			fluent.Fields("metadata.name=none"), fluent.OnWarning(func(w diag.Warning) { heard = append(heard, w) })))
@@ -214,6 +223,7 @@ func TestWarningHeadersReachTheCaller(t *testing.T) {
 }
 
 func TestApplyStoresAnyTextIntact(t *testing.T) {
+	t.Parallel()
 	onEachRelease(t, func(t *testing.T, s site) {
 		sent := &corev1.ConfigMap{
 			ObjectMeta: metav1.ObjectMeta{Name: "a"},
