@@ -54,6 +54,7 @@ func outcomes(result *apply.Result, action apply.Action) (names []string) {
 }
 
 func TestApplyOrdersWaitsAndSettles(t *testing.T) {
+	t.Parallel()
 	onEachRelease(t, func(t *testing.T, s site) {
 		group, namespace := unique("g")+".example.com", unique("fresh")
 		input := []string{
@@ -84,7 +85,8 @@ func TestApplyOrdersWaitsAndSettles(t *testing.T) {
 }
 
 func TestADryRunChecksAgainstTheCRDInTheInput(t *testing.T) {
-	s, group := newSite(t, faulty(t, "1.34")), unique("g")+".example.com"
+	t.Parallel()
+	s, group := newSite(t, faulty(t, lastRelease())), unique("g")+".example.com"
 	colored := strings.Replace(thing(group, "a"), "size: 1", "color: red", 1)
 	_, err := s.tryApply(t, apply.Options{DryRun: true}, colored, thingCRD(group))
 	require.ErrorContains(t, err, "color: unknown field")
@@ -100,6 +102,7 @@ func TestADryRunChecksAgainstTheCRDInTheInput(t *testing.T) {
 }
 
 func TestAnObjectFailsAlone(t *testing.T) {
+	t.Parallel()
 	onEachRelease(t, func(t *testing.T, s site) {
 		s.apply(t, apply.Options{FieldManager: "rival"}, configMap("shared"))
 		contested := strings.Replace(configMap("shared"), `"1"`, `"2"`, 1)
@@ -130,7 +133,8 @@ func TestAnObjectFailsAlone(t *testing.T) {
 }
 
 func TestApplyFallsBackOn415(t *testing.T) {
-	s := newSite(t, faulty(t, "1.34"))
+	t.Parallel()
+	s := newSite(t, faulty(t, lastRelease()))
 	group := unique("g") + ".example.com"
 	s.apply(t, apply.Options{}, thingCRD(group))
 	s.Client = connect(t, gateway(t, s.cluster.Config(lab.Admin), func(w http.ResponseWriter, r *http.Request) bool {
@@ -150,7 +154,8 @@ func TestApplyFallsBackOn415(t *testing.T) {
 
 // TestABadNetworkOnEachRequestOfAnApply spoils one request of a run that creates, changes and prunes.
 func TestABadNetworkOnEachRequestOfAnApply(t *testing.T) {
-	cluster, serial := faulty(t, "1.34"), pruning
+	t.Parallel()
+	cluster, serial := faulty(t, lastRelease()), pruning
 	serial.Parallelism = 1
 	input := []string{
 		strings.Replace(configMap("changed"), `"1"`, `"2"`, 1),
@@ -202,6 +207,7 @@ func TestABadNetworkOnEachRequestOfAnApply(t *testing.T) {
 }
 
 func TestAnAPIServiceAppliesOnEveryRelease(t *testing.T) {
+	t.Parallel()
 	onEachRelease(t, func(t *testing.T, s site) {
 		input := fmt.Sprintf(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.%[1]s},
 			spec: {group: %[1]s, version: v1, groupPriorityMinimum: 1, versionPriority: 1, service: {name: s, namespace: default}}}`, unique("g")+".example.com")
@@ -212,9 +218,11 @@ func TestAnAPIServiceAppliesOnEveryRelease(t *testing.T) {
 }
 
 func TestKubePrometheusAppliesSettlesAndPrunes(t *testing.T) {
+	t.Parallel()
 	manifests := t.TempDir()
 	require.NoError(t, os.CopyFS(manifests, os.DirFS(testkit.Corpus(t, "manifests/kube-prometheus"))))
-	config := private(t, "1.34").Config(lab.Admin)
+	// Its APIService has no backend, which would break discovery for the tests on a shared cluster.
+	config := private(t, lastRelease()).Config(lab.Admin)
 	run := func() *apply.Result {
 		result := command[apply.Result](
 			t,

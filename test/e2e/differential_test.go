@@ -600,6 +600,7 @@ func (c contest) run(t *testing.T, maker ...string) {
 }
 
 func TestApplyStoresWhatKubectlDoes(t *testing.T) {
+	t.Parallel()
 	makers := [][]string{nil}
 	if *exhaustive {
 		makers = append(

@@ -21,10 +21,15 @@ import (
 
 const service = `{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {selector: {a: b}, ports: [{port: 80, protocol: TCP}]}}`
 
-// onControlled runs a test on the oldest and the newest release, with their controllers, in a namespace of its own.
+// lastRelease is the newest of the releases that are under test.
+func lastRelease() string {
+	return slices.Max(releases())
+}
+
+// onControlled runs a test on each release under test, with its controllers, in a namespace of its own.
 func onControlled(t *testing.T, test func(t *testing.T, s site)) {
 	t.Helper()
-	for _, release := range []string{"1.17", "1.34"} {
+	for _, release := range releases() {
 		t.Run(release, func(t *testing.T) { t.Parallel(); test(t, newSite(t, controlled(t, release))) })
 	}
 }
@@ -47,6 +52,7 @@ func (s site) awaitObject(t *testing.T, resource, name string) {
 }
 
 func TestNoCopyOfAMemberIsPruned(t *testing.T) {
+	t.Parallel()
 	onControlled(t, func(t *testing.T, s site) {
 		const endpoints = `{apiVersion: v1, kind: Endpoints, metadata: {name: manual}}`
 		s.apply(t, pruning, configMap("a"), service, endpoints)
@@ -65,7 +71,8 @@ func TestNoCopyOfAMemberIsPruned(t *testing.T) {
 }
 
 func TestWhatIsReportedAsKeptOutlivesItsNamespace(t *testing.T) {
-	s, inner := newSite(t, controlled(t, "1.34")), unique("inner")
+	t.Parallel()
+	s, inner := newSite(t, controlled(t, lastRelease())), unique("inner")
 	s.apply(t, pruning, configMap("a"), `{apiVersion: v1, kind: Namespace, metadata: {name: `+inner+`}}`,
 		`{apiVersion: v1, kind: ConfigMap, metadata: {name: b, namespace: `+inner+`}}`)
 	s.copyOf(t, "cm", "a", inner, "a")
@@ -75,6 +82,7 @@ func TestWhatIsReportedAsKeptOutlivesItsNamespace(t *testing.T) {
 }
 
 func TestAMemberWithAnOwnerOutlivesAChangeOfFieldManager(t *testing.T) {
+	t.Parallel()
 	onEachRelease(t, func(t *testing.T, s site) {
 		s.apply(
 			t,
@@ -87,7 +95,8 @@ func TestAMemberWithAnOwnerOutlivesAChangeOfFieldManager(t *testing.T) {
 }
 
 func TestAMistypedNamespaceHoldsNoLaterPruneBack(t *testing.T) {
-	s := newSite(t, faulty(t, "1.34"))
+	t.Parallel()
+	s := newSite(t, faulty(t, lastRelease()))
 	require.NoError(
 		t,
 		s.cluster.Create(
@@ -184,6 +193,7 @@ func interleave(
 }
 
 func TestInterleavedRunsDeleteNothingForeignAndOrphanNothing(t *testing.T) {
+	t.Parallel()
 	pool := map[string]string{
 		"cm/x":      configMap("x"),
 		"cm/z":      configMap("z"),

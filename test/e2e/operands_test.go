@@ -37,6 +37,7 @@ func jobOf(image string) string {
 }
 
 func TestADiffShowsWhatIsStoredAndNoSecret(t *testing.T) {
+	t.Parallel()
 	onControlled(t, func(t *testing.T, s site) {
 		_, err := s.kubectl(
 			t,
@@ -93,6 +94,7 @@ func TestADiffShowsWhatIsStoredAndNoSecret(t *testing.T) {
 }
 
 func TestWhatIsMarkedToKeepIsNotPruned(t *testing.T) {
+	t.Parallel()
 	onControlled(t, func(t *testing.T, s site) {
 		s.apply(t, pruning, configMap("a"), configMap("owner"))
 		s.apply(t, pruning, configMap("a"), configMap("owner"),
@@ -115,6 +117,7 @@ func TestWhatIsMarkedToKeepIsNotPruned(t *testing.T) {
 }
 
 func TestACreateOnlyObjectIsLeftAsItIs(t *testing.T) {
+	t.Parallel()
 	onControlled(t, func(t *testing.T, s site) {
 		password := func(name, value string) string {
 			return annotated(kindNamed("ConfigMap", name, "data: {a: "+value+"}"), apply.CreateOnlyAnnotation, "true")
@@ -133,6 +136,7 @@ func TestACreateOnlyObjectIsLeftAsItIs(t *testing.T) {
 }
 
 func TestIgnoredFieldsAreSetOnceAndThenLeftToOthers(t *testing.T) {
+	t.Parallel()
 	onControlled(t, func(t *testing.T, s site) {
 		scaled := func(replicas, image string) string {
 			manifest := strings.NewReplacer("replicas: 1", "replicas: "+replicas, "image: web", "image: "+image).
@@ -157,6 +161,7 @@ func TestIgnoredFieldsAreSetOnceAndThenLeftToOthers(t *testing.T) {
 }
 
 func TestTheOwnerTakesItsObjectsAlong(t *testing.T) {
+	t.Parallel()
 	onControlled(t, func(t *testing.T, s site) {
 		s.apply(t, apply.Options{}, secret)
 		owner := s.read(t, secret)
@@ -191,6 +196,7 @@ func TestTheOwnerTakesItsObjectsAlong(t *testing.T) {
 }
 
 func TestGoObjectsAreAppliedAndSettle(t *testing.T) {
+	t.Parallel()
 	onControlled(t, func(t *testing.T, s site) {
 		web, labels := metav1.ObjectMeta{Name: "web"}, map[string]string{"a": "b"}
 		input, err := manifest.FromObjects(
@@ -220,6 +226,7 @@ func TestGoObjectsAreAppliedAndSettle(t *testing.T) {
 }
 
 func TestRecreatingIsOptInAndNeverLosesData(t *testing.T) {
+	t.Parallel()
 	onControlled(t, func(t *testing.T, s site) {
 		recreating := func(manifest string) string { return annotated(manifest, apply.RecreateAnnotation, "true") }
 		binding := `{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: a}, roleRef: {kind: Role, name: HOLE}}`
@@ -311,6 +318,7 @@ func (s site) reportPods(t *testing.T, status string) {
 }
 
 func TestTheOldGoesOnlyAfterTheNewIsReady(t *testing.T) {
+	t.Parallel()
 	onControlled(t, func(t *testing.T, s site) {
 		held := withMetadata(configMap("old"), "finalizers: [example.com/hold]")
 		s.apply(t, pruning, held)
@@ -351,6 +359,7 @@ func TestTheOldGoesOnlyAfterTheNewIsReady(t *testing.T) {
 }
 
 func TestWaitingFailsEarly(t *testing.T) {
+	t.Parallel()
 	onControlled(t, func(t *testing.T, s site) {
 		_, err := s.tryApply(
 			t,
@@ -371,6 +380,7 @@ func TestWaitingFailsEarly(t *testing.T) {
 }
 
 func TestACustomResourceIsNotReadyBeforeItsControllerHasSpoken(t *testing.T) {
+	t.Parallel()
 	onControlled(t, func(t *testing.T, s site) {
 		mute, group := unique("g")+".example.com", unique("g")+".example.com"
 		s.apply(t, apply.Options{Wait: true}, thingCRD(mute), thing(mute, "a"))
@@ -407,7 +417,8 @@ func TestACustomResourceIsNotReadyBeforeItsControllerHasSpoken(t *testing.T) {
 }
 
 func TestTheCommandShowsADiffAndWaits(t *testing.T) {
-	s, file := newSite(t, controlled(t, "1.34")), filepath.Join(t.TempDir(), "web.yaml")
+	t.Parallel()
+	s, file := newSite(t, controlled(t, lastRelease())), filepath.Join(t.TempDir(), "web.yaml")
 	require.NoError(t, os.WriteFile(file, []byte(asStream(deployment)), 0o600))
 	type printed struct {
 		Changes []struct{ Action, Diff, Error string }

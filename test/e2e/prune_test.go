@@ -42,6 +42,7 @@ func (s site) recordedKinds(t *testing.T) string {
 }
 
 func TestPruneDeletesOnlyWhatLeftTheSet(t *testing.T) {
+	t.Parallel()
 	onEachRelease(t, func(t *testing.T, s site) {
 		elsewhere := newSite(t, s.cluster)
 		away := `{apiVersion: v1, kind: ConfigMap, metadata: {name: away, namespace: ` + elsewhere.namespace + `}}`
@@ -90,7 +91,8 @@ func TestPruneDeletesOnlyWhatLeftTheSet(t *testing.T) {
 }
 
 func TestNothingIsPrunedUnlessEverythingWentIn(t *testing.T) {
-	s := newSite(t, faulty(t, "1.34"))
+	t.Parallel()
+	s := newSite(t, faulty(t, lastRelease()))
 	s.apply(t, pruning, configMap("a"), configMap("b"))
 	for _, spoiler := range []string{"{unclosed", `{apiVersion: v1, kind: Typo, metadata: {name: b}}`, configMap("Not_A_Name")} {
 		result, err := s.tryApply(t, pruning, configMap("a"), spoiler)
@@ -106,6 +108,7 @@ func TestNothingIsPrunedUnlessEverythingWentIn(t *testing.T) {
 }
 
 func TestAKindThatIsGoneIsForgotten(t *testing.T) {
+	t.Parallel()
 	onEachRelease(t, func(t *testing.T, s site) {
 		group := unique("g") + ".example.com"
 		s.apply(t, apply.Options{}, thingCRD(group), thing(group, "first"))
@@ -124,6 +127,7 @@ func TestAKindThatIsGoneIsForgotten(t *testing.T) {
 }
 
 func TestAKindThatCannotBeAskedIsHeldBack(t *testing.T) {
+	t.Parallel()
 	for name, tc := range map[string]struct {
 		kind   string
 		status int // of listing Secrets
@@ -135,7 +139,8 @@ func TestAKindThatCannotBeAskedIsHeldBack(t *testing.T) {
 		"failing":            {"Secret", http.StatusInternalServerError},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newSite(t, faulty(t, "1.34"))
+			t.Parallel()
+			s := newSite(t, faulty(t, lastRelease()))
 			s.apply(t, pruning, configMap("a"), configMap("b"), secret)
 			_, err := s.in("cm").Patch(t.Context(), "set", types.MergePatchType,
 				fmt.Appendf(nil, `{"metadata":{"annotations":{"applyset.kubernetes.io/contains-group-kinds":"ConfigMap,%s"}}}`, tc.kind),
@@ -173,7 +178,8 @@ func TestAKindThatCannotBeAskedIsHeldBack(t *testing.T) {
 }
 
 func TestNamespacesAndCRDsAreProtected(t *testing.T) {
-	s, group, inner := newSite(t, faulty(t, "1.34")), unique("g")+".example.com", unique("inner")
+	t.Parallel()
+	s, group, inner := newSite(t, faulty(t, lastRelease())), unique("g")+".example.com", unique("inner")
 	s.namespace = unique("home") // the input itself creates the parent's namespace
 	namespace := func(name string) string { return `{apiVersion: v1, kind: Namespace, metadata: {name: ` + name + `}}` }
 	contents := strings.Replace(thing(group, "a"), "name: a", "name: a, namespace: "+inner, 1)
@@ -206,7 +212,8 @@ func TestNamespacesAndCRDsAreProtected(t *testing.T) {
 }
 
 func TestAnObjectThatWasReplacedIsNotDeleted(t *testing.T) {
-	s := newSite(t, faulty(t, "1.34"))
+	t.Parallel()
+	s := newSite(t, faulty(t, lastRelease()))
 	s.apply(t, pruning, configMap("a"), configMap("b"))
 	raced := s
 	raced.Client = connect(
@@ -226,13 +233,14 @@ func TestAnObjectThatWasReplacedIsNotDeleted(t *testing.T) {
 }
 
 func TestAForeignParentIsRefused(t *testing.T) {
+	t.Parallel()
 	for annotations, want := range map[string]string{
 		`{}`: "is not the parent of a set",
 		`{applyset.kubernetes.io/tooling: kubectl/v1.34}`: `managed by "kubectl/v1.34"`,
 		`{applyset.kubernetes.io/tooling: kubefluent/v2}`: "upgrade kubefluent",
 		`{applyset.kubernetes.io/tooling: kubefluent/v1}`: "must have the label",
 	} {
-		s := newSite(t, faulty(t, "1.34"))
+		s := newSite(t, faulty(t, lastRelease()))
 		s.apply(
 			t,
 			apply.Options{},
@@ -246,7 +254,8 @@ func TestAForeignParentIsRefused(t *testing.T) {
 
 // TestASetOfFormat1AlwaysOpens spells the stored format out, so that no change to the code can move it.
 func TestASetOfFormat1AlwaysOpens(t *testing.T) {
-	s := newSite(t, faulty(t, "1.34"))
+	t.Parallel()
+	s := newSite(t, faulty(t, lastRelease()))
 	s.namespace = "format-one"
 	const id = "applyset-Oykjv3YszrfYr7q_Bc5C7hqhe4Q8QJu6yi3hwJua6us-v1"
 	for _, stored := range []string{
@@ -279,6 +288,7 @@ func TestASetOfFormat1AlwaysOpens(t *testing.T) {
 }
 
 func TestASetSurvivesTheUpgradeThatMovesIngress(t *testing.T) {
+	t.Parallel()
 	onlyIfExhaustive(t, "it upgrades a cluster")
 	old := func(apiVersion, name string) string {
 		return fmt.Sprintf(
@@ -348,7 +358,8 @@ func dying(t *testing.T, cluster *lab.Cluster, left *atomic.Int64) *fluent.Clien
 // TestAnInterruptedRunLosesTrackOfNothing lets one more request through each
 // time, and then runs again with a third input that shares nothing with the second.
 func TestAnInterruptedRunLosesTrackOfNothing(t *testing.T) {
-	cluster, serial := faulty(t, "1.34"), pruning
+	t.Parallel()
+	cluster, serial := faulty(t, lastRelease()), pruning
 	serial.Parallelism = 1
 	for allowed := int64(1); ; allowed++ {
 		s, elsewhere := newSite(t, cluster), newSite(t, cluster)
@@ -387,6 +398,7 @@ func TestAnInterruptedRunLosesTrackOfNothing(t *testing.T) {
 
 // TestAnInterruptedRunIsFinishedByTheNext cuts off a run that takes over, merges on the client, recreates, shows diffs and waits.
 func TestAnInterruptedRunIsFinishedByTheNext(t *testing.T) {
+	t.Parallel()
 	typed := func(name string) string {
 		return annotated(kindNamed("Secret", "recreated", "type: "+name), apply.RecreateAnnotation, "true")
 	}

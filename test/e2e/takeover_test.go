@@ -20,6 +20,7 @@ import (
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/discovery"
 	"github.com/kubefluent/kubefluent/fluent"
+	"github.com/kubefluent/kubefluent/internal/skew"
 	"github.com/kubefluent/kubefluent/test/lab"
 )
 
@@ -67,6 +68,7 @@ func (s site) foretellAndApply(t *testing.T, options apply.Options, parts ...str
 
 // TestMovingFromKubectl follows the guide, for each way in which kubectl can make an object.
 func TestMovingFromKubectl(t *testing.T) {
+	t.Parallel()
 	manifest := func(keys string) string {
 		return `{apiVersion: v1, kind: Secret, metadata: {name: s, labels: {` + keys + `}}, stringData: {` + keys + `}}`
 	}
@@ -104,7 +106,8 @@ func TestMovingFromKubectl(t *testing.T) {
 }
 
 func TestMovingFromKubectlsGenerators(t *testing.T) {
-	s := newSite(t, controlled(t, "1.34"))
+	t.Parallel()
+	s := newSite(t, controlled(t, lastRelease()))
 	for _, command := range []string{"create deployment web --image web --replicas 5", "expose deployment web --port 80 --labels old=label", "run web --image web"} {
 		_, err := s.kubectl(t, "", strings.Fields(command)...)
 		require.NoError(t, err)
@@ -126,7 +129,8 @@ func TestMovingFromKubectlsGenerators(t *testing.T) {
 }
 
 func TestATakeoverRetriesOnAConflict(t *testing.T) {
-	s := newSite(t, faulty(t, "1.34"))
+	t.Parallel()
+	s := newSite(t, faulty(t, lastRelease()))
 	_, err := s.in("cm").Create(t.Context(), object(t, configMap("a")), fluent.FieldManager("kubectl-create"))
 	require.NoError(t, err)
 	var patches atomic.Int64
@@ -150,6 +154,7 @@ func kindNamed(kind, name, rest string) string {
 }
 
 func TestAKeyThatLeavesStringDataIsRemoved(t *testing.T) {
+	t.Parallel()
 	onControlled(t, func(t *testing.T, s site) {
 		plain := func(keys string) string { return kindNamed("Secret", "s", "stringData: {"+keys+"}") }
 		for _, keys := range []string{"a: a, b: b, c: c, d: d", "a: a, b: b, c: c"} { // as an earlier release sent them
@@ -169,7 +174,8 @@ func TestAKeyThatLeavesStringDataIsRemoved(t *testing.T) {
 }
 
 func TestAFallbackKeepsTheRulesOfServerSideApply(t *testing.T) {
-	s := newSite(t, controlled(t, "1.34"))
+	t.Parallel()
+	s := newSite(t, controlled(t, lastRelease()))
 	repeating := func(spec, container string) string {
 		return strings.ReplaceAll(
 			workloadOf("Deployment", spec, "", "env: [{name: A, value: a}, {name: A, value: b}], "+container),
@@ -197,6 +203,7 @@ func TestAFallbackKeepsTheRulesOfServerSideApply(t *testing.T) {
 }
 
 func TestWhatAControllerFillsInIsLeftToIt(t *testing.T) {
+	t.Parallel()
 	onControlled(t, func(t *testing.T, s site) {
 		role := `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: ` + s.namespace + `}, rules: [],
 			aggregationRule: {clusterRoleSelectors: [{matchLabels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}}]}}`
@@ -249,6 +256,7 @@ func bell(apiVersion, fields string) string {
 }
 
 func TestARemovedVersionIsMigratedInManagedFields(t *testing.T) {
+	t.Parallel()
 	onControlled(t, func(t *testing.T, s site) {
 		group := unique("g") + ".example.com"
 		old, current := group+"/v1alpha1", group+"/v1"
@@ -272,6 +280,7 @@ func TestARemovedVersionIsMigratedInManagedFields(t *testing.T) {
 }
 
 func TestAFieldInTheWayIsNamedWithItsManager(t *testing.T) {
+	t.Parallel()
 	onControlled(t, func(t *testing.T, s site) {
 		group := unique("g") + ".example.com"
 		const webhook = `conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: "https://127.0.0.1:1/convert"}}}`
@@ -293,6 +302,7 @@ func TestAFieldInTheWayIsNamedWithItsManager(t *testing.T) {
 }
 
 func TestTheHolderOfANodePortIsNamed(t *testing.T) {
+	t.Parallel()
 	onControlled(t, func(t *testing.T, s site) {
 		const exposed = `spec: {type: NodePort, ports: [{port: 80, protocol: TCP, nodePort: %v}]}`
 		old := kindNamed("Service", "old", fmt.Sprintf(exposed, 0))
@@ -308,12 +318,14 @@ func TestTheHolderOfANodePortIsNamed(t *testing.T) {
 }
 
 func TestADryRunRatchetsAsTheServerDoes(t *testing.T) {
+	t.Parallel()
 	onControlled(t, func(t *testing.T, s site) {
 		group := unique("g") + ".example.com"
 		loose := bellCRD(group, "", "v1")
 		tight := strings.Replace(loose, "port: {type: integer", "port: {maximum: 5, type: integer", 1)
 		s.apply(t, apply.Options{}, loose, bell(group+"/v1", "port: 9"))
-		for fields, passes := range map[string]bool{"port: 9": true, "port: 9, watts: 1": s.cluster.Version == "1.34", "port: 8": false} {
+		ratchets := skew.Minor(s.Catalog().ServerVersion()) >= 30
+		for fields, passes := range map[string]bool{"port: 9": true, "port: 9, watts: 1": ratchets, "port: 8": false} {
 			_, err := s.tryApply(t, apply.Options{DryRun: true}, tight, bell(group+"/v1", fields))
 			assert.Equal(t, passes, err == nil, "%s: %v", fields, err)
 		}
@@ -326,7 +338,8 @@ func TestADryRunRatchetsAsTheServerDoes(t *testing.T) {
 }
 
 func TestAnObjectIsAppliedAgainWhileTheServerHasItsOldSchema(t *testing.T) {
-	s, group := newSite(t, faulty(t, "1.34")), unique("g")+".example.com"
+	t.Parallel()
+	s, group := newSite(t, faulty(t, lastRelease())), unique("g")+".example.com"
 	s.apply(t, apply.Options{}, thingCRD(group))
 	var tries atomic.Int64
 	s.Client = connect(t, gateway(t, s.cluster.Config(lab.Admin), func(w http.ResponseWriter, r *http.Request) bool {
@@ -349,6 +362,7 @@ func TestAnObjectIsAppliedAgainWhileTheServerHasItsOldSchema(t *testing.T) {
 }
 
 func TestUnchangedObjectsAreOnlyRead(t *testing.T) {
+	t.Parallel()
 	onControlled(t, func(t *testing.T, s site) {
 		input := []string{configMap("a"), kindNamed("Secret", "s", "stringData: {a: b}"), service, deployment}
 		s.apply(t, pruning, input...)
@@ -372,6 +386,8 @@ func TestUnchangedObjectsAreOnlyRead(t *testing.T) {
 }
 
 func TestAMergeOnTheClientLosesNothingWithoutASchema(t *testing.T) {
+	t.Parallel()
+	onlyIfExhaustive(t, "it needs the oldest release, on which every update is merged on the client")
 	s := newSite(t, controlled(t, "1.17"))
 	s.Client = connect(
 		t,
