@@ -15,9 +15,6 @@ const (
 	rejectionsMetric = "apiserver_admission_webhook_rejection_count"
 	failedOpenMetric = "apiserver_admission_webhook_fail_open_count"
 	startMetric      = "process_start_time_seconds"
-
-	// countsFailedOpenSince is the first release that has failedOpenMetric.
-	countsFailedOpenSince = 24
 )
 
 // counted is how the API server's metrics tell webhooks apart.
@@ -60,7 +57,7 @@ func (e *examination) countCalls(ctx context.Context) callCounts {
 		failures:         sum(rejectionsMetric, failedOpenMetric),
 		seconds:          sum(secondsMetric),
 		started:          sum(startMetric)[counted{}],
-		countsFailedOpen: skew.Minor(e.client.Catalog().ServerVersion()) >= countsFailedOpenSince,
+		countsFailedOpen: skew.CountsFailedOpen.IsIn(skew.Minor(e.client.Catalog().ServerVersion())),
 		err:              err,
 	}
 }

@@ -13,9 +13,6 @@ import (
 	"github.com/kubefluent/kubefluent/internal/transport"
 )
 
-// dryRunConvertsSince is the first release known to call the webhook for a dry-run create.
-const dryRunConvertsSince = 21
-
 // outcome is what a probe showed: that the webhook works, or why it fails, or neither.
 type outcome struct {
 	works bool
@@ -98,7 +95,7 @@ func (e *examination) createInDryRun(ctx context.Context, d *definition, version
 	if _, err := e.client.Kind(kind).Namespace(e.Namespace).Create(ctx, object, fluent.DryRun(), quiet()); err != nil {
 		return outcomeOf(err, true)
 	}
-	if skew.Minor(e.client.Catalog().ServerVersion()) < dryRunConvertsSince {
+	if !skew.DryRunConverts.IsIn(skew.Minor(e.client.Catalog().ServerVersion())) {
 		return outcome{seen: "there is no object for it to convert, and on this release a dry run does not call it"}
 	}
 	return outcome{works: true}

@@ -16,9 +16,6 @@ import (
 	"github.com/kubefluent/kubefluent/internal/text"
 )
 
-// recordsWritersSince is the first release that keeps managedFields for every object.
-const recordsWritersSince = 18
-
 // examineUpgrade finds who, in the live cluster, uses what the target release does not serve, or what a CRD has deprecated.
 func (e *examination) examineUpgrade(ctx context.Context, definitions []*definition) {
 	requests := e.countRequests(ctx)
@@ -29,10 +26,7 @@ func (e *examination) examineUpgrade(ctx context.Context, definitions []*definit
 	e.add(unlisted.findings("Kubernetes "+e.target.String(), "it is not known who writes them at an old version")...)
 	e.add(e.judgeRequests(requests)...)
 
-	if current := release(
-		skew.Minor(e.client.Catalog().ServerVersion()),
-	); current > 0 &&
-		current < recordsWritersSince {
+	if current := skew.Minor(e.client.Catalog().ServerVersion()); !skew.ManagedFields.MayBeIn(current) {
 		e.add(diag.Warning{
 			Code:    diag.CheckIncomplete,
 			Action:  diag.NotChecked,
@@ -40,7 +34,7 @@ func (e *examination) examineUpgrade(ctx context.Context, definitions []*definit
 			Message: "only what was applied tells who wrote it, so other clients of old versions are not found",
 			Evidence: fmt.Sprintf(
 				"the cluster runs %s, which keeps managedFields only after a server-side apply",
-				current,
+				release(current),
 			),
 			Remedy: withCommand(
 				"Examine the manifests of your operators too.",

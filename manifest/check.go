@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/kubefluent/kubefluent/internal/crd"
+	"github.com/kubefluent/kubefluent/internal/skew"
 	"github.com/kubefluent/kubefluent/internal/text"
 	"github.com/kubefluent/kubefluent/openapi"
 )
@@ -73,7 +74,7 @@ func (c *checker) checkRoot(ctx context.Context, content, old map[string]any) {
 		fallthrough
 	default:
 		var m mode
-		if old != nil && c.release.mayHave(ratchetingSince) {
+		if old != nil && skew.Ratcheting.MayBeIn(c.release) {
 			m.old = old
 		}
 		c.checkObject(content, c.schema, root, m, true)

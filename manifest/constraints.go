@@ -29,7 +29,7 @@ type constraints struct {
 const maxChoices = 30
 
 type constraintCache struct {
-	release  release
+	release  uint // 0 if the server's is unknown
 	bySchema map[*openapi.Schema]*constraints
 }
 
@@ -40,8 +40,8 @@ func (cache constraintCache) of(s *openapi.Schema) *constraints {
 	return cache.bySchema[s]
 }
 
-func newConstraints(s *openapi.Schema, r release) *constraints {
-	c := &constraints{others: otherConstraints(s, r), enum: make(map[string]bool, len(s.Enum))}
+func newConstraints(s *openapi.Schema, release uint) *constraints {
+	c := &constraints{others: otherConstraints(s, release), enum: make(map[string]bool, len(s.Enum))}
 	for name, property := range s.Properties {
 		if property.Default != nil {
 			c.defaulted = append(c.defaulted, name)
@@ -66,7 +66,7 @@ func spell(value any) string {
 	return string(spelled)
 }
 
-func otherConstraints(s *openapi.Schema, r release) *spec.Schema {
+func otherConstraints(s *openapi.Schema, release uint) *spec.Schema {
 	own := openapi.Schema{
 		Pattern:          s.Pattern,
 		MinLength:        s.MinLength,
@@ -94,8 +94,8 @@ func otherConstraints(s *openapi.Schema, r release) *spec.Schema {
 	if err != nil || string(data) == "{}" || json.Unmarshal(data, converted) != nil {
 		return nil
 	}
-	dropUnknownFormats(converted, r)
-	if r.checksRange(s) { // the bounds must fit it too
+	dropUnknownFormats(converted, release)
+	if checksRange(s, release) { // the bounds must fit it too
 		converted.Type, converted.Format = []string{s.Type}, s.Format
 	}
 	return converted

@@ -11,6 +11,7 @@ import (
 	"k8s.io/kube-openapi/pkg/validation/spec"
 	"k8s.io/kube-openapi/pkg/validation/strfmt"
 
+	"github.com/kubefluent/kubefluent/internal/skew"
 	"github.com/kubefluent/kubefluent/openapi"
 )
 
@@ -24,36 +25,37 @@ var (
 	namesFormats = []string{"k8sshortname", "k8slongname"}
 )
 
-func (r release) knowsFormat(format string) bool {
+func knowsFormat(format string, release uint) bool {
 	format = strings.ReplaceAll(format, "-", "")
-	return slices.Contains(textFormats, format) || r >= namesFormatsSince && slices.Contains(namesFormats, format)
+	return slices.Contains(textFormats, format) ||
+		skew.NameFormats.IsIn(release) && slices.Contains(namesFormats, format)
 }
 
 // checksRange reports whether the server holds a number in a custom resource to its format.
-func (r release) checksRange(s *openapi.Schema) bool {
-	return r >= numberRangesSince &&
+func checksRange(s *openapi.Schema, release uint) bool {
+	return skew.NumberRanges.IsIn(release) &&
 		(s.Type == "integer" && s.Format == "int32" || s.Type == "number" && s.Format == "float")
 }
 
 // dropUnknownFormats does to the schemas within allOf and the like what the server does.
-func dropUnknownFormats(s *spec.Schema, r release) {
+func dropUnknownFormats(s *spec.Schema, release uint) {
 	if s == nil {
 		return
 	}
-	if !r.knowsFormat(s.Format) {
+	if !knowsFormat(s.Format, release) {
 		s.Format = ""
 	}
 	for _, list := range [][]spec.Schema{s.AllOf, s.AnyOf, s.OneOf} {
 		for i := range list {
-			dropUnknownFormats(&list[i], r)
+			dropUnknownFormats(&list[i], release)
 		}
 	}
 	for name, property := range s.Properties {
-		dropUnknownFormats(&property, r)
+		dropUnknownFormats(&property, release)
 		s.Properties[name] = property
 	}
-	if dropUnknownFormats(s.Not, r); s.Items != nil {
-		dropUnknownFormats(s.Items.Schema, r)
+	if dropUnknownFormats(s.Not, release); s.Items != nil {
+		dropUnknownFormats(s.Items.Schema, release)
 	}
 }
 
@@ -71,11 +73,11 @@ func (k *kindInfo) formatFault(value any, s *openapi.Schema) string {
 	switch {
 	case s.Format == "":
 	case !isText:
-		if (k.custom && k.release.checksRange(s) || !k.custom && s.Format == "int32") && !fits32Bits(value, s.Format) {
+		if (k.custom && checksRange(s, k.release) || !k.custom && s.Format == "int32") && !fits32Bits(value, s.Format) {
 			return "does not fit in 32 bits"
 		}
 	case k.custom:
-		if k.release.knowsFormat(s.Format) && !strfmt.Default.Validates(s.Format, content) {
+		if knowsFormat(s.Format, k.release) && !strfmt.Default.Validates(s.Format, content) {
 			return "must have the format " + s.Format
 		}
 	case s.Format == "byte":

@@ -34,7 +34,7 @@ type kindInfo struct {
 	ignoresStatus bool
 	namespaced    bool
 	nameless      bool // such as a TokenReview
-	release       release
+	release       uint // 0 if the server's is unknown
 	// rules is nil if the kind has no CEL rules, or if they are not to be run.
 	rules *rule.Program
 }
@@ -61,7 +61,7 @@ func (r *run) describe(ctx context.Context, kind schema.GroupVersionKind) *kindI
 	} else {
 		k.takeFromCluster(ctx, r.cluster)
 	}
-	if r.Rules != nil && k.custom && k.schema != nil && (definition == nil || r.release.mayHave(rulesSince)) {
+	if r.Rules != nil && k.custom && k.schema != nil && (definition == nil || skew.ValidationRules.MayBeIn(r.release)) {
 		k.rules = rule.Compile(r.Rules, k.schema)
 	}
 	if k.refusal == nil && k.doubt == nil &&

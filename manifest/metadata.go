@@ -147,7 +147,7 @@ func (k *kindInfo) needsPrefixedFinalizers() bool {
 	case "Event":
 		return false
 	case "Event.events.k8s.io", "CSIDriver.storage.k8s.io":
-		return k.kind.Version == "v1" && k.release.mayHave(22) // older servers are lenient
+		return k.kind.Version == "v1" && skew.PrefixedFinalizers.MayBeIn(k.release) // older servers are lenient
 	case "PodSecurityPolicy.policy":
 		return true
 	}
@@ -227,7 +227,7 @@ func (c *checker) nameRule() apivalidation.ValidateNameFunc {
 		c.kind.Group == "rbac.authorization.k8s.io",
 		slices.Contains(looselyNamed, kind):
 		return nameIsPathSegment
-	case kind == "Service" && !c.release.mayHave(relaxedServiceNamesSince):
+	case kind == "Service" && !skew.RelaxedServiceNames.MayBeIn(c.release):
 		return apivalidation.NameIsDNS1035Label
 	case kind == "Namespace", kind == "Service":
 		return apivalidation.NameIsDNSLabel

@@ -9,6 +9,7 @@ import (
 
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/kubefluent/kubefluent/internal/skew"
 	"github.com/kubefluent/kubefluent/internal/text"
 	"github.com/kubefluent/kubefluent/manifest/internal/rule"
 )
@@ -34,7 +35,7 @@ func (c *checker) checkRules(ctx context.Context, content, old map[string]any) {
 	if err == nil {
 		violations, err = c.rules.Run(
 			ctx,
-			rule.Request{Object: content, Old: old, Ratchets: c.release.mayHave(ratchetingSince)},
+			rule.Request{Object: content, Old: old, Ratchets: skew.Ratcheting.MayBeIn(c.release)},
 		)
 	}
 	if err != nil {

@@ -19,6 +19,7 @@ import (
 	"github.com/kubefluent/kubefluent/discovery"
 	"github.com/kubefluent/kubefluent/fluent"
 	"github.com/kubefluent/kubefluent/internal/parallel"
+	"github.com/kubefluent/kubefluent/internal/skew"
 )
 
 // readTimeout keeps a conversion webhook that hangs from holding up the other verdicts.
@@ -34,7 +35,7 @@ func (r *run) checkAsUpdates(ctx context.Context, documents []Document, found []
 		}
 		k := r.kinds[d.Object.GroupVersionKind()]
 		if k.readsOld() ||
-			k.custom && k.refusal == nil && len(found[i].problems) > 0 && k.release.mayHave(ratchetingSince) {
+			k.custom && k.refusal == nil && len(found[i].problems) > 0 && skew.Ratcheting.MayBeIn(k.release) {
 			wanted = append(wanted, i)
 			resolvers[k.kind] = sync.OnceValues(func() (discovery.Resource, error) {
 				return r.cluster.ResolveKind(ctx, k.kind, k.kind.GroupKind().WithVersion(""))

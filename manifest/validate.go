@@ -71,7 +71,7 @@ func Validate(ctx context.Context, cluster *discovery.Cluster, documents []Docum
 // Validate is the function [Validate], with the validator's options.
 func (v Validator) Validate(ctx context.Context, cluster *discovery.Cluster, documents []Document) ([]Result, error) {
 	r := &run{
-		Validator: v, cluster: cluster, release: release(skew.Minor(cluster.Catalog().ServerVersion())),
+		Validator: v, cluster: cluster, release: skew.Minor(cluster.Catalog().ServerVersion()),
 		definitions: map[schema.GroupKind]*crd.Definition{}, kinds: map[schema.GroupVersionKind]*kindInfo{},
 	}
 	r.constraints = constraintCache{release: r.release, bySchema: map[*openapi.Schema]*constraints{}}
@@ -105,7 +105,7 @@ func (v Validator) Validate(ctx context.Context, cluster *discovery.Cluster, doc
 type run struct {
 	Validator
 	cluster     *discovery.Cluster
-	release     release
+	release     uint // 0 if the server's is unknown
 	definitions map[schema.GroupKind]*crd.Definition
 	kinds       map[schema.GroupVersionKind]*kindInfo
 	constraints constraintCache
@@ -125,7 +125,7 @@ func (r *run) check(
 		constraints: r.constraints,
 	}
 	c.checkRoot(ctx, content, old)
-	if definition != nil && r.Rules != nil && r.release.mayHave(rulesSince) {
+	if definition != nil && r.Rules != nil && skew.ValidationRules.MayBeIn(r.release) {
 		c.checkRulesCompile(r.Rules)
 	}
 	return c.findings

@@ -1,0 +1,42 @@
+package skew
+
+// Feature is something that the API server does from one minor release on. Its value is that release.
+type Feature uint
+
+// What releases can do, in the order in which they learned it.
+const (
+	// ManagedFields are kept for every object, not only for those that were applied.
+	ManagedFields Feature = 18
+	// RefusesWatchList is a clear refusal of a watch list. An older server ignores the request for one.
+	RefusesWatchList Feature = 19
+	// ReliableApply is a server-side apply that takes ordinary manifests, and removes the fields that leave them.
+	ReliableApply Feature = 21
+	// DryRunConverts is a call of the conversion webhook for a dry-run create.
+	DryRunConverts Feature = 21
+	// PrefixedFinalizers is the demand that the finalizers of an Event or a CSIDriver have a domain.
+	PrefixedFinalizers Feature = 22
+	// CountsFailedOpen is the metric of the webhook calls that failed open.
+	CountsFailedOpen Feature = 24
+	// QuietApply stores nothing for an apply that changes nothing.
+	QuietApply Feature = 25
+	// ValidationRules are the CEL rules in a CRD.
+	ValidationRules Feature = 25
+	// Ratcheting lets an update keep a value that its CRD no longer allows.
+	Ratcheting Feature = 30
+	// NameFormats are the k8s-… formats. Release 1.34 has their code, but keeps to the formats of the one before it.
+	NameFormats Feature = 35
+	// NumberRanges are the limits of int32 and float in a CRD.
+	NumberRanges Feature = 36
+	// RelaxedServiceNames lets the name of a Service start with a digit.
+	RelaxedServiceNames Feature = 36
+)
+
+// IsIn reports whether a release is known to have the feature. The release is 0 if it is unknown; see [Minor].
+func (f Feature) IsIn(release uint) bool {
+	return release >= uint(f)
+}
+
+// MayBeIn is like [Feature.IsIn], but also holds for an unknown release.
+func (f Feature) MayBeIn(release uint) bool {
+	return release == 0 || f.IsIn(release)
+}
