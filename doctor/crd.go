@@ -97,7 +97,7 @@ func (e *examination) examineCRDs(ctx context.Context, definitions []*definition
 		e.add(findings...)
 	})
 	var unlisted gaps
-	eachList(len(definitions), func(i int) { e.examineObjects(ctx, definitions[i], isBroken[i], &unlisted) })
+	eachList(ctx, len(definitions), func(i int) { e.examineObjects(ctx, definitions[i], isBroken[i], &unlisted) })
 	e.add(unlisted.findings("custom resources", "their managedFields were not checked")...)
 }
 

@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -18,6 +17,7 @@ import (
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/discovery"
 	"github.com/kubefluent/kubefluent/fluent"
+	"github.com/kubefluent/kubefluent/internal/parallel"
 	"github.com/kubefluent/kubefluent/internal/text"
 	"github.com/kubefluent/kubefluent/internal/transport"
 )
@@ -117,16 +117,6 @@ func scan[T any](ctx context.Context, e *examination, list listing, visit func(*
 	return nil
 }
 
-// eachList runs tasks that each scan a resource.
-func eachList(count int, task func(i int)) {
-	var running errgroup.Group
-	running.SetLimit(concurrentLists)
-	for i := range count {
-		running.Go(func() error { task(i); return nil })
-	}
-	_ = running.Wait() // no task fails
-}
-
 // gaps gathers the resources that could not be listed, so that a user with few rights gets one finding and not hundreds.
 type gaps struct {
 	mutex    sync.Mutex
@@ -207,4 +197,10 @@ func (s objectSet) String() string {
 // sortedKeys returns a map's keys in the order of their text.
 func sortedKeys[K comparable, V any](m map[K]V) []K {
 	return slices.SortedFunc(maps.Keys(m), func(a, b K) int { return cmp.Compare(fmt.Sprint(a), fmt.Sprint(b)) })
+}
+
+// eachList runs tasks that each scan a resource.
+func eachList(ctx context.Context, count int, task func(i int)) {
+	// The report has the context's error.
+	_ = parallel.AtMost(ctx, concurrentLists, count, func(i int) error { task(i); return nil })
 }

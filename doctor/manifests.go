@@ -53,7 +53,7 @@ func ExamineManifests(
 	var installed []*definition
 	if c != nil {
 		e.count(CategoryLiveObjects, 0)
-		eachList(len(proposed), func(i int) { e.examineReplacement(ctx, proposed[i], origins[i]) })
+		eachList(ctx, len(proposed), func(i int) { e.examineReplacement(ctx, proposed[i], origins[i]) })
 	}
 	if c != nil && e.target > 0 {
 		installed = e.listCRDs(ctx)

@@ -108,7 +108,7 @@ func (e *examination) findContents(ctx context.Context, contents map[string]*hol
 		mutex    sync.Mutex
 		noted    = map[types.UID]bool{} // two groups may serve the same objects, as with Events
 	)
-	eachList(len(lists), func(i int) {
+	eachList(ctx, len(lists), func(i int) {
 		resource := lists[i].resource.GroupResource()
 		unlisted.note(resource, scan(ctx, e, lists[i], func(object *metav1.PartialObjectMetadata) {
 			held := contents[object.Namespace]

@@ -21,8 +21,8 @@ func (e *examination) examineUpgrade(ctx context.Context, definitions []*definit
 	requests := e.countRequests(ctx)
 	kinds := e.affectedKinds()
 	var unlisted gaps
-	eachList(len(kinds), func(i int) { e.examineWriters(ctx, kinds[i], &unlisted) })
-	eachList(len(definitions), func(i int) { e.examineDeprecations(ctx, definitions[i], requests, &unlisted) })
+	eachList(ctx, len(kinds), func(i int) { e.examineWriters(ctx, kinds[i], &unlisted) })
+	eachList(ctx, len(definitions), func(i int) { e.examineDeprecations(ctx, definitions[i], requests, &unlisted) })
 	e.add(unlisted.findings("Kubernetes "+e.target.String(), "it is not known who writes them at an old version")...)
 	e.add(e.judgeRequests(requests)...)
 

@@ -1,9 +1,13 @@
-// Package parallel runs requests of which any may hang.
+// Package parallel runs a bounded number of tasks at a time.
 package parallel
 
 import (
+	"cmp"
+	"context"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 const (
@@ -12,7 +16,7 @@ const (
 	lease = time.Second
 )
 
-// Each runs count tasks, a bounded number at a time, and waits for them. A slow
+// Each runs count requests, of which any may hang, and waits for them. A slow
 // one gives up its place, so that no number of hanging ones holds up the rest for long.
 func Each(count int, task func(i int)) {
 	taken := make(chan struct{}, slots)
@@ -27,4 +31,15 @@ func Each(count int, task func(i int)) {
 		})
 	}
 	running.Wait()
+}
+
+// AtMost runs count tasks in order, never more than limit at once, and waits for them.
+// It starts none after the context has ended. It returns the first error of a task, or else the context's.
+func AtMost(ctx context.Context, limit, count int, task func(i int) error) error {
+	var running errgroup.Group
+	running.SetLimit(limit)
+	for i := 0; i < count && ctx.Err() == nil; i++ {
+		running.Go(func() error { return task(i) })
+	}
+	return cmp.Or(running.Wait(), context.Cause(ctx))
 }
