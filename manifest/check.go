@@ -26,6 +26,7 @@ type checker struct {
 	document    *Document
 	definition  *crd.Definition // if the document is a CRD
 	constraints constraintCache
+	defaults    crd.Defaulter
 	findings
 	// misshapen means that the object is not of the shape that CEL rules count on.
 	misshapen bool
@@ -70,7 +71,7 @@ func (c *checker) checkRoot(ctx context.Context, content, old map[string]any) {
 	case c.kindInfo.doubt != nil:
 		c.doubt(root, "%v", c.kindInfo.doubt)
 	case c.custom:
-		content = c.objectWithDefaults(content, c.schema)
+		content = c.defaults.Object(content, c.schema)
 		fallthrough
 	default:
 		var m mode

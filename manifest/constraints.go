@@ -20,9 +20,8 @@ type constraints struct {
 	// others is for kube-openapi's validator, which checks them in the server too. It is nil if there are none.
 	others *spec.Schema
 	// enum is apart, since that validator would search the list for each value.
-	enum      map[string]bool
-	choices   string   // the enum, for a message
-	defaulted []string // the properties that have a default
+	enum    map[string]bool
+	choices string // the enum, for a message
 }
 
 // maxChoices is how much of an enum a message lists.
@@ -42,11 +41,6 @@ func (cache constraintCache) of(s *openapi.Schema) *constraints {
 
 func newConstraints(s *openapi.Schema, release uint) *constraints {
 	c := &constraints{others: otherConstraints(s, release), enum: make(map[string]bool, len(s.Enum))}
-	for name, property := range s.Properties {
-		if property.Default != nil {
-			c.defaulted = append(c.defaulted, name)
-		}
-	}
 	choices := make([]any, len(s.Enum))
 	for i, raw := range s.Enum {
 		if kjson.Unmarshal(raw, &choices[i]) == nil {

@@ -3,7 +3,6 @@ package manifest
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -94,18 +93,7 @@ func (k *kindInfo) takeFromDefinition(definition *crd.Definition) {
 		return
 	}
 	k.ignoresStatus = versions[i].Subresources != nil && versions[i].Subresources.Status != nil
-	if versions[i].Schema != nil && versions[i].Schema.OpenAPIV3Schema != nil {
-		k.schema = parseSchema(versions[i].Schema.OpenAPIV3Schema)
-	}
-}
-
-// parseSchema returns nil for a schema that cannot be read.
-func parseSchema(raw json.RawMessage) *openapi.Schema {
-	doc, err := openapi.Parse(crd.AsDocument(raw))
-	if err != nil {
-		return nil
-	}
-	return doc.Schema(crd.OnlySchema)
+	k.schema = versions[i].ParsedSchema()
 }
 
 func (k *kindInfo) takeFromCluster(ctx context.Context, cluster *discovery.Cluster) {

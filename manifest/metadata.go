@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/kubefluent/kubefluent/internal/crd"
 	"github.com/kubefluent/kubefluent/internal/skew"
 	"github.com/kubefluent/kubefluent/openapi"
 )
@@ -18,7 +19,7 @@ import (
 // objectMeta stands in where a schema, as a CRD's does, leaves metadata to the server.
 var objectMeta = sync.OnceValue(func() *openapi.Schema {
 	const str, strs, time, integer = `{"type":"string"}`, `{"type":"object","additionalProperties":{"type":"string"}}`, `{"type":"string","format":"date-time"}`, `{"type":"integer"}`
-	return parseSchema([]byte(`{"type":"object","properties":{
+	return crd.ParseSchema([]byte(`{"type":"object","properties":{
 		"name":` + str + `,"generateName":` + str + `,"namespace":` + str + `,"uid":` + str + `,"resourceVersion":` + str + `,"selfLink":` + str + `,
 		"generation":` + integer + `,"deletionGracePeriodSeconds":` + integer + `,"creationTimestamp":` + time + `,"deletionTimestamp":` + time + `,
 		"labels":` + strs + `,"annotations":` + strs + `,"finalizers":{"type":"array","items":` + str + `},

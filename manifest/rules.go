@@ -88,7 +88,7 @@ func (c *checker) checkRulesCompile(rules Rules) {
 			continue
 		}
 		var program *rule.Program
-		if s := parseSchema(version.Schema.OpenAPIV3Schema); s != nil {
+		if s := version.ParsedSchema(); s != nil {
 			program = rule.Compile(rules, s)
 		}
 		if program == nil {

@@ -94,7 +94,7 @@ func (r *run) readStored(
 // checkUpdate tries the manifest both with and without the stored fields that may outlive it. If the verdicts differ, there is none.
 func (r *run) checkUpdate(ctx context.Context, d *Document, stored *unstructured.Unstructured) findings {
 	c := checker{kindInfo: r.kinds[d.Object.GroupVersionKind()], constraints: r.constraints}
-	old, _ := c.withDefaults(c.pruned(stored.Object, c.schema, true), c.schema).(map[string]any)
+	old, _ := r.defaults.Value(c.pruned(stored.Object, c.schema, true), c.schema).(map[string]any)
 	content, err := asDecoded(d.Object.Object)
 	if err != nil {
 		content = d.Object.Object

@@ -75,6 +75,7 @@ func (v Validator) Validate(ctx context.Context, cluster *discovery.Cluster, doc
 		definitions: map[schema.GroupKind]*crd.Definition{}, kinds: map[schema.GroupVersionKind]*kindInfo{},
 	}
 	r.constraints = constraintCache{release: r.release, bySchema: map[*openapi.Schema]*constraints{}}
+	r.defaults = crd.Defaulter{}
 	decoded := make([]*crd.Definition, len(documents))
 	for i, d := range documents {
 		if decoded[i] = crd.From(d.Object); decoded[i] != nil {
@@ -109,6 +110,7 @@ type run struct {
 	definitions map[schema.GroupKind]*crd.Definition
 	kinds       map[schema.GroupVersionKind]*kindInfo
 	constraints constraintCache
+	defaults    crd.Defaulter
 }
 
 // check judges the content of a document as a create or, if old is not nil, as an update.
@@ -123,6 +125,7 @@ func (r *run) check(
 		document:    d,
 		definition:  definition,
 		constraints: r.constraints,
+		defaults:    r.defaults,
 	}
 	c.checkRoot(ctx, content, old)
 	if definition != nil && r.Rules != nil && skew.ValidationRules.MayBeIn(r.release) {

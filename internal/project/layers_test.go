@@ -108,7 +108,8 @@ func TestEachPackageLinksOnlyWhatItMay(t *testing.T) {
 	assert.Len(t, layers, public)
 }
 
-func TestSharedInternalPackagesStandBelowThePublicOnes(t *testing.T) {
+// They may use the warnings and the schemas that the public packages share, and nothing that reaches a cluster.
+func TestSharedInternalPackagesStandBelowDiscovery(t *testing.T) {
 	listed := 0
 	for line := range strings.Lines(goCommand(t, "list", "-f", `{{.ImportPath}} {{join .Deps " "}}`, "./internal/...")) {
 		fields := strings.Fields(line)
@@ -119,7 +120,7 @@ func TestSharedInternalPackagesStandBelowThePublicOnes(t *testing.T) {
 			assert.LessOrEqual(
 				t,
 				slices.Index(layers, strings.TrimPrefix(dependency, module)),
-				0,
+				slices.Index(layers, "openapi"),
 				"%s imports %s",
 				fields[0],
 				dependency,
