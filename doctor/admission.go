@@ -7,17 +7,19 @@ import (
 	"time"
 
 	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/internal/backend"
 	"github.com/kubefluent/kubefluent/internal/parallel"
+	"github.com/kubefluent/kubefluent/internal/text"
 )
 
 // examineAdmission judges each admission webhook by inspection, by dry runs that make
 // the API server call it, and by what the server counts of those calls.
 func (e *examination) examineAdmission(ctx context.Context, definitions []*definition, namespaces []*namespace) {
 	var webhooks []*webhook
-	for _, kind := range []string{mutatingKind, validatingKind} {
+	for _, kind := range []string{backend.MutatingKind, backend.ValidatingKind} {
 		plural := strings.ToLower(kind) + "s"
-		if listAll(ctx, e, plural+"."+admissionGroup, func(c *configuration) {
-			webhooks = append(webhooks, c.webhooks("/apis/"+admissionGroup+"/v1/"+plural+"/"+c.Metadata.Name)...)
+		if listAll(ctx, e, plural+"."+backend.AdmissionGroup, func(c *backend.Configuration) {
+			webhooks = append(webhooks, c.Active("/apis/"+backend.AdmissionGroup+"/v1/"+plural+"/"+c.Metadata.Name)...)
 		}) {
 			e.count(CategoryAdmissionWebhooks, 0)
 		}
@@ -29,26 +31,26 @@ func (e *examination) examineAdmission(ctx context.Context, definitions []*defin
 	outcomes := e.probeAdmission(ctx, webhooks, definitions, namespaces)
 	parallel.Each(len(webhooks), func(i int) {
 		w := webhooks[i]
-		e.add(w.withEffect(e.judgeAdmission(ctx, w, shared(w, webhooks, outcomes)))...)
+		e.add(w.WithEffect(e.judgeAdmission(ctx, w, shared(w, webhooks, outcomes)))...)
 	})
 }
 
 func (e *examination) judgeAdmission(ctx context.Context, w *webhook, probed outcome) diag.Warnings {
-	b := w.backend
-	inspected := b.inspectBundle(time.Now())
+	b := w.Backend
+	inspected := b.InspectBundle(time.Now())
 	if probed.works {
 		return inspected.Only(diag.CABundleExpiring)
 	}
 	switch inspected = append(inspected, e.inspectService(ctx, b)...); {
 	case probed.cause != "":
-		return b.conclude(inspected.Without(diag.CheckIncomplete), probed.cause, probed.seen)
-	case slices.ContainsFunc(inspected, isFault):
+		return b.Conclude(inspected.Without(diag.CheckIncomplete), probed.cause, probed.seen)
+	case slices.ContainsFunc(inspected, backend.IsFault):
 		return inspected
 	}
-	unproven := b.finding(diag.CheckIncomplete, probed.seen)
-	unproven.Remedy = withCommand(
+	unproven := b.Finding(diag.CheckIncomplete, probed.seen)
+	unproven.Remedy = text.WithCommand(
 		"To settle it, send a request that it covers with --dry-run=server, or run the doctor as a user who may do that and get /metrics.",
-		b.command(diag.CheckIncomplete),
+		b.Command(diag.CheckIncomplete),
 	)
 	return append(inspected.Only(diag.CABundleExpiring), unproven)
 }
@@ -59,10 +61,10 @@ func shared(w *webhook, webhooks []*webhook, outcomes map[*webhook]outcome) outc
 	if own.works || own.cause != "" && own.cause != diag.BackendFailing {
 		return own
 	}
-	host, path := w.address()
+	host, path := w.Address()
 	for _, other := range webhooks {
 		theirs := outcomes[other]
-		otherHost, otherPath := other.address()
+		otherHost, otherPath := other.Address()
 		if otherHost != host || other.ClientConfig.CABundle != w.ClientConfig.CABundle {
 			continue
 		}

@@ -11,53 +11,20 @@ import (
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/fluent"
+	"github.com/kubefluent/kubefluent/internal/backend"
 	"github.com/kubefluent/kubefluent/internal/cause"
 	"github.com/kubefluent/kubefluent/internal/parallel"
-	"github.com/kubefluent/kubefluent/internal/partial"
 	"github.com/kubefluent/kubefluent/internal/skew"
 	"github.com/kubefluent/kubefluent/internal/transport"
 )
 
-var apiServiceKind = schema.GroupKind{Group: "apiregistration.k8s.io", Kind: "APIService"}
-
-type apiService struct {
-	Metadata metadata `json:"metadata"`
-	Spec     struct {
-		partial.ClientConfig
-		Group                 string `json:"group"`
-		Version               string `json:"version"`
-		InsecureSkipTLSVerify bool   `json:"insecureSkipTLSVerify"`
-	} `json:"spec"`
-	Status struct {
-		Conditions partial.Conditions `json:"conditions"`
-	} `json:"status"`
-}
-
-func (s *apiService) groupVersion() schema.GroupVersion {
-	return schema.GroupVersion{Group: s.Spec.Group, Version: s.Spec.Version}
-}
-
-func (s *apiService) backend() *backend {
-	return &backend{
-		ClientConfig: s.Spec.ClientConfig,
-		role:         "the aggregated API server",
-		resource:     "apiservice",
-		name:         s.Metadata.Name,
-		pointer:      "/spec",
-		source:       "/apis/apiregistration.k8s.io/v1/apiservices/" + s.Metadata.Name,
-		apiService:   s.Metadata.Name,
-		versions:     []string{s.groupVersion().String()},
-		unverified:   s.Spec.InsecureSkipTLSVerify,
-	}
-}
-
 // examineAggregatedAPIs returns the names of the APIServices that are dead.
 func (e *examination) examineAggregatedAPIs(ctx context.Context) (dead []string) {
-	var services []*apiService
+	var services []*backend.APIService
 	var addOns []schema.GroupVersion
-	listed := listAll(ctx, e, "apiservices.apiregistration.k8s.io", func(s *apiService) {
+	listed := listAll(ctx, e, "apiservices.apiregistration.k8s.io", func(s *backend.APIService) {
 		if s.Spec.Service != nil {
-			services, addOns = append(services, s), append(addOns, s.groupVersion())
+			services, addOns = append(services, s), append(addOns, s.GroupVersion())
 		}
 	})
 	if listed {
@@ -81,7 +48,7 @@ func (e *examination) examineAggregatedAPIs(ctx context.Context) (dead []string)
 	// The faults in what a dead API publishes are only symptoms.
 	for i, findings := range found {
 		e.add(findings...)
-		if slices.ContainsFunc(findings, isFault) {
+		if slices.ContainsFunc(findings, backend.IsFault) {
 			dead = append(dead, services[i].Metadata.Name)
 			described = slices.DeleteFunc(
 				described,
@@ -100,34 +67,34 @@ func (e *examination) examineAggregatedAPIs(ctx context.Context) (dead []string)
 	return slices.Compact(slices.Sorted(slices.Values(dead)))
 }
 
-func (e *examination) examineAPIService(ctx context.Context, s *apiService) diag.Warnings {
-	b, available := s.backend(), s.Status.Conditions.Get("Available")
-	inspected := b.inspectBundle(time.Now())
+func (e *examination) examineAPIService(ctx context.Context, s *backend.APIService) diag.Warnings {
+	b, available := s.Backend(), s.Status.Conditions.Get("Available")
+	inspected := b.InspectBundle(time.Now())
 	if available.Status == "False" {
-		return b.conclude(
+		return b.Conclude(
 			append(inspected, e.inspectService(ctx, b)...),
 			cause.Of(available.Message),
 			available.String(),
 		)
 	}
 	// The server's own check skips certificates, and a malformed bundle stops it; so True proves little.
-	err := e.probeAPI(ctx, s.groupVersion())
+	err := e.probeAPI(ctx, s.GroupVersion())
 	switch {
 	case err == nil:
 		return inspected.Only(diag.CABundleExpiring)
 	case apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err):
-		return append(inspected, b.finding(diag.CheckIncomplete, evidence(err)))
+		return append(inspected, b.Finding(diag.CheckIncomplete, evidence(err)))
 	case len(inspected.Only(diag.CABundleInvalid, diag.CABundlePlaceholder)) > 0:
-		return b.conclude(inspected, diag.CABundleInvalid, available.String())
+		return b.Conclude(inspected, diag.CABundleInvalid, available.String())
 	case errors.Is(err, context.DeadlineExceeded):
-		return b.conclude(append(inspected, e.inspectService(ctx, b)...), diag.BackendTimeout, evidence(err))
+		return b.Conclude(append(inspected, e.inspectService(ctx, b)...), diag.BackendTimeout, evidence(err))
 	case available.Status != "True" || errors.As(err, new(*fluent.PathError)) && !errors.As(err, new(*apierrors.StatusError)):
 		return append(
 			append(inspected, e.inspectService(ctx, b)...),
-			b.finding(diag.CheckIncomplete, available.String()+"; "+evidence(err)),
+			b.Finding(diag.CheckIncomplete, available.String()+"; "+evidence(err)),
 		)
 	}
-	return b.conclude(append(inspected, e.inspectService(ctx, b)...), cause.Of(evidence(err)), evidence(err))
+	return b.Conclude(append(inspected, e.inspectService(ctx, b)...), cause.Of(evidence(err)), evidence(err))
 }
 
 // probeAPI asks an aggregated API what it serves.

@@ -17,14 +17,14 @@ const (
 	startMetric      = "process_start_time_seconds"
 )
 
-// counted is how the API server's metrics tell webhooks apart.
+// countedAs is how the API server's metrics tell webhooks apart.
 type counted struct {
 	name       string
 	isMutating bool
 }
 
-func (w *webhook) counted() counted {
-	return counted{w.Name, w.isMutating}
+func countedAs(w *webhook) counted {
+	return counted{w.Name, w.IsMutating}
 }
 
 // callCounts is what one API server has counted of its calls to admission webhooks. It is
@@ -67,7 +67,7 @@ func (a attempt) settle(w *webhook, before, after callCounts) outcome {
 	if a.works || a.cause != "" {
 		return a.outcome
 	}
-	key := w.counted()
+	key := countedAs(w)
 	calls, failures := after.calls[key]-before.calls[key], after.failures[key]-before.failures[key]
 	seen := fmt.Sprintf("the API server counted %.0f failed of %.0f calls during the dry runs", failures, calls)
 	var doubt string
@@ -76,7 +76,7 @@ func (a attempt) settle(w *webhook, before, after callCounts) outcome {
 		doubt = "the API server's count of calls is unavailable: " + evidence(err)
 	case before.started != after.started:
 		doubt = "the count of calls came from two different API servers"
-	case w.failsOpen && !after.countsFailedOpen:
+	case w.FailsOpen && !after.countsFailedOpen:
 		doubt = "this release does not count the calls that fail open"
 	case calls == 0:
 		doubt = "the API server did not call the webhook for it"
@@ -84,7 +84,7 @@ func (a attempt) settle(w *webhook, before, after callCounts) outcome {
 		return outcome{works: true}
 	case 2*failures <= calls: // perhaps those of another webhook of that name
 		return outcome{seen: seen}
-	case a.namesake != nil && !w.failsOpen:
+	case a.namesake != nil && !w.FailsOpen:
 		return outcome{cause: a.namesake.Cause, seen: evidence(a.namesake)}
 	case (after.seconds[key]-before.seconds[key])/calls > 0.9*float64(w.TimeoutSeconds):
 		return outcome{cause: diag.BackendTimeout, seen: seen + ", and they took all of timeoutSeconds"}
@@ -99,12 +99,12 @@ func (a attempt) settle(w *webhook, before, after callCounts) outcome {
 
 // history adds a hint to the evidence about a webhook that could not be probed. Old failures prove nothing of today.
 func (c callCounts) history(w *webhook) string {
-	if c.failures[w.counted()] == 0 {
+	if c.failures[countedAs(w)] == 0 {
 		return ""
 	}
 	return fmt.Sprintf(
 		"; since it started, the API server has counted %.0f failed of %.0f calls",
-		c.failures[w.counted()],
-		c.calls[w.counted()],
+		c.failures[countedAs(w)],
+		c.calls[countedAs(w)],
 	)
 }

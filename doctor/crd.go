@@ -11,9 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/internal/backend"
 	"github.com/kubefluent/kubefluent/internal/crd"
 	"github.com/kubefluent/kubefluent/internal/parallel"
 	"github.com/kubefluent/kubefluent/internal/partial"
+	"github.com/kubefluent/kubefluent/internal/text"
 	"github.com/kubefluent/kubefluent/manifest"
 )
 
@@ -45,24 +47,14 @@ func (d *definition) declared() (names []string) {
 	return names
 }
 
-// storage returns the version that objects are written at.
-func (d *definition) storage() string {
-	for _, v := range d.Versions() {
-		if v.Storage {
-			return v.Name
-		}
-	}
-	return ""
-}
-
 // readable returns the version at which its objects are likeliest to need no conversion, or "" if none is served.
 func (d *definition) readable() string {
 	served := d.Served()
 	switch {
 	case len(served) == 0:
 		return ""
-	case slices.Contains(served, d.storage()):
-		return d.storage()
+	case slices.Contains(served, d.Storage()):
+		return d.Storage()
 	}
 	return served[0]
 }
@@ -93,7 +85,7 @@ func (e *examination) examineCRDs(ctx context.Context, definitions []*definition
 	isBroken := make([]bool, len(definitions))
 	parallel.Each(len(definitions), func(i int) {
 		findings := e.examineCRD(ctx, definitions[i])
-		isBroken[i] = slices.ContainsFunc(findings, isFault)
+		isBroken[i] = slices.ContainsFunc(findings, backend.IsFault)
 		e.add(findings...)
 	})
 	var unlisted gaps
@@ -103,7 +95,7 @@ func (e *examination) examineCRDs(ctx context.Context, definitions []*definition
 
 // examineObjects reads the metadata of a CRD's objects once, for all that it tells.
 func (e *examination) examineObjects(ctx context.Context, d *definition, isBroken bool, unlisted *gaps) {
-	stale, held := staleEntries{kept: qualified(d, d.declared())}, holds{}
+	stale, held := staleEntries{kept: d.APIVersions(d.declared())}, holds{}
 	var err error
 	if version := d.readable(); version != "" && d.Status.Conditions.Get("Established").Status == "True" {
 		list := listing{resource: d.at(version), isDoubtful: isBroken}
@@ -124,26 +116,26 @@ func (e *examination) examineObjects(ctx context.Context, d *definition, isBroke
 }
 
 func (e *examination) examineCRD(ctx context.Context, d *definition) (findings diag.Warnings) {
-	b := webhookOf(d, d.path())
+	b := backend.OfConversion(&d.Definition, d.Metadata.Name, d.path())
 	about := func(code diag.Code, action diag.Action, versions []string, message, seen string) diag.Warning {
 		return diag.Warning{
 			Code:     code,
 			Action:   action,
-			Subject:  b.name,
-			Source:   b.source,
+			Subject:  b.Name,
+			Source:   b.Source,
 			Pointer:  "/status",
-			Versions: qualified(d, versions),
+			Versions: d.APIVersions(versions),
 			Message:  message,
 			Evidence: seen,
-			Remedy: withCommand(
+			Remedy: text.WithCommand(
 				code.Remedy(),
-				fmt.Sprintf("kubectl get crd %s -o jsonpath='{.status}'", word(b.name)),
+				fmt.Sprintf("kubectl get crd %s -o jsonpath='{.status}'", text.ShellWord(b.Name)),
 			),
 		}
 	}
 	unserved := slices.DeleteFunc(
 		slices.Clone(d.Status.StoredVersions),
-		func(v string) bool { return v == d.storage() || slices.Contains(d.Served(), v) },
+		func(v string) bool { return v == d.Storage() || slices.Contains(d.Served(), v) },
 	)
 	if len(unserved) > 0 {
 		findings = append(
@@ -161,15 +153,15 @@ func (e *examination) examineCRD(ctx context.Context, d *definition) (findings d
 	var inspected diag.Warnings
 	if d.Webhook() != nil {
 		e.count(CategoryConversionWebhooks, 1)
-		inspected = append(b.inspectBundle(time.Now()), e.inspectService(ctx, b)...)
+		inspected = append(b.InspectBundle(time.Now()), e.inspectService(ctx, b)...)
 	}
 	refusal, refused := d.Refusal()
 	switch {
 	case refused && refusal.Reason == "InvalidCABundle":
-		b.versions = qualified(d, d.Served())
+		b.Versions = d.APIVersions(d.Served())
 		return append(
 			findings,
-			b.conclude(inspected, diag.CABundleInvalid, "the CRD is not in discovery: "+refusal.String())...)
+			b.Conclude(inspected, diag.CABundleInvalid, "the CRD is not in discovery: "+refusal.String())...)
 	case refused:
 		return append(
 			append(findings, inspected...),
@@ -190,7 +182,7 @@ func (e *examination) examineCRD(ctx context.Context, d *definition) (findings d
 func (e *examination) judgeWebhook(
 	ctx context.Context,
 	d *definition,
-	b *backend,
+	b *backend.Backend,
 	inspected diag.Warnings,
 ) diag.Warnings {
 	switch outcome := e.probeWebhook(ctx, d); {
@@ -198,15 +190,15 @@ func (e *examination) judgeWebhook(
 		return inspected.Only(diag.CABundleExpiring)
 	case outcome.cause != "":
 		if outcome.atStorage {
-			b.versions = qualified(d, d.Served())
+			b.Versions = d.APIVersions(d.Served())
 		}
-		return b.conclude(inspected, outcome.cause, outcome.seen)
+		return b.Conclude(inspected, outcome.cause, outcome.seen)
 	case outcome.seen == "" || slices.ContainsFunc(inspected, func(w diag.Warning) bool { return w.Action != diag.AtRisk }):
 		return inspected
 	default:
-		unproven := b.finding(diag.CheckIncomplete, outcome.seen)
+		unproven := b.Finding(diag.CheckIncomplete, outcome.seen)
 		if outcome.empty {
-			unproven.Remedy = withCommand(
+			unproven.Remedy = text.WithCommand(
 				"An empty list proves nothing; a dry-run create can.",
 				"kubefluent doctor --dry-run-create",
 			)
@@ -216,24 +208,3 @@ func (e *examination) judgeWebhook(
 }
 
 // webhookOf returns a CRD's conversion webhook, which is blank if it has none.
-func webhookOf(d *definition, source string) *backend {
-	converted := slices.DeleteFunc(d.Served(), func(v string) bool { return v == d.storage() })
-	b := &backend{
-		role: "the conversion webhook", resource: "crd", name: d.Metadata.Name, source: source,
-		pointer: "/spec/conversion/webhook/clientConfig", versions: qualified(d, converted),
-	}
-	if d.Spec.Conversion.BetaClientConfig != nil {
-		b.pointer = "/spec/conversion/webhookClientConfig"
-	}
-	if config := d.Webhook(); config != nil {
-		b.ClientConfig = *config
-	}
-	return b
-}
-
-func qualified(d *definition, versions []string) (apiVersions []string) {
-	for _, version := range versions {
-		apiVersions = append(apiVersions, d.Spec.Group+"/"+version)
-	}
-	return apiVersions
-}

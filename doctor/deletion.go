@@ -92,9 +92,9 @@ func (d *deletion) obstacles() (found []obstacle) {
 				namedObjects,
 			) + ", whose objects cannot be listed",
 			lasting: true,
-			remedy: withCommand(
+			remedy: text.WithCommand(
 				"Repair that API or, if its add-on is gone, delete its APIService.",
-				"kubectl get apiservice "+word(d.deadAPIs[0])+" -o yaml",
+				"kubectl get apiservice "+text.ShellWord(d.deadAPIs[0])+" -o yaml",
 			),
 		})
 	}
@@ -108,7 +108,7 @@ func (d *deletion) obstacles() (found []obstacle) {
 					cause.Of(condition.Message),
 				),
 				lasting: true,
-				remedy: withCommand(
+				remedy: text.WithCommand(
 					repairIt,
 					"kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations",
 				),
@@ -121,7 +121,7 @@ func (d *deletion) obstacles() (found []obstacle) {
 					cause.Of(condition.Message),
 				),
 				lasting: true,
-				remedy:  withCommand(repairIt, d.show("{.status.conditions}")),
+				remedy:  text.WithCommand(repairIt, d.show("{.status.conditions}")),
 			})
 		}
 	}
@@ -130,14 +130,14 @@ func (d *deletion) obstacles() (found []obstacle) {
 		get := fmt.Sprintf(
 			"%s get %s %s",
 			kubectlIn(objects.first[0].namespace),
-			word(key.resource.String()),
-			word(objects.first[0].name),
+			text.ShellWord(key.resource.String()),
+			text.ShellWord(objects.first[0].name),
 		)
 		if key.finalizer == "" {
 			found = append(found, obstacle{
 				description: fmt.Sprintf("%s %s, whose end is not confirmed", key.resource, objects),
 				routine:     true,
-				remedy: withCommand(
+				remedy: text.WithCommand(
 					"A pod goes when its node confirms that it has stopped: check that node.",
 					get+" -o wide",
 				),
@@ -146,7 +146,7 @@ func (d *deletion) obstacles() (found []obstacle) {
 		}
 		found = append(found, obstacle{
 			description: fmt.Sprintf("the finalizer %s on %s %s", key.finalizer, key.resource, objects),
-			remedy:      withCommand(d.code.Remedy(), get+" -o jsonpath='{.metadata.finalizers}'"),
+			remedy:      text.WithCommand(d.code.Remedy(), get+" -o jsonpath='{.metadata.finalizers}'"),
 			routine:     slices.Contains(routineFinalizers, key.finalizer),
 		})
 	}
@@ -155,7 +155,7 @@ func (d *deletion) obstacles() (found []obstacle) {
 			found,
 			obstacle{
 				description: "its own finalizer " + finalizer,
-				remedy:      withCommand(d.code.Remedy(), d.show("{.metadata.finalizers}{.spec.finalizers}")),
+				remedy:      text.WithCommand(d.code.Remedy(), d.show("{.metadata.finalizers}{.spec.finalizers}")),
 			},
 		)
 	}
@@ -163,7 +163,7 @@ func (d *deletion) obstacles() (found []obstacle) {
 }
 
 func (d *deletion) show(fields string) string {
-	return fmt.Sprintf("kubectl get %s %s -o jsonpath='%s'", strings.ToLower(d.kind), word(d.name), fields)
+	return fmt.Sprintf("kubectl get %s %s -o jsonpath='%s'", strings.ToLower(d.kind), text.ShellWord(d.name), fields)
 }
 
 // findings has none for a deletion that is young, and that nothing unusual holds.
@@ -178,7 +178,7 @@ func (d *deletion) findings(now time.Time) diag.Warnings {
 	default:
 		return nil
 	}
-	why, remedy := d.unexplained, withCommand(d.code.Remedy(), d.show("{.status.conditions}"))
+	why, remedy := d.unexplained, text.WithCommand(d.code.Remedy(), d.show("{.status.conditions}"))
 	if len(obstacles) > 0 {
 		var descriptions []string
 		for _, o := range obstacles[:min(len(obstacles), namedObjects)] {

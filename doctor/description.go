@@ -89,22 +89,22 @@ func summarize(faults diag.Warnings) (findings diag.Warnings) {
 		if len(alike) > 1 {
 			finding.Evidence += fmt.Sprintf(" (and %s)", text.Count(len(alike)-1, "other place"))
 		}
-		command := "kubectl get --raw " + word(finding.Source)
+		command := "kubectl get --raw " + text.ShellWord(finding.Source)
 		if finding.APIService != "" {
 			finding.Versions = []string{servedBy(finding.APIService).String()}
 		}
 		switch {
 		case key.code == diag.GroupUnavailable:
-			finding.Remedy = withCommand(
+			finding.Remedy = text.WithCommand(
 				"Ask someone who may read APIServices to find the cause.",
-				"kubectl get apiservice "+word(key.subject)+" -o yaml",
+				"kubectl get apiservice "+text.ShellWord(key.subject)+" -o yaml",
 			)
 		case key.code == diag.GroupForbidden:
-			finding.Action, finding.Remedy = diag.NotChecked, withCommand(finding.Remedy, command)
+			finding.Action, finding.Remedy = diag.NotChecked, text.WithCommand(finding.Remedy, command)
 		case slices.Contains(beyondRepair, key.code) || finding.APIService == "" && slices.Contains(unreadable, key.code):
-			finding.Remedy = withCommand(finding.Remedy, command)
+			finding.Remedy = text.WithCommand(finding.Remedy, command)
 		default:
-			finding.Remedy = withCommand(healIt, "kubefluent load") // which lists each place
+			finding.Remedy = text.WithCommand(healIt, "kubefluent load") // which lists each place
 		}
 		findings = append(findings, finding)
 	}

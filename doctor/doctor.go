@@ -4,9 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"regexp"
-	"strings"
 	"sync"
 	"time"
 
@@ -17,6 +14,7 @@ import (
 	"github.com/kubefluent/kubefluent/internal/parallel"
 	"github.com/kubefluent/kubefluent/internal/text"
 	"github.com/kubefluent/kubefluent/manifest"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
 // Options adjust an examination. The zero value is ready.
@@ -132,24 +130,18 @@ func quiet() fluent.Option {
 	return fluent.OnWarning(func(diag.Warning) {})
 }
 
-func withCommand(remedy, command string) string {
-	return fmt.Sprintf("%s Run: %s", remedy, command)
-}
-
-var plainWord = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9./_-]*$`)
-
-// word makes a name safe to paste into a shell.
-func word(name string) string {
-	if plainWord.MatchString(name) {
-		return name
-	}
-	return "'" + strings.ReplaceAll(text.Line(name), "'", `'\''`) + "'"
-}
-
 // kubectlIn starts a command in a namespace, which may be "".
 func kubectlIn(namespace string) string {
 	if namespace == "" {
 		return "kubectl"
 	}
-	return "kubectl -n " + word(namespace)
+	return "kubectl -n " + text.ShellWord(namespace)
+}
+
+// evidence returns the server's own words, without the advice that the client wraps them in.
+func evidence(err error) string {
+	if status := (*apierrors.StatusError)(nil); errors.As(err, &status) {
+		err = status
+	}
+	return text.Clip(err.Error(), 600)
 }

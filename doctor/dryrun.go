@@ -19,6 +19,7 @@ import (
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/discovery"
 	"github.com/kubefluent/kubefluent/fluent"
+	"github.com/kubefluent/kubefluent/internal/backend"
 	"github.com/kubefluent/kubefluent/internal/cause"
 	"github.com/kubefluent/kubefluent/internal/parallel"
 	"github.com/kubefluent/kubefluent/internal/skew"
@@ -89,8 +90,8 @@ func (e *examination) probeAdmission(
 func rounds(webhooks []*webhook) (parts [][]*webhook) {
 	seen := map[counted]int{}
 	for _, w := range webhooks {
-		round := seen[w.counted()]
-		if seen[w.counted()]++; round == len(parts) {
+		round := seen[countedAs(w)]
+		if seen[countedAs(w)]++; round == len(parts) {
 			parts = append(parts, nil)
 		}
 		parts[round] = append(parts[round], w)
@@ -118,7 +119,8 @@ func (e *examination) newProber(webhooks []*webhook, definitions []*definition, 
 	}
 	p.resources = slices.DeleteFunc(e.client.Catalog().Resources(), func(r discovery.Resource) bool {
 		// No webhook is called for its own group, and a kind without get, such as a TokenReview, acts at once.
-		return !skew.IsBuiltIn(r.Group) && !custom[r.Group] || r.Group == admissionGroup || r.Stale || !can(r, "get")
+		return !skew.IsBuiltIn(r.Group) && !custom[r.Group] || r.Group == backend.AdmissionGroup || r.Stale ||
+			!can(r, "get")
 	})
 	rank := func(r discovery.Resource) int {
 		switch {
@@ -155,13 +157,13 @@ func (p *prober) probe(ctx context.Context, w *webhook) (a attempt) {
 		)
 		isCertain := len(w.MatchConditions) == 0
 		failure, _ := errors.AsType[*fluent.AdmissionError](err)
-		switch host, path := w.address(); {
-		case failure != nil && failure.Webhook == w.Name && !w.failsOpen && (isAlone || strings.Contains(failure.Err.Error(), "//"+host+path+"?")):
+		switch host, path := w.Address(); {
+		case failure != nil && failure.Webhook == w.Name && !w.FailsOpen && (isAlone || strings.Contains(failure.Err.Error(), "//"+host+path+"?")):
 			return attempt{outcome: outcome{cause: failure.Cause, seen: evidence(err)}}
 		case err != nil && cause.Denial(evidence(err)) == w.Name && isAlone:
 			return attempt{outcome: outcome{works: true}}
 		case isAdmitted(w, err) && isCertain:
-			return attempt{outcome: outcome{works: !w.failsOpen}, passed: true}
+			return attempt{outcome: outcome{works: !w.FailsOpen}, passed: true}
 		case isAdmitted(w, err):
 			a.passed = true
 		default:
@@ -182,7 +184,7 @@ func isAdmitted(w *webhook, err error) bool {
 	if err != nil && cause.Denial(evidence(err)) != "" {
 		return false
 	}
-	return err == nil || apierrors.IsAlreadyExists(err) || w.isMutating && apierrors.IsInvalid(err)
+	return err == nil || apierrors.IsAlreadyExists(err) || w.IsMutating && apierrors.IsInvalid(err)
 }
 
 // isSlow reports whether a dry run took all its time, as the next is likely to.
@@ -196,7 +198,8 @@ func (p *prober) reaches(run dryRun, w *webhook) bool {
 	if run.body != nil {
 		operation = create
 	}
-	return w.hasRuleFor(operation, run.resource, run.subresource) && w.selects(run.resource, &run.object, p.namespaces)
+	return hasRuleFor(w, operation, run.resource, run.subresource) &&
+		selects(w, run.resource, &run.object, p.namespaces)
 }
 
 func (p *prober) send(ctx context.Context, run dryRun) (err error) {
@@ -221,7 +224,7 @@ func (p *prober) dryRuns(ctx context.Context, w *webhook) iter.Seq2[dryRun, erro
 			return !slices.ContainsFunc(operations, func(operation string) bool {
 				return slices.ContainsFunc(
 					subresources,
-					func(sub string) bool { return w.hasRuleFor(operation, r, sub) },
+					func(sub string) bool { return hasRuleFor(w, operation, r, sub) },
 				)
 			})
 		}))
@@ -258,7 +261,7 @@ func (p *prober) madeUp(ctx context.Context, w *webhook, r discovery.Resource) (
 		if r.Namespaced {
 			run.object.Namespace = namespace
 		}
-		if can(r, "create") && w.selects(r, &run.object, p.namespaces) {
+		if can(r, "create") && selects(w, r, &run.object, p.namespaces) {
 			run.body = p.sample(ctx, r.GroupVersionKind())
 			run.body.SetName(cmp.Or(run.object.Name, run.body.GetName()))
 			run.body.SetLabels(run.object.Labels)
@@ -276,21 +279,21 @@ func (p *prober) ofLiveObject(ctx context.Context, w *webhook, r discovery.Resou
 	ctx, cancel := transport.WithDeadline(ctx, p.patience)
 	defer cancel()
 	objects := p.handle(r.GroupVersionResource())
-	for found, err := range fluent.As[metav1.PartialObjectMetadata](objects).AllNamespaces().List(ctx, fluent.Labels(selectorOf(w.ObjectSelector).String()), paged(), quiet()) {
+	for found, err := range fluent.As[metav1.PartialObjectMetadata](objects).AllNamespaces().List(ctx, fluent.Labels(backend.SelectorOf(w.ObjectSelector).String()), paged(), quiet()) {
 		if err != nil {
 			return dryRun{}, false, err
 		}
 		run := dryRun{resource: r, object: metadata{Name: found.Name, Namespace: found.Namespace, Labels: found.Labels}}
-		if found.DeletionTimestamp != nil || !w.selects(r, &run.object, p.namespaces) {
+		if found.DeletionTimestamp != nil || !selects(w, r, &run.object, p.namespaces) {
 			continue
 		}
 		for _, sub := range append([]discovery.Subresource{{}}, r.Subresources...) {
-			if slices.Contains([]string{"", "status", "scale"}, sub.Name) && w.hasRuleFor(update, r, sub.Name) {
+			if slices.Contains([]string{"", "status", "scale"}, sub.Name) && hasRuleFor(w, update, r, sub.Name) {
 				run.subresource = sub.Name
 				return run, true, nil
 			}
 		}
-		if !w.hasRuleFor(create, r, "") {
+		if !hasRuleFor(w, create, r, "") {
 			break
 		}
 		if run.body, err = objects.Namespace(found.Namespace).Get(ctx, found.Name, quiet()); err != nil {

@@ -56,7 +56,7 @@ func listAll[T any](ctx context.Context, e *examination, resource string, keep f
 				Evidence: evidence(
 					err,
 				),
-				Remedy: withCommand(diag.CheckIncomplete.Remedy(), "kubectl auth can-i list "+resource),
+				Remedy: text.WithCommand(diag.CheckIncomplete.Remedy(), "kubectl auth can-i list "+resource),
 			})
 			return false
 		}
@@ -149,7 +149,10 @@ func (g *gaps) findings(subject, consequence string) diag.Warnings {
 			Evidence: evidence(
 				g.failures[names[0]],
 			),
-			Remedy: withCommand(diag.CheckIncomplete.Remedy(), "kubectl auth can-i -A list "+word(names[0])),
+			Remedy: text.WithCommand(
+				diag.CheckIncomplete.Remedy(),
+				"kubectl auth can-i -A list "+text.ShellWord(names[0]),
+			),
 		},
 	}
 }
@@ -191,7 +194,7 @@ func (s objectSet) String() string {
 	if hidden := s.count - len(names); hidden > 0 {
 		names = append(names, fmt.Sprintf("%d more", hidden))
 	}
-	return joined(names)
+	return text.And(names)
 }
 
 // sortedKeys returns a map's keys in the order of their text.

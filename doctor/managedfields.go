@@ -55,7 +55,7 @@ func (s *staleEntries) findings(d *definition, action diag.Action, source, lacks
 			fmt.Sprintf(
 				`{"op":"replace","path":"/metadata/managedFields/%d/apiVersion","value":%q}`,
 				i,
-				d.Spec.Group+"/"+d.storage(),
+				d.Spec.Group+"/"+d.Storage(),
 			),
 		)
 	}
@@ -69,7 +69,7 @@ func (s *staleEntries) findings(d *definition, action diag.Action, source, lacks
 			Message: fmt.Sprintf(
 				`the managedFields of %s name %s, which %s; server-side apply then fails with "request to convert CR to an invalid group/version"`,
 				text.Count(s.objects.count, "object"),
-				joined(versions),
+				text.And(versions),
 				lacks,
 			),
 			Evidence: fmt.Sprintf(
@@ -77,14 +77,14 @@ func (s *staleEntries) findings(d *definition, action diag.Action, source, lacks
 				s.objects,
 				text.List(slices.Sorted(maps.Keys(s.managers)), namedObjects),
 			),
-			Remedy: withCommand(
+			Remedy: text.WithCommand(
 				diag.ManagedFieldsStale.Remedy()+" `kubefluent apply` does so for what it applies, and this command for the first object.",
 				fmt.Sprintf(
 					"%s patch %s %s --type=json -p %s",
 					kubectlIn(first.namespace),
-					word(d.Metadata.Name),
-					word(first.name),
-					word("["+strings.Join(patch, ",")+"]"),
+					text.ShellWord(d.Metadata.Name),
+					text.ShellWord(first.name),
+					text.ShellWord("["+strings.Join(patch, ",")+"]"),
 				),
 			),
 		},

@@ -5,22 +5,16 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/fluent"
-	"github.com/kubefluent/kubefluent/internal/crd"
-	"github.com/kubefluent/kubefluent/internal/partial"
+	"github.com/kubefluent/kubefluent/internal/backend"
+	"github.com/kubefluent/kubefluent/internal/text"
 	"github.com/kubefluent/kubefluent/manifest"
 )
-
-const whoInjects = "The bundle is normally injected after the manifest is written: by cert-manager, if the annotation cert-manager.io/inject-ca-from is set, " +
-	"or by a package manager such as Crossplane, which also names the Service. " +
-	"If Crossplane says that it \"cannot deploy a CRD with webhook conversion strategy without having a TLS bundle\", " +
-	"an old Crossplane release is the usual cause: upgrade it, and install the CRD through its package. " +
-	"Run: kubectl get deployments -A -o wide -l 'app.kubernetes.io/name in (crossplane, cainjector)'"
 
 // ExamineManifests looks at documents before they are installed: at the backends
 // that they name and, with [Options.Target], at their versions.
@@ -69,6 +63,10 @@ func ExamineManifests(
 // documents, as [ExamineManifests] does with no client and no target. A document
 // that could not be read is a finding too, since it may have been one of them.
 func Manifests(documents []manifest.Document) diag.Warnings {
+	objects := make([]*unstructured.Unstructured, len(documents))
+	for i, d := range documents {
+		objects[i] = d.Object
+	}
 	var findings diag.Warnings
 	for _, d := range documents {
 		source := sourceOf(d)
@@ -83,25 +81,11 @@ func Manifests(documents []manifest.Document) diag.Warnings {
 					fmt.Sprint(d.Problems),
 					"[]",
 				),
-				Remedy: withCommand("Correct it.", "kubefluent validate -f "+word(d.File)),
+				Remedy: text.WithCommand("Correct it.", "kubefluent validate -f "+text.ShellWord(d.File)),
 			})
 			continue
 		}
-		switch d.Object.GroupVersionKind().GroupKind() {
-		case crd.GroupKind:
-			if definition := definitionIn(d); definition.Webhook() != nil {
-				findings = append(findings, webhookOf(definition, source).inspectManifest(definition.Metadata)...)
-			}
-		case apiServiceKind:
-			if s := partial.Decode[apiService](d.Object); s.Spec.Service != nil {
-				b := s.backend()
-				b.source = source
-				findings = append(findings, b.inspectManifest(s.Metadata)...)
-			}
-		case schema.GroupKind{Group: admissionGroup, Kind: mutatingKind},
-			schema.GroupKind{Group: admissionGroup, Kind: validatingKind}:
-			findings = append(findings, partial.Decode[configuration](d.Object).inspectManifest(source, documents)...)
-		}
+		findings = append(findings, backend.InspectManifest(d.Object, source, objects)...)
 	}
 	return findings
 }
@@ -133,7 +117,7 @@ func (r release) judgeVersions(documents []manifest.Document, definitions []*def
 		if removal, ok := r.removalOf(kind); ok {
 			finding := removal.finding(
 				"the manifest",
-				"kubefluent doctor --target "+r.String()+" -f "+word(document.File),
+				"kubefluent doctor --target "+r.String()+" -f "+text.ShellWord(document.File),
 			)
 			finding.Evidence = "apiVersion is " + kind.GroupVersion().String()
 			report(finding)
@@ -144,54 +128,6 @@ func (r release) judgeVersions(documents []manifest.Document, definitions []*def
 					report(deprecation(d, v))
 				}
 			}
-		}
-	}
-	return findings
-}
-
-func (c *configuration) inspectManifest(source string, documents []manifest.Document) (findings diag.Warnings) {
-	for _, w := range c.webhooks(source) {
-		found := w.backend.inspectManifest(c.Metadata)
-		if len(found) > 0 && mayInject(documents, w.backend.resource+"s") {
-			found = found.Without(diag.CABundleMissing, diag.CABundlePlaceholder)
-		}
-		for i := range found {
-			if found[i].Code == diag.CABundleMissing { // many add-ons fill it in when they start
-				found[i].Action, found[i].Remedy = diag.AtRisk, withCommand(
-					diag.CABundleMissing.Remedy(),
-					w.backend.command(diag.CABundleMissing),
-				)
-			}
-		}
-		findings = append(findings, w.withEffect(found)...)
-	}
-	return findings
-}
-
-func (b *backend) inspectManifest(owner metadata) diag.Warnings {
-	findings := b.inspectBundle(time.Now())
-	if partial.IsInjected(owner.Annotations) {
-		findings = findings.Without(diag.CABundleMissing)
-		for i := range findings { // it is overwritten once installed, but each later apply puts it back or is refused
-			findings[i].Action = diag.AtRisk
-			findings[i].Remedy = withCommand(
-				"Remove caBundle from the manifest, and leave it to the injector.",
-				b.command(diag.CABundleMissing),
-			)
-		}
-	}
-	if b.URL == "" && (b.Service == nil || b.Service.Name == "" || b.Service.Namespace == "") {
-		findings = append(
-			findings,
-			b.finding(diag.ServiceNotNamed, "the API server refuses a service without a name and a namespace"),
-		)
-	}
-	for i, found := range findings {
-		switch found.Code { //nolint:exhaustive // the rest keep their remedy
-		case diag.CABundleMissing:
-			findings[i].Remedy = whoInjects
-		case diag.ServiceNotNamed:
-			findings[i].Remedy = withCommand(found.Code.Remedy(), "kubectl get services -A")
 		}
 	}
 	return findings

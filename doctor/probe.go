@@ -32,7 +32,7 @@ type named struct {
 // the server's cache, which was converted while the webhook still worked.
 func (e *examination) probeWebhook(ctx context.Context, d *definition) outcome {
 	served := d.Served()
-	others := slices.DeleteFunc(slices.Clone(served), func(v string) bool { return v == d.storage() })
+	others := slices.DeleteFunc(slices.Clone(served), func(v string) bool { return v == d.Storage() })
 	if len(served) == 0 || len(others) == 0 && len(d.Status.StoredVersions) <= 1 {
 		return outcome{}
 	}
@@ -40,7 +40,7 @@ func (e *examination) probeWebhook(ctx context.Context, d *definition) outcome {
 	object, err := e.anyObject(ctx, d, base)
 	switch {
 	case err != nil:
-		failed := outcomeOf(err, base != d.storage() || len(d.Status.StoredVersions) > 1)
+		failed := outcomeOf(err, base != d.Storage() || len(d.Status.StoredVersions) > 1)
 		failed.atStorage = true
 		return failed
 	case object == nil && e.DryRunCreate && len(others) > 0:

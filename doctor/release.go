@@ -9,6 +9,7 @@ import (
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/skew"
+	"github.com/kubefluent/kubefluent/internal/text"
 )
 
 // notice is how many releases ahead Kubernetes announces the removal of a beta version.
@@ -52,7 +53,7 @@ func (r release) doubts() diag.Warnings {
 			Subject:  "Kubernetes " + r.String(),
 			Message:  "it may remove more than has been announced",
 			Evidence: fmt.Sprintf("this build knows the releases up to %s, and their plans", release(skew.Newest)),
-			Remedy:   withCommand("Use a newer build.", "kubefluent --version"),
+			Remedy:   text.WithCommand("Use a newer build.", "kubefluent --version"),
 		},
 	}
 }
@@ -120,6 +121,6 @@ func (r removal) finding(user, command string) diag.Warning {
 	if change := skew.Lookup(r.kind).Change; change != "" {
 		remedy += "; " + change
 	}
-	w.Remedy = withCommand(remedy+".", command)
+	w.Remedy = text.WithCommand(remedy+".", command)
 	return w
 }

@@ -82,7 +82,7 @@ func (r *replacement) finding(code diag.Code, action diag.Action, message, seen 
 	name := r.proposed.Metadata.Name
 	return diag.Warning{
 		Code: code, Action: action, Subject: name, Source: sourceOf(r.document), Message: message, Evidence: seen,
-		Remedy: withCommand(code.Remedy(), "kubectl get "+word(name)+" -A"),
+		Remedy: text.WithCommand(code.Remedy(), "kubectl get "+text.ShellWord(name)+" -A"),
 	}
 }
 
@@ -102,7 +102,7 @@ func (r *replacement) compareVersions() {
 				"the new CRD drops "+version+", at which objects may be stored, so the API server will refuse it",
 				seen,
 			)
-		case !slices.Contains(r.proposed.Served(), version) && version != r.proposed.storage():
+		case !slices.Contains(r.proposed.Served(), version) && version != r.proposed.Storage():
 			finding = r.finding(
 				diag.StoredVersionNotServed,
 				diag.AtRisk,
@@ -112,10 +112,10 @@ func (r *replacement) compareVersions() {
 		default:
 			continue
 		}
-		finding.Pointer, finding.Versions = "/spec/versions", qualified(r.proposed, []string{version})
-		finding.Remedy = withCommand(
+		finding.Pointer, finding.Versions = "/spec/versions", r.proposed.APIVersions([]string{version})
+		finding.Remedy = text.WithCommand(
 			finding.Code.Remedy(),
-			fmt.Sprintf("kubectl get crd %s -o jsonpath='{.status.storedVersions}'", word(finding.Subject)),
+			fmt.Sprintf("kubectl get crd %s -o jsonpath='{.status.storedVersions}'", text.ShellWord(finding.Subject)),
 		)
 		r.add(finding)
 	}
@@ -127,7 +127,7 @@ func (r *replacement) findStaleEntries(ctx context.Context) {
 		!slices.ContainsFunc(r.installed.declared(), func(v string) bool { return !slices.Contains(kept, v) }) {
 		return
 	}
-	stale := staleEntries{kept: qualified(r.proposed, kept)}
+	stale := staleEntries{kept: r.proposed.APIVersions(kept)}
 	if err := scan(
 		ctx,
 		r.examination,
@@ -196,9 +196,9 @@ func (r *replacement) validateAt(ctx context.Context, version string) {
 			"only the new conversion webhook can say what its objects are at "+version,
 			unconverted.String(),
 		)
-		finding.Remedy = withCommand(
+		finding.Remedy = text.WithCommand(
 			"Run this again once the cluster serves that version.",
-			"kubefluent doctor --live -f "+word(r.document.File),
+			"kubefluent doctor --live -f "+text.ShellWord(r.document.File),
 		)
 		r.add(finding)
 	}

@@ -74,7 +74,7 @@ func (r *Report) String() string {
 	for _, c := range r.Examined {
 		counts = append(counts, text.Count(c.Count, c.Category.noun()))
 	}
-	examined := "Examined " + cmp.Or(joined(counts), "nothing")
+	examined := "Examined " + cmp.Or(text.And(counts), "nothing")
 	if r.Target != "" {
 		examined += ", for Kubernetes " + r.Target
 	}
@@ -87,14 +87,6 @@ func (r *Report) String() string {
 	}
 	return fmt.Sprintf("%s\n%s.\n%d broken, %d at risk, %d not checked.\n",
 		r.Findings, text.Line(examined), actions[diag.Broken], actions[diag.AtRisk], actions[diag.NotChecked])
-}
-
-// joined returns "a, b and c".
-func joined(items []string) string {
-	if len(items) < 2 {
-		return strings.Join(items, "")
-	}
-	return strings.Join(items[:len(items)-1], ", ") + " and " + items[len(items)-1]
 }
 
 func (e *examination) count(what Category, n int) {

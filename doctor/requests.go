@@ -11,6 +11,7 @@ import (
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/discovery"
 	"github.com/kubefluent/kubefluent/internal/skew"
+	"github.com/kubefluent/kubefluent/internal/text"
 )
 
 const (
@@ -26,7 +27,7 @@ func (c verbCounts) String() string {
 	for _, verb := range sortedKeys(c) {
 		counts = append(counts, fmt.Sprintf("%d %s", c[verb], verb))
 	}
-	return "requests since this API server started: " + joined(counts)
+	return "requests since this API server started: " + text.And(counts)
 }
 
 // requestCounts is what one API server has counted of the requests at deprecated versions.
@@ -78,7 +79,7 @@ func (e *examination) judgeRequests(requests requestCounts) (findings diag.Warni
 				Evidence: evidence(
 					requests.err,
 				),
-				Remedy: withCommand(diag.CheckIncomplete.Remedy(), "kubectl auth can-i get /metrics"),
+				Remedy: text.WithCommand(diag.CheckIncomplete.Remedy(), "kubectl auth can-i get /metrics"),
 			},
 		}
 	}
@@ -107,7 +108,7 @@ func (e *examination) judgeRequests(requests requestCounts) (findings diag.Warni
 				removedIn,
 			),
 			Evidence: byVerb.String(),
-			Remedy: withCommand(
+			Remedy: text.WithCommand(
 				diag.VersionRequested.Remedy(),
 				"kubectl get --raw /metrics | grep "+deprecatedMetric,
 			),

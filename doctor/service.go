@@ -11,6 +11,7 @@ import (
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/discovery"
 	"github.com/kubefluent/kubefluent/fluent"
+	"github.com/kubefluent/kubefluent/internal/backend"
 	"github.com/kubefluent/kubefluent/internal/transport"
 )
 
@@ -38,7 +39,7 @@ type endpointSlice struct {
 }
 
 // inspectService follows a backend to its Service and on to that one's endpoints.
-func (e *examination) inspectService(ctx context.Context, b *backend) diag.Warnings {
+func (e *examination) inspectService(ctx context.Context, b *backend.Backend) diag.Warnings {
 	if b.Service == nil {
 		return nil
 	}
@@ -49,9 +50,9 @@ func (e *examination) inspectService(ctx context.Context, b *backend) diag.Warni
 	).Get(ctx, b.Service.Name, quiet())
 	switch {
 	case apierrors.IsNotFound(err):
-		return diag.Warnings{b.finding(diag.ServiceMissing, evidence(err))}
+		return diag.Warnings{b.Finding(diag.ServiceMissing, evidence(err))}
 	case err != nil:
-		return diag.Warnings{b.finding(diag.CheckIncomplete, "its Service could not be read: "+evidence(err))}
+		return diag.Warnings{b.Finding(diag.CheckIncomplete, "its Service could not be read: "+evidence(err))}
 	case found.Spec.Type == "ExternalName":
 		return nil
 	}
@@ -59,20 +60,20 @@ func (e *examination) inspectService(ctx context.Context, b *backend) diag.Warni
 	for i, port := range found.Spec.Ports {
 		ports[i] = port.Port
 	}
-	if !slices.Contains(ports, b.port()) {
-		return diag.Warnings{b.finding(diag.ServiceWrongPort, fmt.Sprintf("the Service's ports are %v", ports))}
+	if !slices.Contains(ports, b.Port()) {
+		return diag.Warnings{b.Finding(diag.ServiceWrongPort, fmt.Sprintf("the Service's ports are %v", ports))}
 	}
 	switch ready, err := e.hasReadyEndpoint(ctx, b); {
 	case err != nil:
-		return diag.Warnings{b.finding(diag.CheckIncomplete, "its endpoints could not be read: "+evidence(err))}
+		return diag.Warnings{b.Finding(diag.CheckIncomplete, "its endpoints could not be read: "+evidence(err))}
 	case !ready:
-		return diag.Warnings{b.finding(diag.ServiceNoEndpoints, "no ready address is listed for the Service")}
+		return diag.Warnings{b.Finding(diag.ServiceNoEndpoints, "no ready address is listed for the Service")}
 	}
 	return nil
 }
 
 // hasReadyEndpoint looks at both APIs, since which one a cluster keeps up depends on its age.
-func (e *examination) hasReadyEndpoint(ctx context.Context, b *backend) (bool, error) {
+func (e *examination) hasReadyEndpoint(ctx context.Context, b *backend.Backend) (bool, error) {
 	old, oldErr := fluent.As[endpoints](
 		e.client.Resource("endpoints.v1.").Namespace(b.Service.Namespace),
 	).Get(ctx, b.Service.Name, quiet())

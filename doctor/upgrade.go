@@ -36,7 +36,7 @@ func (e *examination) examineUpgrade(ctx context.Context, definitions []*definit
 				"the cluster runs %s, which keeps managedFields only after a server-side apply",
 				release(current),
 			),
-			Remedy: withCommand(
+			Remedy: text.WithCommand(
 				"Examine the manifests of your operators too.",
 				"kubefluent doctor --target "+e.target.String()+" -f PATH",
 			),
@@ -120,7 +120,7 @@ func deprecation(d *definition, v crd.Version) diag.Warning {
 		Code: diag.VersionDeprecated, Action: diag.AtRisk, Versions: []string{apiVersion},
 		Message:  fmt.Sprintf("its CRD has deprecated %s %s", apiVersion, d.Spec.Names.Kind),
 		Evidence: text.Clip(cmp.Or(v.DeprecationWarning, "the version has deprecated: true"), 600),
-		Remedy:   withCommand(diag.VersionDeprecated.Remedy(), showWriters(d.Metadata.Name)),
+		Remedy:   text.WithCommand(diag.VersionDeprecated.Remedy(), showWriters(d.Metadata.Name)),
 	}
 }
 

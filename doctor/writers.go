@@ -120,7 +120,7 @@ func (ws *writers) evidence(w writer) string {
 
 // showWriters returns the command that lists the managers of each object, with their versions.
 func showWriters(resource string) string {
-	return "kubectl get " + word(
+	return "kubectl get " + text.ShellWord(
 		resource,
 	) + " -A -o 'custom-columns=NAMESPACE:.metadata.namespace,NAME:.metadata.name," +
 		"MANAGERS:.metadata.managedFields[*].manager,VERSIONS:.metadata.managedFields[*].apiVersion'"

@@ -165,3 +165,11 @@ func (d *Definition) Refusal() (partial.Condition, bool) {
 	}
 	return established, established.Status == "False" && established.Reason != "Installing"
 }
+
+// APIVersions returns some versions of the custom resource, each with its group.
+func (d *Definition) APIVersions(versions []string) (apiVersions []string) {
+	for _, version := range versions {
+		apiVersions = append(apiVersions, d.Spec.Group+"/"+version)
+	}
+	return apiVersions
+}

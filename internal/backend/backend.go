@@ -1,18 +1,19 @@
-package doctor
+// Package backend inspects what an object says of a webhook or an aggregated API server, with no request.
+//
+// Apply does that to manifests before it sends them. The doctor also does it to a cluster's objects, and then probes.
+package backend
 
 import (
 	"bytes"
 	"cmp"
 	"crypto/x509"
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/cert"
 
 	"github.com/kubefluent/kubefluent/diag"
@@ -23,32 +24,33 @@ import (
 // expiryNotice is under the 30 days at which cert-manager renews by default, so that a working renewal stays quiet.
 const expiryNotice = 28 * 24 * time.Hour
 
-// backend is a webhook or an aggregated API server, as the object that points to it describes it.
-type backend struct {
+// Backend is a webhook or an aggregated API server, as the object that points to it describes it.
+type Backend struct {
 	partial.ClientConfig
 	role     string // for messages
 	resource string // of that object, for kubectl
-	name     string
+	Name     string
 	// pointer is where that object holds the configuration.
 	pointer    string
-	source     string
+	Source     string
 	apiService string
-	versions   []string
+	Versions   []string
 	// unverified is an APIService's insecureSkipTLSVerify.
 	unverified bool
 }
 
-func (b *backend) String() string {
+func (b *Backend) String() string {
 	switch {
 	case b.Service != nil && b.Service.Name != "":
-		return fmt.Sprintf("%s (Service %s/%s, port %d)", b.role, b.Service.Namespace, b.Service.Name, b.port())
+		return fmt.Sprintf("%s (Service %s/%s, port %d)", b.role, b.Service.Namespace, b.Service.Name, b.Port())
 	case b.URL != "":
 		return fmt.Sprintf("%s (%s)", b.role, b.URL)
 	}
 	return b.role
 }
 
-func (b *backend) port() int {
+// Port returns the port of the backend's Service.
+func (b *Backend) Port() int {
 	return cmp.Or(b.Service.Port, 443)
 }
 
@@ -72,7 +74,8 @@ var symptoms = map[diag.Code]string{
 	diag.CheckIncomplete:      "could not be checked",
 }
 
-func (b *backend) finding(code diag.Code, seen string) diag.Warning {
+// Finding reports a fault of the backend, with the evidence that was seen.
+func (b *Backend) Finding(code diag.Code, seen string) diag.Warning {
 	action := diag.Broken
 	switch code { //nolint:exhaustive // the rest are faults
 	case diag.CABundleExpiring:
@@ -83,30 +86,30 @@ func (b *backend) finding(code diag.Code, seen string) diag.Warning {
 	return diag.Warning{
 		Code:       code,
 		Action:     action,
-		Subject:    b.name,
-		Source:     b.source,
+		Subject:    b.Name,
+		Source:     b.Source,
 		Pointer:    b.pointer,
 		APIService: b.apiService,
-		Versions:   b.versions,
+		Versions:   b.Versions,
 		Message: fmt.Sprintf(
 			"%s %s",
 			b,
 			symptoms[code],
 		),
 		Evidence: seen,
-		Remedy:   withCommand(code.Remedy(), b.command(code)),
+		Remedy:   text.WithCommand(code.Remedy(), b.Command(code)),
 	}
 }
 
-// command returns what to run to see a cause for oneself.
-func (b *backend) command(code diag.Code) string {
-	show := fmt.Sprintf("kubectl get %s %s -o yaml", b.resource, word(b.name))
+// Command returns what to run to see a cause for oneself.
+func (b *Backend) Command(code diag.Code) string {
+	show := fmt.Sprintf("kubectl get %s %s -o yaml", b.resource, text.ShellWord(b.Name))
 	if slices.Contains(bundleCodes, code) && code != diag.CABundleMissing && code != diag.CABundlePlaceholder {
 		field := strings.ReplaceAll(listIndex.ReplaceAllString(b.pointer, "[$1]"), "/", ".")
 		return fmt.Sprintf(
 			"kubectl get %s %s -o jsonpath='{%s.caBundle}' | base64 -d | openssl x509 -noout -subject -dates",
 			b.resource,
-			word(b.name),
+			text.ShellWord(b.Name),
 			field,
 		)
 	}
@@ -114,14 +117,14 @@ func (b *backend) command(code diag.Code) string {
 		code == diag.ServiceNotNamed {
 		return show
 	}
-	kubectl := "kubectl -n " + word(b.Service.Namespace)
+	kubectl := "kubectl -n " + text.ShellWord(b.Service.Namespace)
 	switch code { //nolint:exhaustive // the rest start from the Service
 	case diag.ServiceMissing:
 		return kubectl + " get services"
 	case diag.BackendTimeout, diag.BackendBadReply, diag.BackendFailing:
-		return kubectl + " logs service/" + word(b.Service.Name)
+		return kubectl + " logs service/" + text.ShellWord(b.Service.Name)
 	}
-	return kubectl + " describe service " + word(b.Service.Name)
+	return kubectl + " describe service " + text.ShellWord(b.Service.Name)
 }
 
 var (
@@ -138,10 +141,10 @@ var (
 	serviceCodes = []diag.Code{diag.ServiceMissing, diag.ServiceWrongPort, diag.ServiceNoEndpoints}
 )
 
-// inspectBundle returns what is wrong with the caBundle itself, if anything.
-func (b *backend) inspectBundle(now time.Time) diag.Warnings {
+// InspectBundle returns what is wrong with the caBundle itself, if anything.
+func (b *Backend) InspectBundle(now time.Time) diag.Warnings {
 	one := func(code diag.Code, format string, args ...any) diag.Warnings {
-		return diag.Warnings{b.finding(code, fmt.Sprintf(format, args...))}
+		return diag.Warnings{b.Finding(code, fmt.Sprintf(format, args...))}
 	}
 	bundle, err := base64.StdEncoding.DecodeString(b.CABundle)
 	switch {
@@ -173,8 +176,8 @@ func (b *backend) inspectBundle(now time.Time) diag.Warnings {
 	return nil
 }
 
-// conclude joins what inspection found with a probe's failure, so that each cause is reported once.
-func (b *backend) conclude(inspected diag.Warnings, observed diag.Code, seen string) diag.Warnings {
+// Conclude joins what inspection found with a probe's failure, so that each cause is reported once.
+func (b *Backend) Conclude(inspected diag.Warnings, observed diag.Code, seen string) diag.Warnings {
 	if b.URL != "" && observed != diag.CABundleWrongCA { // it got past the missing bundle, or never to it
 		inspected = inspected.Without(diag.CABundleMissing)
 	}
@@ -202,7 +205,7 @@ func (b *backend) conclude(inspected diag.Warnings, observed diag.Code, seen str
 	}
 	explained := false
 	for i, found := range inspected {
-		inspected[i].Versions = b.versions
+		inspected[i].Versions = b.Versions
 		if slices.Contains(explains, found.Code) {
 			explained, inspected[i].Action, inspected[i].Evidence = true, diag.Broken, found.Evidence+"; "+seen
 		}
@@ -210,18 +213,10 @@ func (b *backend) conclude(inspected diag.Warnings, observed diag.Code, seen str
 	if explained {
 		return inspected
 	}
-	return append(inspected, b.finding(observed, seen))
+	return append(inspected, b.Finding(observed, seen))
 }
 
-// isFault reports whether a finding is of something that does not work now.
-func isFault(w diag.Warning) bool {
+// IsFault reports whether a finding is of something that does not work now.
+func IsFault(w diag.Warning) bool {
 	return w.Action == diag.Broken
-}
-
-// evidence returns the server's own words, without the advice that the client wraps them in.
-func evidence(err error) string {
-	if status := (*apierrors.StatusError)(nil); errors.As(err, &status) {
-		err = status
-	}
-	return text.Clip(err.Error(), 600)
 }

@@ -1,10 +1,11 @@
-package doctor
+package backend
 
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/kubefluent/kubefluent/internal/partial"
-	"github.com/kubefluent/kubefluent/manifest"
 )
 
 type clusterRole struct {
@@ -14,14 +15,14 @@ type clusterRole struct {
 	} `json:"rules"`
 }
 
-// mayInject reports whether the documents grant the right to change a resource, as an add-on needs that fills in its own caBundle.
-func mayInject(documents []manifest.Document, resource string) bool {
+// mayInject reports whether the input grants the right to change a resource, as an add-on needs that fills in its own caBundle.
+func mayInject(input []*unstructured.Unstructured, resource string) bool {
 	changes := func(verb string) bool { return verb == "update" || verb == "patch" || verb == "*" }
-	for _, d := range documents {
-		if d.Object == nil || d.Object.GetKind() != "ClusterRole" {
+	for _, object := range input {
+		if object == nil || object.GetKind() != "ClusterRole" {
 			continue
 		}
-		for _, rule := range partial.Decode[clusterRole](d.Object).Rules {
+		for _, rule := range partial.Decode[clusterRole](object).Rules {
 			if slices.Contains(rule.Resources, resource) && slices.ContainsFunc(rule.Verbs, changes) {
 				return true
 			}
