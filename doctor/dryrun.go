@@ -7,7 +7,6 @@ import (
 	"iter"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -158,7 +157,7 @@ func (p *prober) probe(ctx context.Context, w *webhook) (a attempt) {
 		isCertain := len(w.MatchConditions) == 0
 		failure, _ := errors.AsType[*fluent.AdmissionError](err)
 		switch host, path := w.Address(); {
-		case failure != nil && failure.Webhook == w.Name && !w.FailsOpen && (isAlone || strings.Contains(failure.Err.Error(), "//"+host+path+"?")):
+		case failure != nil && failure.Webhook == w.Name && !w.FailsOpen && (isAlone || cause.Dialed(failure.Err.Error(), host, path)):
 			return attempt{outcome: outcome{cause: failure.Cause, seen: evidence(err)}}
 		case err != nil && cause.Denial(evidence(err)) == w.Name && isAlone:
 			return attempt{outcome: outcome{works: true}}

@@ -1,9 +1,10 @@
-// Package cause reads why the API server could not use a backend, a
-// webhook or an aggregated API, out of its messages. They carry no code of their own.
+// Package cause is the one place that reads the API server's messages, where they carry no code of their own:
+// why it could not use a webhook or an aggregated API, and why it refused a write.
 package cause
 
 import (
 	"regexp"
+	"strings"
 
 	"github.com/kubefluent/kubefluent/diag"
 )
@@ -46,7 +47,19 @@ func Of(message string) diag.Code {
 	return diag.BackendBadReply
 }
 
-var conversionFailure = regexp.MustCompile(`conversion webhook for ([^/\s]+)/([^,\s]+), Kind=`)
+const conversionWebhook = "conversion webhook"
+
+// MentionsConversion reports whether a text, which may be cut short, is about a conversion webhook.
+func MentionsConversion(text string) bool {
+	return strings.Contains(text, conversionWebhook)
+}
+
+// Dialed reports whether a message about a failed call quotes the URL of one backend.
+func Dialed(message, host, path string) bool {
+	return strings.Contains(message, "//"+host+path+"?")
+}
+
+var conversionFailure = regexp.MustCompile(conversionWebhook + ` for ([^/\s]+)/([^,\s]+), Kind=`)
 
 // Conversion returns the group, and the version that was converted from, if a message is about a conversion webhook.
 func Conversion(message string) (group, version string, ok bool) {

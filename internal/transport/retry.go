@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/net"
+
+	"github.com/kubefluent/kubefluent/internal/cause"
 )
 
 const (
@@ -46,17 +48,17 @@ func retryAfter(
 	if response.StatusCode == http.StatusTooManyRequests {
 		// 429 means that nothing was done, so even a write is safe. But waiting
 		// does not repair a webhook, and with no Retry-After a write was refused, not put off.
-		return pause, (asked || method == http.MethodGet) && !peekContains(response, "conversion webhook")
+		return pause, (asked || method == http.MethodGet) && !cause.MentionsConversion(peek(response))
 	}
 	return pause, asked && method == http.MethodGet && response.StatusCode >= http.StatusInternalServerError
 }
 
-// peekContains searches the start of a body, and leaves it whole for the next reader.
-func peekContains(response *http.Response, phrase string) bool {
+// peek returns the start of a body, and leaves it whole for the next reader.
+func peek(response *http.Response) string {
 	start, _ := io.ReadAll(io.LimitReader(response.Body, 4096)) // that reader meets any error again
 	response.Body = struct {
 		io.Reader
 		io.Closer
 	}{io.MultiReader(bytes.NewReader(start), response.Body), response.Body}
-	return bytes.Contains(start, []byte(phrase))
+	return string(start)
 }
