@@ -18,6 +18,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/flowcontrol"
 )
@@ -118,10 +119,11 @@ func (c *Conn) Do(ctx context.Context, r Request) (*http.Response, []byte, error
 // response, not an error. The caller closes the body.
 func (c *Conn) Open(ctx context.Context, r Request) (*http.Response, error) {
 	var paused time.Duration
+	pauses := wait.Backoff{Duration: firstPause, Factor: 2, Steps: maxBusyRetries}
 	for attempt := 0; ; attempt++ {
 		response, err := c.send(ctx, r)
 		c.report(ctx, r, response, attempt)
-		pause, again := retryAfter(ctx, r.Method, response, err, attempt)
+		pause, again := retryAfter(ctx, r.Method, response, err, attempt, pauses.Step())
 		if paused += pause; !again || r.Once || r.Total > 0 && paused > r.Total {
 			return response, err
 		}

@@ -20,15 +20,15 @@ const (
 	longestPause    = time.Minute // API servers ask for up to 32s; a response that asks for more than this is passed on
 )
 
-// retryAfter decides whether to send a request again, and when.
+// retryAfter decides whether to send a request again, and when: after the given pause, unless the server asks for another.
 func retryAfter(
 	ctx context.Context,
 	method string,
 	response *http.Response,
 	err error,
 	attempt int,
+	pause time.Duration,
 ) (time.Duration, bool) {
-	pause := firstPause << attempt
 	if err != nil {
 		dropped := net.IsConnectionReset(err) || net.IsProbableEOF(err) || net.IsHTTP2ConnectionLost(err)
 		return pause, dropped && method == http.MethodGet && attempt < maxResetRetries && ctx.Err() == nil
