@@ -25,8 +25,8 @@ var releases = map[string]string{
 // ErrNoBinaries means that a program is not installed, and that there is no way to install it.
 var ErrNoBinaries = errors.New("the lab cannot install a program")
 
-// binaries finds a release as envtest does, or else installs it from conda-forge.
-func binaries(ctx context.Context, version string) (apiServer, etcd string, err error) {
+// Binaries returns the programs of a release such as "1.34". It finds them as envtest does, or else installs them.
+func Binaries(ctx context.Context, version string) (apiServer, etcd string, err error) {
 	if assets := os.Getenv("KUBEBUILDER_ASSETS"); assets != "" {
 		apiServer = filepath.Join(assets, "kube-apiserver")
 		if said, err := exec.CommandContext(ctx, apiServer, "--version").
@@ -35,7 +35,12 @@ func binaries(ctx context.Context, version string) (apiServer, etcd string, err 
 			return apiServer, filepath.Join(assets, "etcd"), nil
 		}
 	}
-	if apiServer, err = install(ctx, "kubernetes-server="+releases[version], "kube-apiserver"); err != nil {
+	if compiled[version] != "" {
+		apiServer, err = compile(ctx, version)
+	} else {
+		apiServer, err = install(ctx, "kubernetes-server="+releases[version], "kube-apiserver")
+	}
+	if err != nil {
 		return "", "", fmt.Errorf("kube-apiserver %s is not in KUBEBUILDER_ASSETS: %w", version, err)
 	}
 	etcd, err = install(ctx, "etcd", "etcd")
@@ -55,61 +60,65 @@ func Helm(ctx context.Context) (string, error) {
 // NodeClient returns the folder of npm's kubernetes-client, for Node.js to require.
 func NodeClient(ctx context.Context) (string, error) {
 	const spec = "kubernetes-client@8.3.4"
-	lock, err := installWith(
-		ctx,
-		"npm-"+spec,
-		"package-lock.json",
-		func(prefix string) []string { // which npm writes last
-			return []string{"npm", "install", "--prefix", prefix, "--ignore-scripts", "--no-audit", "--no-fund", spec}
-		},
-	)
+	const writtenLast = "package-lock.json"
+	lock, err := installWith("npm", "npm-"+spec, writtenLast, func(dir string) error {
+		_, err := output(ctx, "npm", "install", "--prefix", dir, "--ignore-scripts", "--no-audit", "--no-fund", spec)
+		return err
+	})
 	return filepath.Join(filepath.Dir(lock), "node_modules", "kubernetes-client"), err
 }
 
 func install(ctx context.Context, spec, program string) (string, error) {
-	return installWith(
-		ctx,
-		strings.ReplaceAll(spec, "=", "-"),
-		filepath.Join("bin", program),
-		func(prefix string) []string {
-			return []string{
-				"micromamba",
-				"create",
-				"-q",
-				"-y",
-				"-p",
-				prefix,
-				"--override-channels",
-				"-c",
-				"conda-forge",
-				spec,
-			}
-		},
-	)
+	folder := strings.ReplaceAll(spec, "=", "-")
+	return installWith("micromamba", folder, filepath.Join("bin", program), func(dir string) error {
+		_, err := output(
+			ctx,
+			"micromamba",
+			"create",
+			"-q",
+			"-y",
+			"-p",
+			dir,
+			"--override-channels",
+			"-c",
+			"conda-forge",
+			spec,
+		)
+		return err
+	})
 }
 
 // installing has a mutex for each installer, so that npm does not hold up a cluster.
 var installing sync.Map
 
-// installWith returns the path of a file in a folder of the user's cache. If it is missing, a command installs it.
-func installWith(ctx context.Context, folder, file string, command func(prefix string) []string) (string, error) {
+// installWith returns the path of a file in a folder of the user's cache. If the file is missing, fill installs it.
+func installWith(installer, folder, file string, fill func(dir string) error) (string, error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return "", err
 	}
-	prefix := filepath.Join(cache, "kubefluent-lab", folder)
-	path, args := filepath.Join(prefix, file), command(prefix)
-	mutex, _ := installing.LoadOrStore(args[0], &sync.Mutex{})
+	dir := filepath.Join(cache, "kubefluent-lab", folder)
+	path := filepath.Join(dir, file)
+	mutex, _ := installing.LoadOrStore(installer, &sync.Mutex{})
 	mutex.(*sync.Mutex).Lock()
 	defer mutex.(*sync.Mutex).Unlock()
 	if _, err := os.Stat(path); err == nil {
 		return path, nil
 	}
-	if _, err := exec.LookPath(args[0]); err != nil {
-		return "", fmt.Errorf("%w: %s needs %s", ErrNoBinaries, folder, args[0])
+	if _, err := exec.LookPath(installer); err != nil {
+		return "", fmt.Errorf("%w: %s needs %s", ErrNoBinaries, folder, installer)
 	}
-	if said, err := exec.CommandContext(ctx, args[0], args[1:]...).CombinedOutput(); err != nil {
-		return "", fmt.Errorf("installing %s: %w\n%s", folder, err, said)
+	if err := fill(dir); err != nil {
+		return "", fmt.Errorf("installing %s: %w", folder, err)
 	}
 	return path, nil
+}
+
+// output runs a program and returns its standard output. An error holds its standard error.
+func output(ctx context.Context, program string, args ...string) ([]byte, error) {
+	said, err := exec.CommandContext(ctx, program, args...).Output()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		err = fmt.Errorf("%s: %w\n%s%s", program, err, said, exit.Stderr)
+	}
+	return said, err
 }

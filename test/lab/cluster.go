@@ -49,7 +49,7 @@ type Cluster struct {
 
 // Start starts a cluster of a release such as "1.34". The caller stops it.
 func Start(ctx context.Context, version string) (_ *Cluster, err error) {
-	_, etcd, err := binaries(ctx, version)
+	_, etcd, err := Binaries(ctx, version)
 	if err != nil {
 		return nil, err
 	}
@@ -96,7 +96,7 @@ func Start(ctx context.Context, version string) (_ *Cluster, err error) {
 
 // Restart kills the API server, and starts one of any release on the same etcd and port.
 func (c *Cluster) Restart(ctx context.Context, version string) error {
-	apiServer, _, err := binaries(ctx, version)
+	apiServer, _, err := Binaries(ctx, version)
 	if err != nil {
 		return err
 	}

@@ -10,7 +10,7 @@ import (
 
 // RunControllers starts kube-controller-manager, and waits until it is at work. It listens on no port.
 func (c *Cluster) RunControllers(ctx context.Context) error {
-	apiServer, _, err := binaries(ctx, c.Version)
+	apiServer, _, err := Binaries(ctx, c.Version)
 	if err != nil {
 		return err
 	}
