@@ -28,6 +28,7 @@ func eventually(t *testing.T, try func() error) {
 }
 
 func TestACRDComesAndGoesWithoutARestart(t *testing.T) {
+	t.Parallel()
 	onEachRelease(t, func(t *testing.T, s site) {
 		group, c := unique("g")+".example.com", connect(t, s.cluster.Config(lab.Admin))
 		things, node := c.Resource("things."+group).
@@ -59,9 +60,13 @@ func TestACRDComesAndGoesWithoutARestart(t *testing.T) {
 	})
 }
 
-// TestOutagesAndRestarts has one cluster of its own for each release, since it stops things. It counts goroutines, so it runs alone.
+// TestOutagesAndRestarts has one cluster of its own for each release, since it stops things. It counts goroutines.
 func TestOutagesAndRestarts(t *testing.T) {
-	for _, release := range newestOrBoth() {
+	t.Parallel()
+	if ranInOwnProcess(t) {
+		return
+	}
+	for _, release := range releases() {
 		t.Run(release, func(t *testing.T) {
 			s := newSite(t, private(t, release))
 			t.Run("a group goes down and comes back", func(t *testing.T) { testGroupOutage(t, s) })
@@ -188,7 +193,7 @@ func testWatchAcrossRestart(t *testing.T, s site) {
 
 func TestServedNoticesThatItsCRDIsGone(t *testing.T) {
 	t.Parallel()
-	s, group := newSite(t, controlled(t, "1.34")), unique("g")+".example.com"
+	s, group := newSite(t, controlled(t, newest())), unique("g")+".example.com"
 	served := func(name string) (bool, error) { return s.Resource(name).Served(t.Context()) }
 	s.apply(t, apply.Options{}, thingCRD(group), thing(group, "a"))
 	require.NoError(

@@ -70,6 +70,7 @@ func (r *running) interrupt(t *testing.T) {
 }
 
 func TestTheShortExamples(t *testing.T) {
+	t.Parallel()
 	onEachRelease(t, func(t *testing.T, s site) {
 		quickstart := s.runExample(t, "quickstart")
 		assert.Contains(t, quickstart, "v1alpha1.noid.example.com")
@@ -133,6 +134,7 @@ func asPod(t *testing.T, cmd *exec.Cmd, cluster *lab.Cluster, token string) *exe
 }
 
 func TestTheOperatorWorksWithExactlyItsRights(t *testing.T) {
+	t.Parallel()
 	onEachRelease(t, func(t *testing.T, s site) {
 		ctx, cancel := context.WithTimeout(t.Context(), patience)
 		defer cancel()
@@ -175,7 +177,7 @@ func TestTheOperatorWorksWithExactlyItsRights(t *testing.T) {
 
 func TestTheControllerOutlivesCertManagerWithExactlyItsRights(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, faulty(t, "1.34"))
+	s := newSite(t, faulty(t, newest()))
 	s.apply(t, apply.Options{}, configMap("always"))
 	controller := start(t, program(t, "examples/controller", s.asServiceAccount(t, "controller", "controller")))
 	controller.await(t, "object=always")

@@ -17,6 +17,7 @@ import (
 
 // TestTheTableOfVersionsIsCurrent holds it against the newest k8s.io/api that is supported. With -update it writes the table.
 func TestTheTableOfVersionsIsCurrent(t *testing.T) {
+	t.Parallel()
 	type life struct {
 		groupVersion   string
 		added, removed int

@@ -41,11 +41,8 @@ func blamed(warnings diag.Warnings) (names []string) {
 }
 
 func TestStockClustersLoadCleanAndWhole(t *testing.T) {
-	all := releases()
-	if *exhaustive {
-		all = append(all, "1.25")
-	}
-	for _, release := range all {
+	t.Parallel()
+	for _, release := range releases() {
 		t.Run(release, func(t *testing.T) {
 			t.Parallel()
 			cluster := private(t, release)
@@ -73,7 +70,7 @@ func TestStockClustersLoadCleanAndWhole(t *testing.T) {
 			}
 			assert.ElementsMatch(t, want, got)
 
-			if release == "1.34" { // 1.25 leaves APIServices out of v3
+			if release >= "1.34" { // 1.25 leaves APIServices out of v3
 				fromV3 := command[loaded](
 					t,
 					gateway(t, config, refusing("/openapi/v2", http.StatusNotFound)),
@@ -88,8 +85,9 @@ func TestStockClustersLoadCleanAndWhole(t *testing.T) {
 }
 
 func TestLoadNamesEachFaultyAddOnAndNoOther(t *testing.T) {
+	t.Parallel()
 	for _, user := range []string{lab.Admin, lab.Nobody} {
-		result := command[loaded](t, faulty(t, "1.34").Config(user), 0, "load")
+		result := command[loaded](t, faulty(t, newest()).Config(user), 0, "load")
 		assert.Equal(t, "openapi-v2", result.Source)
 		assert.Equal(
 			t,
@@ -101,6 +99,7 @@ func TestLoadNamesEachFaultyAddOnAndNoOther(t *testing.T) {
 }
 
 func TestEveryAddOnThatServesCanBeCalled(t *testing.T) {
+	t.Parallel()
 	onEachRelease(t, func(t *testing.T, s site) {
 		c := connect(t, s.cluster.Config(lab.Admin))
 		for _, name := range lab.AddOns {
@@ -140,7 +139,7 @@ func TestEveryAddOnThatServesCanBeCalled(t *testing.T) {
 
 func TestWithoutV2ItLoadsFromV3BehindAGateway(t *testing.T) {
 	t.Parallel()
-	config := gateway(t, faulty(t, "1.34").Config(lab.Nobody), refusing("/openapi/v2", http.StatusServiceUnavailable))
+	config := gateway(t, faulty(t, newest()).Config(lab.Nobody), refusing("/openapi/v2", http.StatusServiceUnavailable))
 	result := command[loaded](t, config, 0, "load")
 	assert.Equal(t, "openapi-v3", result.Source)
 	assert.Subset(t, blamed(result.Warnings), []string{"hang", "badv3", "noid", "dangling"})
@@ -148,7 +147,8 @@ func TestWithoutV2ItLoadsFromV3BehindAGateway(t *testing.T) {
 }
 
 func TestBadCredentialsLoadNothing(t *testing.T) {
-	_, err := discovery.Load(t.Context(), faulty(t, "1.34").Config("stranger"))
+	t.Parallel()
+	_, err := discovery.Load(t.Context(), faulty(t, newest()).Config("stranger"))
 	var failure *discovery.LoadError
 	require.ErrorAs(t, err, &failure)
 	assert.Len(t, failure.Attempts, 5)
@@ -158,7 +158,7 @@ func TestBadCredentialsLoadNothing(t *testing.T) {
 
 func TestASnapshotStandsInForItsCluster(t *testing.T) {
 	t.Parallel()
-	for _, release := range []string{"1.17", "1.34"} {
+	for _, release := range releases() {
 		dir := t.TempDir()
 		live, err := discovery.Record(t.Context(), faulty(t, release).Config(lab.Nobody), dir)
 		require.NoError(t, err)
@@ -172,8 +172,9 @@ func TestASnapshotStandsInForItsCluster(t *testing.T) {
 }
 
 func TestTheCacheSparesTheDownload(t *testing.T) {
+	t.Parallel()
 	var conditional []string
-	config := gateway(t, faulty(t, "1.34").Config(lab.Admin), func(_ http.ResponseWriter, r *http.Request) bool {
+	config := gateway(t, faulty(t, newest()).Config(lab.Admin), func(_ http.ResponseWriter, r *http.Request) bool {
 		if r.URL.Path == "/openapi/v2" {
 			conditional = append(conditional, r.Header.Get("If-None-Match"))
 		}

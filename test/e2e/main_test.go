@@ -16,6 +16,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -37,15 +38,22 @@ import (
 )
 
 const (
+	defaultRelease = "1.34"
+
 	patience = time.Minute
 	tick     = 50 * time.Millisecond
 )
 
 var (
+	releaseList = flag.String(
+		"releases",
+		defaultRelease,
+		"the releases of Kubernetes to test on, with commas between them",
+	)
 	exhaustive = flag.Bool(
 		"exhaustive",
 		false,
-		"use more releases, every case in place of a sample, and the tests that take minutes",
+		"use every case in place of a sample, and the tests that take minutes",
 	)
 
 	// Clusters and programs are made on first use, and shared by the tests.
@@ -72,20 +80,19 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// releases are the oldest and the newest that are tested and, with -exhaustive, one between.
+// releases are those that the tests run on. The checks before a release repeat the suite on each of the others.
 func releases() []string {
-	if *exhaustive {
-		return []string{"1.17", "1.22", "1.34"}
-	}
-	return []string{"1.17", "1.34"}
+	return strings.Split(*releaseList, ",")
 }
 
-// newestOrBoth is for a test that is costly on each release. Only -exhaustive also runs it on the oldest.
+// newest is the release for a test that needs a recent server.
+func newest() string {
+	return max(slices.Max(releases()), defaultRelease)
+}
+
+// newestOrBoth is the same as releases.
 func newestOrBoth() []string {
-	if *exhaustive {
-		return []string{"1.17", "1.34"}
-	}
-	return []string{"1.34"}
+	return releases()
 }
 
 func onlyIfExhaustive(t *testing.T, reason string) {
@@ -93,6 +100,26 @@ func onlyIfExhaustive(t *testing.T, reason string) {
 	if !*exhaustive {
 		t.Skip(reason + "; pass -exhaustive")
 	}
+}
+
+// ranInOwnProcess is for a test that counts all that is in a process. It runs the test in a new process and
+// returns true, or returns false if this is that process.
+func ranInOwnProcess(t *testing.T) bool {
+	t.Helper()
+	const variable = "KUBEFLUENT_TEST_ALONE"
+	if os.Getenv(variable) != "" {
+		return false
+	}
+	flags := []string{"-test.v", "-test.run=^" + t.Name() + "$", "-releases=" + *releaseList}
+	cmd := exec.CommandContext(t.Context(), os.Args[0], append(flags, fmt.Sprint("-exhaustive=", *exhaustive))...)
+	cmd.Env = append(os.Environ(), variable+"=1")
+	said, err := cmd.CombinedOutput()
+	require.NoError(t, err, string(said))
+	if bytes.Contains(said, []byte("--- SKIP")) {
+		t.Skip(string(said))
+	}
+	t.Log(string(said))
+	return true
 }
 
 func once[T any](t *testing.T, key string, create func() (T, error)) T {

@@ -71,6 +71,7 @@ func clientGoMapper(t *testing.T, config *rest.Config) meta.RESTMapper {
 }
 
 func TestOnAHealthyClusterTheMapperAnswersAsTheOthersDo(t *testing.T) {
+	t.Parallel()
 	onControlled(t, func(t *testing.T, s site) {
 		// This group's name starts with that of a built-in one.
 		s.apply(
@@ -127,6 +128,7 @@ func TestOnAHealthyClusterTheMapperAnswersAsTheOthersDo(t *testing.T) {
 }
 
 func TestOnlyOurMapperTellsAnOutageFromAbsence(t *testing.T) {
+	t.Parallel()
 	onEachRelease(t, func(t *testing.T, s site) {
 		down := schema.GroupKind{Group: "down.example.com", Kind: "Widget"}
 		_, err := clientGoMapper(t, s.cluster.Config(lab.Admin)).RESTMapping(down)
@@ -156,7 +158,8 @@ func managerOptions() manager.Options {
 }
 
 func TestAManagerWorksWithTheMapperInEachMode(t *testing.T) {
-	s, elsewhere := newSite(t, faulty(t, "1.34")), newSite(t, faulty(t, "1.34"))
+	t.Parallel()
+	s, elsewhere := newSite(t, faulty(t, newest())), newSite(t, faulty(t, newest()))
 	s.apply(t, apply.Options{}, configMap("a"))
 	elsewhere.apply(t, apply.Options{}, configMap("b"))
 	both := map[string]cache.Config{s.namespace: {}, elsewhere.namespace: {}}

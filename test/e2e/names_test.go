@@ -17,6 +17,7 @@ import (
 )
 
 func TestNamesAndTheFourAnswers(t *testing.T) {
+	t.Parallel()
 	onEachRelease(t, func(t *testing.T, s site) {
 		for _, name := range []string{"deployments", "deployment", "Deployment", "deploy", "deploy.apps", "deployments.v1.apps", "Deployment.v1.apps"} {
 			resource, err := s.Cluster().Resolve(t.Context(), name)
@@ -46,10 +47,11 @@ func TestNamesAndTheFourAnswers(t *testing.T) {
 }
 
 func TestVersionSkewIsExplained(t *testing.T) {
+	t.Parallel()
 	for _, tc := range []struct{ release, apiVersion, advice string }{
 		{"1.17", "networking.k8s.io/v1", "too old: it runs v1.17.5, and this version came in 1.19; Ingress is served as networking.k8s.io/v1beta1, extensions/v1beta1"},
 		{"1.22", "networking.k8s.io/v1beta1", "removed in Kubernetes 1.22; Ingress is served as networking.k8s.io/v1, so change the apiVersion"},
-		{"1.34", "extensions/v1beta1", "removed in Kubernetes 1.22; Ingress is served as networking.k8s.io/v1, so change the apiVersion"},
+		{newest(), "extensions/v1beta1", "removed in Kubernetes 1.22; Ingress is served as networking.k8s.io/v1, so change the apiVersion"},
 	} {
 		if !slices.Contains(releases(), tc.release) {
 			continue
@@ -67,23 +69,23 @@ func TestVersionSkewIsExplained(t *testing.T) {
 }
 
 func TestAKindThatIsOffByDefaultIsExplained(t *testing.T) {
-	_, err := newSite(
-		t,
-		faulty(t, "1.34"),
-	).Cluster().
-		ResolveKind(t.Context(), schema.FromAPIVersionAndKind("admissionregistration.k8s.io/v1beta1", "MutatingAdmissionPolicy"))
+	t.Parallel()
+	kind := schema.FromAPIVersionAndKind("admissionregistration.k8s.io/v1beta1", "MutatingAdmissionPolicy")
+	_, err := newSite(t, faulty(t, newest())).Cluster().ResolveKind(t.Context(), kind)
 	require.ErrorContains(t, err, "built in, but not enabled here")
 }
 
 func TestAGoTypeIsReadAtItsOwnVersion(t *testing.T) {
+	t.Parallel()
 	resource, err := fluent.As[autoscalingv1.HorizontalPodAutoscaler](
-		newSite(t, faulty(t, "1.34")).Resource("hpa"),
+		newSite(t, faulty(t, newest())).Resource("hpa"),
 	).Resolve(t.Context())
 	require.NoError(t, err)
 	assert.Equal(t, "v1", resource.Version)
 
-	_, err = fluent.As[networkingv1.Ingress](
-		newSite(t, faulty(t, "1.17")).in("ingresses"),
-	).Create(t.Context(), &networkingv1.Ingress{})
-	require.ErrorAs(t, err, new(*discovery.NotServedError))
+	if slices.Contains(releases(), "1.17") {
+		ingresses := fluent.As[networkingv1.Ingress](newSite(t, faulty(t, "1.17")).in("ingresses"))
+		_, err = ingresses.Create(t.Context(), &networkingv1.Ingress{})
+		require.ErrorAs(t, err, new(*discovery.NotServedError))
+	}
 }

@@ -1,15 +1,11 @@
 package e2e
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"maps"
 	"net"
 	"net/http"
-	"os"
-	"os/exec"
-	"regexp"
 	"runtime"
 	"runtime/pprof"
 	"slices"
@@ -36,7 +32,7 @@ import (
 func TestIdleControllersShareOneRequest(t *testing.T) {
 	t.Parallel()
 	const idle = 30 * time.Second
-	s := newSite(t, private(t, "1.34"))
+	s := newSite(t, private(t, newest()))
 	kinds := make([]client.Object, 100)
 	var crds []string
 	for i := range kinds {
@@ -98,25 +94,10 @@ func TestIdleControllersShareOneRequest(t *testing.T) {
 // Five CRDs come and go ten times; with -exhaustive, one does fifty times.
 func TestFiftyInstallsAndRemovalsLeaveNothing(t *testing.T) {
 	t.Parallel()
-	const alone = "KUBEFLUENT_TEST_ALONE"
-	if os.Getenv(alone) == "" {
-		cmd := exec.CommandContext(
-			t.Context(),
-			os.Args[0],
-			"-test.v",
-			"-test.run=^"+t.Name()+"$",
-			fmt.Sprint("-exhaustive=", *exhaustive),
-		)
-		cmd.Env = append(os.Environ(), alone+"=1")
-		said, err := cmd.CombinedOutput()
-		require.NoError(t, err, string(said))
-		if bytes.Contains(said, []byte("--- SKIP")) {
-			t.Skip(string(said))
-		}
-		t.Log(regexp.MustCompile(`(?m)after \d+ cycles.*`).FindAllString(string(said), -1))
+	if ranInOwnProcess(t) {
 		return
 	}
-	s, groups, rounds := newSite(t, private(t, "1.34")), 5, 10
+	s, groups, rounds := newSite(t, private(t, newest())), 5, 10
 	if *exhaustive {
 		groups, rounds = 1, 50
 	}

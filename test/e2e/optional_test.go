@@ -42,7 +42,7 @@ import (
 
 func TestAStockManagerDiesWhereOursLives(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, faulty(t, "1.34"))
+	s := newSite(t, faulty(t, newest()))
 	s.apply(t, apply.Options{}, configMap("always"))
 	const user = "operator"
 	require.NoError(
@@ -268,7 +268,7 @@ func TestAControllerStopsWhenItsWebhookBreaksAndStartsWhenThatIsRepaired(t *test
 
 func TestFaultsInFrontOfARealServerReachARunningController(t *testing.T) {
 	t.Parallel()
-	s, group := newSite(t, controlled(t, "1.34")), unique("g")+".example.com"
+	s, group := newSite(t, controlled(t, newest())), unique("g")+".example.com"
 	s.installThings(t, group)
 	proxy, err := fluenttest.NewProxy(s.cluster.Config(lab.Admin))
 	require.NoError(t, err)
@@ -295,7 +295,7 @@ func TestFaultsInFrontOfARealServerReachARunningController(t *testing.T) {
 
 func TestAControllerThatAlwaysRunsOwnsAKindThatMayBeMissing(t *testing.T) {
 	t.Parallel()
-	s, group := newSite(t, faulty(t, "1.34")), unique("g")+".example.com"
+	s, group := newSite(t, faulty(t, newest())), unique("g")+".example.com"
 	o := s.newOperator(t, s.cluster.Config(lab.Admin), func(o *manager.Options) { o.Scheme = schemeWithThings(group) })
 	require.NoError(t, ctrl.NewControllerManagedBy(o).Named(unique("owner")).For(&corev1.ConfigMap{}).
 		WatchesRawSource(optional.Owns(o, &corev1.ConfigMap{}, &typedThing{})).
@@ -330,7 +330,7 @@ func TestAControllerThatAlwaysRunsOwnsAKindThatMayBeMissing(t *testing.T) {
 
 func TestTwoReplicasHandOver(t *testing.T) {
 	t.Parallel()
-	s, group := newSite(t, faulty(t, "1.34")), unique("g")+".example.com"
+	s, group := newSite(t, faulty(t, newest())), unique("g")+".example.com"
 	kind := ofKind(group+"/v1", "Thing")
 	replica := func() (*operator, func()) {
 		o := s.newOperator(t, s.cluster.Config(lab.Admin), func(o *manager.Options) {

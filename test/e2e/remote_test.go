@@ -28,6 +28,7 @@ func (s site) runningPod(t *testing.T) remote.Pod {
 }
 
 func TestLogsStream(t *testing.T) {
+	t.Parallel()
 	onEachRelease(t, func(t *testing.T, s site) {
 		log, err := s.in("pods").
 			Logs(t.Context(), s.runningPod(t).Name, fluent.LogOptions{Follow: true, TailLines: 7, Since: time.Minute})
@@ -40,6 +41,7 @@ func TestLogsStream(t *testing.T) {
 }
 
 func TestExec(t *testing.T) {
+	t.Parallel()
 	onEachRelease(t, func(t *testing.T, s site) {
 		pod := s.runningPod(t)
 		var out bytes.Buffer
@@ -65,6 +67,7 @@ func TestExec(t *testing.T) {
 }
 
 func TestPortForward(t *testing.T) {
+	t.Parallel()
 	onEachRelease(t, func(t *testing.T, s site) {
 		ctx, stop := context.WithCancel(t.Context())
 		echo := make([]byte, len("ping"))
