@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -104,7 +105,7 @@ func onlyLooking(t *testing.T) func(http.ResponseWriter, *http.Request) bool {
 func admissionCases(release string) []admissionCase {
 	const open, configMaps, unproven = "failurePolicy: Ignore,", "CREATE configmaps", "not-checked check-incomplete"
 	counted := func(want string) string { // only a newer server counts the calls that fail open
-		if release == "1.17" {
+		if release < "1.24" {
 			return unproven
 		}
 		return want
@@ -214,7 +215,7 @@ func admissionCases(release string) []admissionCase {
 			},
 		)
 	}
-	if release != "1.17" {
+	if release >= "1.28" {
 		cases = append(
 			cases,
 			admissionCase{
@@ -235,102 +236,102 @@ func admissionCases(release string) []admissionCase {
 	return cases
 }
 
-func TestTheDoctorJudgesAdmissionWebhooks(t *testing.T) {
-	t.Parallel()
-	for _, release := range newestOrBoth() {
-		t.Run(release, func(t *testing.T) {
-			t.Parallel()
-			cluster := private(t, release)
-			s, ctx := newSite(t, cluster), t.Context()
-			require.NoError(
-				t,
-				cluster.Create(
-					ctx,
-					"%s",
-					strings.Replace(thingCRD("admitted.example.com"), "properties: {size: {type: integer},",
-						"required: [code], properties: {code: {type: string, pattern: '^[0-9]$'},", 1),
-				),
-			)
-			for _, yaml := range []string{
-				`{apiVersion: v1, kind: Namespace, metadata: {name: team, labels: {team: a}}}`,
-				`{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: default, labels: {case: of-updates}}}`,
-				`{apiVersion: v1, kind: Secret, metadata: {name: a, namespace: default, labels: {case: of-secret-updates}}}`,
-				`{apiVersion: admitted.example.com/v1, kind: Thing, metadata: {name: a, namespace: default, labels: {case: of-status}}, code: "1"}`,
-				`{apiVersion: admitted.example.com/v1, kind: Thing, metadata: {name: b, namespace: default, labels: {case: of-copies}}, code: "1"}`,
-			} {
-				require.Eventually(
-					t,
-					func() bool { return cluster.Create(ctx, "%s", yaml) == nil },
-					patience,
-					tick,
-					yaml,
-				)
-			}
-			want := map[string]string{}
-			for _, c := range admissionCases(release) {
-				clientConfig, err := cluster.ServeAdmission(ctx, c.fault, c.name)
-				require.NoError(t, err)
-				if c.install(t, cluster, clientConfig); c.want != "" {
-					want[c.name] = c.want
-				}
-				if c.name == "validating-wrongsan" { // what a probe shows of one webhook holds for another at its address
-					admissionCase{name: "sibling", rule: "DELETE configmaps"}.install(t, cluster, clientConfig)
-					want["sibling"] = c.want
-				}
-			}
+// aboutAdmission keeps the findings about admission webhooks and policies.
+func aboutAdmission(findings diag.Warnings) diag.Warnings {
+	return slices.DeleteFunc(findings, func(w diag.Warning) bool {
+		return !strings.HasPrefix(w.Source, "/apis/admissionregistration.k8s.io/")
+	})
+}
 
-			config := gateway(t, cluster.Config(lab.Admin), onlyLooking(t))
-			var findings diag.Warnings
-			require.EventuallyWithT(t, func(c *assert.CollectT) { // the server takes a moment to see new webhooks
-				findings = command[examined](t, config, 1, "doctor", "--on-demand").Findings
-				assert.Equal(c, want, verdicts(t, findings))
-			}, patience, tick)
-			assert.Contains(
-				t,
-				findingAbout(t, findings, "validating-closedport").Message,
-				"fails closed (failurePolicy: Fail), so it blocks CREATE of services",
-			)
-			assert.Contains(t, findingAbout(t, findings, "open-noservice").Message, "fails open")
-			assert.Contains(t, findingAbout(t, findings, "hidden").Evidence, "hiding.example.com")
-			assert.Contains(
-				t,
-				findingAbout(t, findings, "validating-badca").Remedy,
-				"{.webhooks[0].clientConfig.caBundle}",
-			)
-
-			readOnly := connect(
-				t,
-				gateway(t, cluster.Config(lab.Admin), func(_ http.ResponseWriter, r *http.Request) bool {
-					assert.Equal(t, http.MethodGet, r.Method)
-					return false
-				}),
-			)
-			findings, err := doctor.Cluster(ctx, readOnly, doctor.Options{ReadOnly: true})
-			require.NoError(t, err)
-			assert.Subset(t, verdicts(t, findings), map[string]string{
-				"validating-working":    "not-checked check-incomplete",
-				"validating-closedport": "not-checked check-incomplete",
-				"mutating-noservice":    "broken service-missing",
-			})
-			assert.Regexp(
-				t,
-				`has counted [1-9]\d* failed of`,
-				findingAbout(t, findings, "validating-closedport").Evidence,
-			)
-
-			write := func(name string) error {
-				_, err := s.in("configmaps").
-					Create(ctx, object(t, `{apiVersion: v1, kind: ConfigMap, metadata: {name: a, labels: {case: `+name+`}}}`))
-				return err
-			}
-			var failure *fluent.AdmissionError
-			require.ErrorAs(t, write("hidden"), &failure)
-			assert.Equal(t, "hiding.example.com", failure.Webhook)
-			assert.Equal(t, diag.BackendUnreachable, failure.Cause)
-			assert.True(t, apierrors.IsInternalError(failure))
-			denial := write("denying")
-			require.ErrorContains(t, denial, "denied the request")
-			assert.NotErrorAs(t, denial, &failure)
-		})
+func testAdmissionWebhooks(t *testing.T, cluster *lab.Cluster) {
+	s, ctx := newSite(t, cluster), t.Context()
+	require.NoError(
+		t,
+		cluster.Create(
+			ctx,
+			"%s",
+			strings.Replace(thingCRD("admitted.example.com"), "properties: {size: {type: integer},",
+				"required: [code], properties: {code: {type: string, pattern: '^[0-9]$'},", 1),
+		),
+	)
+	for _, yaml := range []string{
+		`{apiVersion: v1, kind: Namespace, metadata: {name: team, labels: {team: a}}}`,
+		`{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: default, labels: {case: of-updates}}}`,
+		`{apiVersion: v1, kind: Secret, metadata: {name: a, namespace: default, labels: {case: of-secret-updates}}}`,
+		`{apiVersion: admitted.example.com/v1, kind: Thing, metadata: {name: a, namespace: default, labels: {case: of-status}}, code: "1"}`,
+		`{apiVersion: admitted.example.com/v1, kind: Thing, metadata: {name: b, namespace: default, labels: {case: of-copies}}, code: "1"}`,
+	} {
+		require.Eventually(
+			t,
+			func() bool { return cluster.Create(ctx, "%s", yaml) == nil },
+			patience,
+			tick,
+			yaml,
+		)
 	}
+	want := map[string]string{}
+	for _, c := range admissionCases(cluster.Version) {
+		clientConfig, err := cluster.ServeAdmission(ctx, c.fault, c.name)
+		require.NoError(t, err)
+		if c.install(t, cluster, clientConfig); c.want != "" {
+			want[c.name] = c.want
+		}
+		if c.name == "validating-wrongsan" { // what a probe shows of one webhook holds for another at its address
+			admissionCase{name: "sibling", rule: "DELETE configmaps"}.install(t, cluster, clientConfig)
+			want["sibling"] = c.want
+		}
+	}
+
+	config := gateway(t, cluster.Config(lab.Admin), onlyLooking(t))
+	var findings diag.Warnings
+	require.EventuallyWithT(t, func(c *assert.CollectT) { // the server takes a moment to see new webhooks
+		findings = aboutAdmission(command[examined](t, config, 1, "doctor", "--on-demand").Findings)
+		assert.Equal(c, want, verdicts(t, findings))
+	}, patience, tick)
+	assert.Contains(
+		t,
+		findingAbout(t, findings, "validating-closedport").Message,
+		"fails closed (failurePolicy: Fail), so it blocks CREATE of services",
+	)
+	assert.Contains(t, findingAbout(t, findings, "open-noservice").Message, "fails open")
+	assert.Contains(t, findingAbout(t, findings, "hidden").Evidence, "hiding.example.com")
+	assert.Contains(
+		t,
+		findingAbout(t, findings, "validating-badca").Remedy,
+		"{.webhooks[0].clientConfig.caBundle}",
+	)
+
+	readOnly := connect(
+		t,
+		gateway(t, cluster.Config(lab.Admin), func(_ http.ResponseWriter, r *http.Request) bool {
+			assert.Equal(t, http.MethodGet, r.Method)
+			return false
+		}),
+	)
+	findings, err := doctor.Cluster(ctx, readOnly, doctor.Options{ReadOnly: true})
+	require.NoError(t, err)
+	assert.Subset(t, verdicts(t, findings), map[string]string{
+		"validating-working":    "not-checked check-incomplete",
+		"validating-closedport": "not-checked check-incomplete",
+		"mutating-noservice":    "broken service-missing",
+	})
+	assert.Regexp(
+		t,
+		`has counted [1-9]\d* failed of`,
+		findingAbout(t, findings, "validating-closedport").Evidence,
+	)
+
+	write := func(name string) error {
+		_, err := s.in("configmaps").
+			Create(ctx, object(t, `{apiVersion: v1, kind: ConfigMap, metadata: {name: a, labels: {case: `+name+`}}}`))
+		return err
+	}
+	var failure *fluent.AdmissionError
+	require.ErrorAs(t, write("hidden"), &failure)
+	assert.Equal(t, "hiding.example.com", failure.Webhook)
+	assert.Equal(t, diag.BackendUnreachable, failure.Cause)
+	assert.True(t, apierrors.IsInternalError(failure))
+	denial := write("denying")
+	require.ErrorContains(t, denial, "denied the request")
+	assert.NotErrorAs(t, denial, &failure)
 }

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -56,7 +57,7 @@ func savedManifest(t *testing.T, parts ...string) string {
 
 func TestTheDoctorFindsWhatHoldsObjects(t *testing.T) {
 	t.Parallel()
-	cluster := private(t, "1.34")
+	cluster := private(t, newest()) // its dead API would hold every other test's Namespace
 	requireStarted(t, cluster.RunControllers(t.Context()))
 	config := gateway(t, cluster.Config(lab.Admin), onlyLooking(t))
 	examine := func(t *testing.T) diag.Warnings {
@@ -257,6 +258,9 @@ func TestTheDoctorFindsWhatHoldsObjects(t *testing.T) {
 
 func TestTheDoctorSaysWhatAnUpgradeBreaks(t *testing.T) {
 	t.Parallel()
+	if !slices.Contains(releases(), "1.22") {
+		t.Skip("this test needs Kubernetes 1.22, which serves the versions that 1.25 removes")
+	}
 	cluster := private(t, "1.22")
 	s, ctx := newSite(t, cluster), t.Context()
 	config := gateway(t, cluster.Config(lab.Admin), onlyLooking(t))

@@ -20,6 +20,7 @@ import (
 
 // TestTheDoctorsForecastComesTrue holds what it says of each kind of each release against every later server.
 func TestTheDoctorsForecastComesTrue(t *testing.T) {
+	t.Parallel()
 	onlyIfExhaustive(t, "it starts six releases")
 	var earlier []schema.GroupVersionKind
 	outcomes := map[bool]int{}
@@ -77,6 +78,7 @@ func TestTheDoctorsForecastComesTrue(t *testing.T) {
 
 // TestARemovedBuiltInVersionInManagedFieldsIsHarmless is why the doctor looks for stale entries only in custom resources.
 func TestARemovedBuiltInVersionInManagedFieldsIsHarmless(t *testing.T) {
+	t.Parallel()
 	onlyIfExhaustive(t, "it upgrades a cluster")
 	cluster := private(t, "1.22")
 	s := newSite(t, cluster)

@@ -24,6 +24,7 @@ import (
 // TestTheDoctorReadsFiftyThousandObjectsInLittleMemory measures the command's peak resident memory.
 // Each object has a last-applied annotation of 4 kB, so that their metadata alone is over 200 MB.
 func TestTheDoctorReadsFiftyThousandObjectsInLittleMemory(t *testing.T) {
+	t.Parallel()
 	onlyIfExhaustive(t, "it takes minutes")
 	const count, group, old = 50_000, "many.example.com", "name: v1beta1, served: true, storage: true, deprecated: true"
 	cluster := private(t, "1.34")

@@ -36,7 +36,7 @@ func causes(t *testing.T, findings diag.Warnings) map[string]string {
 
 func TestTheDoctorFindsEachTrueCause(t *testing.T) {
 	t.Parallel()
-	for _, release := range []string{"1.17", "1.34"} {
+	for _, release := range releases() {
 		t.Run(release, func(t *testing.T) {
 			t.Parallel()
 			want := map[string]string{
@@ -63,9 +63,10 @@ func TestTheDoctorFindsEachTrueCause(t *testing.T) {
 				"templates": "duplicate-operation-id",
 				"noid":      "missing-operation-id undeclared-path-parameter",
 			}
-			if release == "1.34" {
+			if release >= "1.24" {
 				want["badv3"], want["hang"] = "parse-failed", "fetch-failed"
-			} else {
+			}
+			if release == "1.17" {
 				want["badparam"] = "spec-missing" // 1.17 refuses to merge it
 			}
 			config := gateway(
@@ -95,71 +96,78 @@ func TestTheDoctorFindsEachTrueCause(t *testing.T) {
 	}
 }
 
-func TestTheDoctorFollowsMiswiredThings(t *testing.T) {
+// TestTheDoctorOnAClusterOfItsOwn runs its parts in order on one server, because each compares all the findings of its sort.
+func TestTheDoctorOnAClusterOfItsOwn(t *testing.T) {
 	t.Parallel()
-	for _, release := range newestOrBoth() {
+	for _, release := range releases() {
 		t.Run(release, func(t *testing.T) {
+			t.Parallel()
 			cluster := private(t, release)
-			config := cluster.Config(lab.Admin)
-			clean := command[examined](t, config, 0, "doctor", "--strict")
-			assert.Regexp(
-				t,
-				`^Nothing is wrong.\nExamined 0 aggregated APIs, 0 CRDs, 0 conversion webhooks, 0 admission webhooks and \d Namespaces?.\n$`,
-				clean.String(),
-			)
-
-			_, err := cluster.Install(t.Context(), lab.MiswiredAddOns...)
-			require.NoError(t, err)
-			require.NoError(t, cluster.InstallWebhook(t.Context(), "working", "idle.example.com", false))
-			require.NoError(t, cluster.InstallWebhook(t.Context(), "wrongca", "idlebroken.example.com", false))
-			require.NoError(t, cluster.Create(t.Context(), "%s", thingCRD("clash.example.com")))
-			require.NoError(
-				t,
-				cluster.Create(
-					t.Context(),
-					"%s",
-					strings.ReplaceAll(thingCRD("clash.example.com"), "things", "others"),
-				),
-			)
-			require.NoError(t, cluster.Create(t.Context(), "%s", thingCRD("retired.example.com")))
-			_, err = connect(
-				t,
-				config,
-			).Resource("crd").
-				Patch(t.Context(), "things.retired.example.com", "application/merge-patch+json", []byte(`{"spec":{"versions":[
-				{"name":"v1","served":false,"storage":false,"schema":{"openAPIV3Schema":{"type":"object"}}},
-				{"name":"v2","served":true,"storage":true,"schema":{"openAPIV3Schema":{"type":"object"}}}]}}`))
-			require.NoError(t, err)
-
-			want := map[string]string{
-				"lostservice": "service-missing", "lostport": "service-wrong-port", "lostpods": "service-no-endpoints",
-				"untrusted": "ca-bundle-wrong-ca", "junkbundle": "ca-bundle-invalid", "clash": "crd-not-established",
-				"retired": "stored-version-not-served", "idle": "check-incomplete", "idlebroken": "check-incomplete",
-			}
-			require.EventuallyWithT(t, func(c *assert.CollectT) {
-				assert.Equal(c, want, causes(t, command[examined](t, config, 1, "doctor").Findings))
-			}, patience, tick)
-			if release == "1.34" { // 1.17 does not convert in a dry run, so there it proves nothing
-				delete(want, "idle")
-				want["idlebroken"] = "ca-bundle-wrong-ca"
-			}
-			assert.Equal(t, want, causes(t, command[examined](t, config, 1, "doctor", "--dry-run-create").Findings))
-			assert.Empty(
-				t,
-				collect(
-					t,
-					connect(t, config).Resource("gadgets.v1.idle.example.com").AllNamespaces().List(t.Context()),
-				),
-			)
+			t.Run("miswired things", func(t *testing.T) { testMiswiredThings(t, cluster) })
+			t.Run("admission webhooks", func(t *testing.T) { testAdmissionWebhooks(t, cluster) })
 		})
 	}
+}
+
+func testMiswiredThings(t *testing.T, cluster *lab.Cluster) {
+	config := cluster.Config(lab.Admin)
+	clean := command[examined](t, config, 0, "doctor", "--strict")
+	assert.Regexp(
+		t,
+		`^Nothing is wrong.\nExamined 0 aggregated APIs, 0 CRDs, 0 conversion webhooks, 0 admission webhooks and \d Namespaces?.\n$`,
+		clean.String(),
+	)
+
+	_, err := cluster.Install(t.Context(), lab.MiswiredAddOns...)
+	require.NoError(t, err)
+	require.NoError(t, cluster.InstallWebhook(t.Context(), "working", "idle.example.com", false))
+	require.NoError(t, cluster.InstallWebhook(t.Context(), "wrongca", "idlebroken.example.com", false))
+	require.NoError(t, cluster.Create(t.Context(), "%s", thingCRD("clash.example.com")))
+	require.NoError(
+		t,
+		cluster.Create(
+			t.Context(),
+			"%s",
+			strings.ReplaceAll(thingCRD("clash.example.com"), "things", "others"),
+		),
+	)
+	require.NoError(t, cluster.Create(t.Context(), "%s", thingCRD("retired.example.com")))
+	_, err = connect(
+		t,
+		config,
+	).Resource("crd").
+		Patch(t.Context(), "things.retired.example.com", "application/merge-patch+json", []byte(`{"spec":{"versions":[
+				{"name":"v1","served":false,"storage":false,"schema":{"openAPIV3Schema":{"type":"object"}}},
+				{"name":"v2","served":true,"storage":true,"schema":{"openAPIV3Schema":{"type":"object"}}}]}}`))
+	require.NoError(t, err)
+
+	want := map[string]string{
+		"lostservice": "service-missing", "lostport": "service-wrong-port", "lostpods": "service-no-endpoints",
+		"untrusted": "ca-bundle-wrong-ca", "junkbundle": "ca-bundle-invalid", "clash": "crd-not-established",
+		"retired": "stored-version-not-served", "idle": "check-incomplete", "idlebroken": "check-incomplete",
+	}
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		assert.Equal(c, want, causes(t, command[examined](t, config, 1, "doctor").Findings))
+	}, patience, tick)
+	if cluster.Version != "1.17" { // 1.17 does not convert in a dry run, so there it proves nothing
+		delete(want, "idle")
+		want["idlebroken"] = "ca-bundle-wrong-ca"
+	}
+	assert.Equal(t, want, causes(t, command[examined](t, config, 1, "doctor", "--dry-run-create").Findings))
+	assert.Empty(
+		t,
+		collect(
+			t,
+			connect(t, config).Resource("gadgets.v1.idle.example.com").AllNamespaces().List(t.Context()),
+		),
+	)
 }
 
 func TestWhatTheDoctorMayNotReadIsNotChecked(t *testing.T) {
 	t.Parallel()
 	findings, err := doctor.Cluster(
 		t.Context(),
-		connect(t, faulty(t, "1.34").Config(lab.Nobody), discovery.OnDemand()),
+		connect(t, faulty(t, newest()).Config(lab.Nobody), discovery.OnDemand()),
 		doctor.Options{},
 	)
 	require.NoError(t, err)
@@ -173,6 +181,7 @@ func TestWhatTheDoctorMayNotReadIsNotChecked(t *testing.T) {
 }
 
 func TestACallThroughABrokenWebhookSaysSo(t *testing.T) {
+	t.Parallel()
 	onEachRelease(t, func(t *testing.T, s site) {
 		_, err := s.Resource("gadgets.v2.noca.hooks.example.com").Namespace("default").Get(t.Context(), "one")
 		var failure *fluent.ConversionError
@@ -193,6 +202,7 @@ func TestACallThroughABrokenWebhookSaysSo(t *testing.T) {
 }
 
 func TestCrossplanesObjectCRDIsExplained(t *testing.T) {
+	t.Parallel()
 	findings := doctor.Manifests(read(t, testkit.Corpus(t, "crds")))
 	assert.Equal(
 		t,
@@ -205,7 +215,7 @@ func TestCrossplanesObjectCRDIsExplained(t *testing.T) {
 
 func TestACRDThatIsNotYetInV2IsNoFault(t *testing.T) {
 	t.Parallel()
-	cluster := controlled(t, "1.34")
+	cluster := controlled(t, newest())
 	before, err := cluster.Get(t.Context(), "/openapi/v2")
 	require.NoError(t, err)
 	group := unique("g") + ".example.com"

@@ -212,8 +212,9 @@ func sameMessages(problems []manifest.Problem, refusal error) bool {
 }
 
 func TestRulesAgreeWithTheServer(t *testing.T) {
+	t.Parallel()
 	fixture := read(t, testkit.Path("manifests/rules.yaml"))
-	o := newRulesOracle(t, faulty(t, "1.34"), fixture[1])
+	o := newRulesOracle(t, faulty(t, newest()), fixture[1])
 	steps := 200
 	if *exhaustive {
 		steps = 3000
@@ -251,9 +252,10 @@ func TestRulesAgreeWithTheServer(t *testing.T) {
 }
 
 func TestRulesAgreeWithTheServerAfterACRDIsTightened(t *testing.T) {
+	t.Parallel()
 	text := strings.ReplaceAll(string(testkit.Read(t, testkit.Path("manifests/rules.yaml"))), "kitchen.", "bakery.")
 	fixture := documents(t, text)
-	o := newRulesOracle(t, faulty(t, "1.34"), fixture[1])
+	o := newRulesOracle(t, faulty(t, newest()), fixture[1])
 	ovens, old := o.Kind(storedKind(fixture[1])).Namespace(o.namespace), fixture[0].Object
 	_, err := ovens.Apply(t.Context(), old, asRulesManager)
 	require.NoError(t, err)

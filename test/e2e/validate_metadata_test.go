@@ -23,6 +23,7 @@ import (
 )
 
 func TestValidationKnowsWhichKindsNeedAPrefixedFinalizer(t *testing.T) {
+	t.Parallel()
 	onEachRelease(t, func(t *testing.T, s site) {
 		verdicts := map[bool]int{}
 		for _, resource := range s.Catalog().Resources() {
@@ -59,7 +60,8 @@ func TestValidationKnowsWhichKindsNeedAPrefixedFinalizer(t *testing.T) {
 }
 
 func TestValidationOfMetadataAgreesWithTheServer(t *testing.T) {
-	s := newSite(t, faulty(t, "1.34"))
+	t.Parallel()
+	s := newSite(t, faulty(t, newest()))
 	group := unique("embed") + ".example.com"
 	definition := strings.Replace(
 		thingCRD(group),
@@ -126,6 +128,7 @@ func TestValidationOfMetadataAgreesWithTheServer(t *testing.T) {
 
 // No server after 1.34 is at hand, so this asks the newest server's code.
 func TestValidationOfFormatsAgreesWithTheNewestServersCode(t *testing.T) {
+	t.Parallel()
 	server, err := fluenttest.NewServer(fluenttest.Sample())
 	require.NoError(t, err)
 	defer server.Close()

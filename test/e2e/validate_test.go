@@ -141,7 +141,8 @@ func read(t *testing.T, path string) []manifest.Document {
 }
 
 func TestValidationAgreesWithTheServer(t *testing.T) {
-	o := &oracle{newSite(t, faulty(t, "1.34")), map[string]int{}}
+	t.Parallel()
+	o := &oracle{newSite(t, faulty(t, newest())), map[string]int{}}
 	custom := read(t, testkit.Path("manifests/custom.yaml"))
 	_, err := apply.Apply(t.Context(), o.Client, custom, apply.Options{Namespace: "default"})
 	require.NoError(t, err)
@@ -173,6 +174,7 @@ func mutantsPerObject() int {
 }
 
 func TestValidationAgreesWithTheServerOnTheCorpus(t *testing.T) {
+	t.Parallel()
 	all := read(t, testkit.Corpus(t, "manifests"))
 	o := &oracle{newSite(t, private(t, "1.34")), map[string]int{}}
 	_, err := apply.Apply(
@@ -242,6 +244,7 @@ func compareWithKubeconform(t *testing.T, s site) {
 }
 
 func TestValidationNeedsNoRightsAndSurvivesBrokenAddOns(t *testing.T) {
+	t.Parallel()
 	onEachRelease(t, func(t *testing.T, s site) {
 		widget := func(name, rest string) string {
 			return fmt.Sprintf(
