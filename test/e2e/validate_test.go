@@ -253,6 +253,10 @@ func TestValidationNeedsNoRightsAndSurvivesBrokenAddOns(t *testing.T) {
 				rest,
 			)
 		}
+		eventually(t, func() error { // a new cluster takes a while to publish its CRDs
+			_, _, err := manifest.Explain(t.Context(), s.Cluster(), "gadgets.v1.working.hooks.example.com")
+			return errors.Join(err, s.Refresh(t.Context()))
+		})
 		c := connect(t, s.cluster.Config(lab.Nobody))
 		results, err := manifest.Validate(t.Context(), c.Cluster(), documents(t,
 			deployment, strings.Replace(deployment, "cpu: 1", "cpu: 5bananas", 1),
