@@ -1,20 +1,13 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"sync"
 	"time"
-
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/fluent"
-	"github.com/kubefluent/kubefluent/internal/parallel"
-	"github.com/kubefluent/kubefluent/internal/text"
 	"github.com/kubefluent/kubefluent/manifest"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
 // Options adjust an examination. The zero value is ready.
@@ -51,97 +44,18 @@ func Examine(ctx context.Context, c *fluent.Client, options Options) (*Report, e
 	if err != nil {
 		return nil, err
 	}
-	var (
-		deadAPIs    []string
-		definitions []*definition
-		namespaces  []*namespace
-	)
-	concurrently(
-		func() { deadAPIs = e.examineAggregatedAPIs(ctx) },
-		func() {
-			concurrently(func() { definitions = e.listCRDs(ctx) }, func() { namespaces = e.listNamespaces(ctx) })
-			concurrently(
-				func() { e.examineCRDs(ctx, definitions) },
-				func() { e.examineAdmission(ctx, definitions, namespaces) },
-			)
-		},
-	)
-	e.examineNamespaces(ctx, namespaces, deadAPIs)
-	if e.target > 0 {
-		e.examineUpgrade(ctx, definitions)
-	}
+	e.examineCluster(ctx)
 	return e.report(ctx)
 }
 
 // Cluster returns only the findings of [Examine]. Like that, it stores nothing, and
 // probes admission webhooks with dry runs unless [Options.ReadOnly] is set.
+//
+// Deprecated: Use [Examine], whose report also says what was examined.
 func Cluster(ctx context.Context, c *fluent.Client, options Options) (diag.Warnings, error) {
 	report, err := Examine(ctx, c, options)
 	if err != nil {
 		return nil, err
 	}
 	return report.Findings, nil
-}
-
-type examination struct {
-	Options
-	client *fluent.Client // nil if there are only manifests
-	target release
-
-	mutex    sync.Mutex
-	findings diag.Warnings
-	counts   map[Category]int
-	// listed holds how many objects each resource had, since one may be listed twice.
-	listed map[schema.GroupResource]int
-}
-
-func newExamination(c *fluent.Client, options Options) (_ *examination, err error) {
-	if options.ReadOnly && options.DryRunCreate {
-		return nil, errors.New("a read-only examination cannot create in a dry run: choose one of the two")
-	}
-	options.Timeout, options.Namespace = cmp.Or(options.Timeout, 5*time.Second), cmp.Or(options.Namespace, "default")
-	e := &examination{Options: options, client: c, counts: map[Category]int{}, listed: map[schema.GroupResource]int{}}
-	if options.Target == "" {
-		return e, nil
-	}
-	serverVersion := ""
-	if c != nil {
-		serverVersion = c.Catalog().ServerVersion()
-	}
-	if e.target, err = parseTarget(options.Target, serverVersion); err != nil {
-		return nil, err
-	}
-	e.add(e.target.doubts()...)
-	return e, nil
-}
-
-func (e *examination) add(findings ...diag.Warning) {
-	e.mutex.Lock()
-	defer e.mutex.Unlock()
-	e.findings = append(e.findings, findings...)
-}
-
-func concurrently(parts ...func()) {
-	parallel.Each(len(parts), func(i int) { parts[i]() })
-}
-
-// quiet keeps the deprecation warnings of the doctor's own reads out of the user's log.
-func quiet() fluent.Option {
-	return fluent.OnWarning(func(diag.Warning) {})
-}
-
-// kubectlIn starts a command in a namespace, which may be "".
-func kubectlIn(namespace string) string {
-	if namespace == "" {
-		return "kubectl"
-	}
-	return "kubectl -n " + text.ShellWord(namespace)
-}
-
-// evidence returns the server's own words, without the advice that the client wraps them in.
-func evidence(err error) string {
-	if status := (*apierrors.StatusError)(nil); errors.As(err, &status) {
-		err = status
-	}
-	return text.Clip(err.Error(), 600)
 }

@@ -3,13 +3,14 @@ package doctor
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/doctor/internal/crds"
+	"github.com/kubefluent/kubefluent/doctor/internal/exam"
+	"github.com/kubefluent/kubefluent/doctor/internal/upgrades"
 	"github.com/kubefluent/kubefluent/fluent"
 	"github.com/kubefluent/kubefluent/internal/backend"
 	"github.com/kubefluent/kubefluent/internal/text"
@@ -34,28 +35,28 @@ func ExamineManifests(
 	if err != nil {
 		return nil, err
 	}
-	e.count(CategoryManifests, len(documents))
-	e.add(Manifests(documents)...)
-
-	var proposed []*definition
-	var origins []manifest.Document
+	e.count(CategoryManifests, len(documents), nil)
+	e.add(Manifests(documents))
+	if c != nil {
+		e.count(CategoryLiveObjects, 0, nil)
+		e.add(exam.EachList(ctx, len(documents), func(i int) diag.Warnings {
+			return crds.ExamineReplacement(ctx, e.Exam, documents[i], options.Rules)
+		}))
+	}
+	if e.target == 0 {
+		return e.report(ctx)
+	}
+	var definitions []*exam.CRD
+	if c != nil {
+		definitions = e.listCRDs(ctx)
+		e.add(upgrades.Examine(ctx, e.Exam, e.target, definitions))
+	}
 	for _, document := range documents {
-		if d := definitionIn(document); d != nil {
-			proposed, origins = append(proposed, d), append(origins, document)
+		if d := exam.CRDIn(document); d != nil {
+			definitions = append(definitions, d)
 		}
 	}
-	var installed []*definition
-	if c != nil {
-		e.count(CategoryLiveObjects, 0)
-		eachList(ctx, len(proposed), func(i int) { e.examineReplacement(ctx, proposed[i], origins[i]) })
-	}
-	if c != nil && e.target > 0 {
-		installed = e.listCRDs(ctx)
-		e.examineUpgrade(ctx, installed)
-	}
-	if e.target > 0 {
-		e.add(e.target.judgeVersions(documents, slices.Concat(installed, proposed))...)
-	}
+	e.add(e.target.JudgeManifests(documents, definitions))
 	return e.report(ctx)
 }
 
@@ -69,7 +70,7 @@ func Manifests(documents []manifest.Document) diag.Warnings {
 	}
 	var findings diag.Warnings
 	for _, d := range documents {
-		source := sourceOf(d)
+		source := exam.SourceOf(d)
 		if d.Object == nil {
 			findings = append(findings, diag.Warning{
 				Code:    diag.CheckIncomplete,
@@ -86,49 +87,6 @@ func Manifests(documents []manifest.Document) diag.Warnings {
 			continue
 		}
 		findings = append(findings, backend.InspectManifest(d.Object, source, objects)...)
-	}
-	return findings
-}
-
-func sourceOf(d manifest.Document) string {
-	return fmt.Sprintf("%s:%d", d.File, d.Line)
-}
-
-// judgeVersions finds the documents whose version the release does not serve, or their CRD has deprecated. Of two CRDs for a kind, the later counts.
-func (r release) judgeVersions(documents []manifest.Document, definitions []*definition) (findings diag.Warnings) {
-	byKind := map[schema.GroupKind]*definition{}
-	for _, d := range definitions {
-		byKind[d.Defines()] = d
-	}
-	for _, document := range documents {
-		if document.Object == nil {
-			continue
-		}
-		kind := document.Object.GroupVersionKind()
-		report := func(finding diag.Warning) {
-			finding.Subject, finding.Source, finding.Pointer = kind.Kind+" "+nameOf(
-				document.Object,
-			).String(),
-				sourceOf(
-					document,
-				), "/apiVersion"
-			findings = append(findings, finding)
-		}
-		if removal, ok := r.removalOf(kind); ok {
-			finding := removal.finding(
-				"the manifest",
-				"kubefluent doctor --target "+r.String()+" -f "+text.ShellWord(document.File),
-			)
-			finding.Evidence = "apiVersion is " + kind.GroupVersion().String()
-			report(finding)
-		}
-		if d := byKind[kind.GroupKind()]; d != nil {
-			for _, v := range deprecated(d) {
-				if v.Name == kind.Version {
-					report(deprecation(d, v))
-				}
-			}
-		}
 	}
 	return findings
 }

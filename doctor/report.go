@@ -89,12 +89,6 @@ func (r *Report) String() string {
 		r.Findings, text.Line(examined), actions[diag.Broken], actions[diag.AtRisk], actions[diag.NotChecked])
 }
 
-func (e *examination) count(what Category, n int) {
-	e.mutex.Lock()
-	defer e.mutex.Unlock()
-	e.counts[what] += n
-}
-
 func (e *examination) hasCounted(what Category) bool {
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
@@ -114,8 +108,8 @@ func (e *examination) report(ctx context.Context) (*Report, error) {
 			strings.Compare(a.Message, b.Message),
 		)
 	})
-	for _, n := range e.listed {
-		e.count(CategoryLiveObjects, n)
+	if n, scanned := e.LiveObjects(); scanned {
+		e.count(CategoryLiveObjects, n, nil)
 	}
 	for _, known := range categories {
 		if n, examined := e.counts[known.Category]; examined {

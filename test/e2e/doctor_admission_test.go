@@ -308,8 +308,7 @@ func testAdmissionWebhooks(t *testing.T, cluster *lab.Cluster) {
 			return false
 		}),
 	)
-	findings, err := doctor.Cluster(ctx, readOnly, doctor.Options{ReadOnly: true})
-	require.NoError(t, err)
+	findings = findingsOf(t, readOnly, doctor.Options{ReadOnly: true})
 	assert.Subset(t, verdicts(t, findings), map[string]string{
 		"validating-working":    "not-checked check-incomplete",
 		"validating-closedport": "not-checked check-incomplete",

@@ -62,8 +62,7 @@ func TestTheDoctorFindsWhatHoldsObjects(t *testing.T) {
 	config := gateway(t, cluster.Config(lab.Admin), onlyLooking(t))
 	examine := func(t *testing.T) diag.Warnings {
 		t.Helper()
-		findings, err := doctor.Cluster(t.Context(), connect(t, config, discovery.OnDemand()), doctor.Options{})
-		require.NoError(t, err)
+		findings := findingsOf(t, connect(t, config, discovery.OnDemand()), doctor.Options{})
 		return findings
 	}
 

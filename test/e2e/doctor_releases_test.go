@@ -21,10 +21,10 @@ import (
 // TestTheDoctorsForecastComesTrue holds what it says of each kind of each release against every later server.
 func TestTheDoctorsForecastComesTrue(t *testing.T) {
 	t.Parallel()
-	onlyIfExhaustive(t, "it starts six releases")
+	onlyIfExhaustive(t, "it starts seven releases")
 	var earlier []schema.GroupVersionKind
 	outcomes := map[bool]int{}
-	for _, release := range []string{"1.17", "1.21", "1.22", "1.25", "1.29", "1.34"} {
+	for _, release := range []string{"1.17", "1.21", "1.22", "1.25", "1.29", "1.34", "1.37"} {
 		t.Run(release, func(t *testing.T) {
 			cluster := private(t, release)
 			requireStarted(t, cluster.RunControllers(t.Context()))
@@ -64,8 +64,7 @@ func TestTheDoctorsForecastComesTrue(t *testing.T) {
 				patience,
 				tick,
 			)
-			findings, err := doctor.Cluster(t.Context(), s.Client, doctor.Options{Target: "1.38"})
-			require.NoError(t, err)
+			findings := findingsOf(t, s.Client, doctor.Options{Target: "1.38"})
 			if release == "1.17" {
 				require.Len(t, findings.Only(diag.CheckIncomplete), 1, "it keeps no managedFields")
 				findings = findings.Without(diag.CheckIncomplete)

@@ -21,6 +21,13 @@ import (
 
 type examined = doctor.Report
 
+func findingsOf(t *testing.T, c *fluent.Client, options doctor.Options) diag.Warnings {
+	t.Helper()
+	report, err := doctor.Examine(t.Context(), c, options)
+	require.NoError(t, err)
+	return report.Findings
+}
+
 // causes returns the codes found for each add-on or webhook, by the second word of its name.
 func causes(t *testing.T, findings diag.Warnings) map[string]string {
 	t.Helper()
@@ -165,12 +172,11 @@ func testMiswiredThings(t *testing.T, cluster *lab.Cluster) {
 
 func TestWhatTheDoctorMayNotReadIsNotChecked(t *testing.T) {
 	t.Parallel()
-	findings, err := doctor.Cluster(
-		t.Context(),
+	findings := findingsOf(
+		t,
 		connect(t, faulty(t, newest()).Config(lab.Nobody), discovery.OnDemand()),
 		doctor.Options{},
 	)
-	require.NoError(t, err)
 	assert.Len(
 		t,
 		findings.Only(diag.CheckIncomplete),
@@ -237,7 +243,6 @@ func TestACRDThatIsNotYetInV2IsNoFault(t *testing.T) {
 		c, err = fluent.New(t.Context(), lagging)
 		return err == nil && strings.Contains(c.Warnings().Only(diag.SpecMissing).String(), "v1."+group)
 	}, patience, tick)
-	findings, err := doctor.Cluster(t.Context(), c, doctor.Options{ReadOnly: true, Timeout: time.Second})
-	require.NoError(t, err)
+	findings := findingsOf(t, c, doctor.Options{ReadOnly: true, Timeout: time.Second})
 	assert.NotContains(t, findings.String(), "v1."+group)
 }

@@ -1,4 +1,5 @@
-package doctor
+// Package admission examines admission webhooks.
+package admission
 
 import (
 	"context"
@@ -7,47 +8,56 @@ import (
 	"time"
 
 	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/doctor/internal/backends"
+	"github.com/kubefluent/kubefluent/doctor/internal/exam"
 	"github.com/kubefluent/kubefluent/internal/backend"
-	"github.com/kubefluent/kubefluent/internal/parallel"
 	"github.com/kubefluent/kubefluent/internal/text"
 )
 
-// examineAdmission judges each admission webhook by inspection, by dry runs that make
-// the API server call it, and by what the server counts of those calls.
-func (e *examination) examineAdmission(ctx context.Context, definitions []*definition, namespaces []*namespace) {
-	var webhooks []*webhook
+// ListWebhooks returns the admission webhooks, and a finding for each kind of configuration that could not be listed.
+func ListWebhooks(ctx context.Context, e *exam.Exam) (webhooks []*backend.Webhook, unlisted diag.Warnings) {
 	for _, kind := range []string{backend.MutatingKind, backend.ValidatingKind} {
 		plural := strings.ToLower(kind) + "s"
-		if listAll(ctx, e, plural+"."+backend.AdmissionGroup, func(c *backend.Configuration) {
+		keep := func(c *backend.Configuration) {
 			webhooks = append(webhooks, c.Active("/apis/"+backend.AdmissionGroup+"/v1/"+plural+"/"+c.Metadata.Name)...)
-		}) {
-			e.count(CategoryAdmissionWebhooks, 0)
 		}
+		unlisted = append(unlisted, exam.ListAll(ctx, e, plural+"."+backend.AdmissionGroup, keep)...)
 	}
+	return webhooks, unlisted
+}
+
+// Examine judges each admission webhook by inspection, by dry runs that make
+// the API server call it, and by what the server counts of those calls.
+func Examine(
+	ctx context.Context,
+	e *exam.Exam,
+	webhooks []*backend.Webhook,
+	definitions []*exam.CRD,
+	namespaces []*exam.Namespace,
+) diag.Warnings {
 	if len(webhooks) == 0 {
-		return
+		return nil
 	}
-	e.count(CategoryAdmissionWebhooks, len(webhooks))
-	outcomes := e.probeAdmission(ctx, webhooks, definitions, namespaces)
-	parallel.Each(len(webhooks), func(i int) {
+	outcomes := probeAdmission(ctx, e, webhooks, definitions, namespaces)
+	return exam.EachProbe(len(webhooks), func(i int) diag.Warnings {
 		w := webhooks[i]
-		e.add(w.WithEffect(e.judgeAdmission(ctx, w, shared(w, webhooks, outcomes)))...)
+		return w.WithEffect(judgeAdmission(ctx, e, w, shared(w, webhooks, outcomes)))
 	})
 }
 
-func (e *examination) judgeAdmission(ctx context.Context, w *webhook, probed outcome) diag.Warnings {
+func judgeAdmission(ctx context.Context, e *exam.Exam, w *webhook, probed exam.Outcome) diag.Warnings {
 	b := w.Backend
 	inspected := b.InspectBundle(time.Now())
-	if probed.works {
+	if probed.Works {
 		return inspected.Only(diag.CABundleExpiring)
 	}
-	switch inspected = append(inspected, e.inspectService(ctx, b)...); {
-	case probed.cause != "":
-		return b.Conclude(inspected.Without(diag.CheckIncomplete), probed.cause, probed.seen)
+	switch inspected = append(inspected, backends.InspectService(ctx, e, b)...); {
+	case probed.Cause != "":
+		return b.Conclude(inspected.Without(diag.CheckIncomplete), probed.Cause, probed.Seen)
 	case slices.ContainsFunc(inspected, backend.IsFault):
 		return inspected
 	}
-	unproven := b.Finding(diag.CheckIncomplete, probed.seen)
+	unproven := b.Finding(diag.CheckIncomplete, probed.Seen)
 	unproven.Remedy = text.WithCommand(
 		"To settle it, send a request that it covers with --dry-run=server, or run the doctor as a user who may do that and get /metrics.",
 		b.Command(diag.CheckIncomplete),
@@ -56,9 +66,9 @@ func (e *examination) judgeAdmission(ctx context.Context, w *webhook, probed out
 }
 
 // shared returns a webhook's outcome or, if that leaves something open, what the probe of another at the same address showed.
-func shared(w *webhook, webhooks []*webhook, outcomes map[*webhook]outcome) outcome {
+func shared(w *webhook, webhooks []*webhook, outcomes map[*webhook]exam.Outcome) exam.Outcome {
 	own := outcomes[w]
-	if own.works || own.cause != "" && own.cause != diag.BackendFailing {
+	if own.Works || own.Cause != "" && own.Cause != diag.BackendFailing {
 		return own
 	}
 	host, path := w.Address()
@@ -68,12 +78,12 @@ func shared(w *webhook, webhooks []*webhook, outcomes map[*webhook]outcome) outc
 		if otherHost != host || other.ClientConfig.CABundle != w.ClientConfig.CABundle {
 			continue
 		}
-		dependsOnPath := theirs.cause == diag.BackendBadReply || theirs.cause == diag.BackendTimeout
+		dependsOnPath := theirs.Cause == diag.BackendBadReply || theirs.Cause == diag.BackendTimeout
 		switch {
-		case theirs.works && own.cause == "" && otherPath == path:
+		case theirs.Works && own.Cause == "" && otherPath == path:
 			return theirs
-		case theirs.cause != "" && theirs.cause != diag.BackendFailing && (otherPath == path || !dependsOnPath):
-			return outcome{cause: theirs.cause, seen: "at the same address: " + theirs.seen}
+		case theirs.Cause != "" && theirs.Cause != diag.BackendFailing && (otherPath == path || !dependsOnPath):
+			return exam.Outcome{Cause: theirs.Cause, Seen: "at the same address: " + theirs.Seen}
 		}
 	}
 	return own

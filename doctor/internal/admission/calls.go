@@ -1,4 +1,4 @@
-package doctor
+package admission
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/doctor/internal/exam"
 	"github.com/kubefluent/kubefluent/internal/skew"
 )
 
@@ -37,14 +38,14 @@ type callCounts struct {
 	err              error
 }
 
-func (e *examination) countCalls(ctx context.Context) callCounts {
-	metrics, err := e.readMetrics(ctx, callsMetric, secondsMetric, rejectionsMetric, failedOpenMetric, startMetric)
+func countCalls(ctx context.Context, e *exam.Exam) callCounts {
+	metrics, err := e.ReadMetrics(ctx, callsMetric, secondsMetric, rejectionsMetric, failedOpenMetric, startMetric)
 	sum := func(names ...string) map[counted]float64 {
 		sums := map[counted]float64{}
 		for _, name := range names {
 			for _, s := range metrics[name] {
-				if name != rejectionsMetric || s.labels["error_type"] == "calling_webhook_error" {
-					sums[counted{s.labels["name"], s.labels["type"] == "admit"}] += s.value
+				if name != rejectionsMetric || s.Labels["error_type"] == "calling_webhook_error" {
+					sums[counted{s.Labels["name"], s.Labels["type"] == "admit"}] += s.Value
 				}
 			}
 		}
@@ -57,15 +58,15 @@ func (e *examination) countCalls(ctx context.Context) callCounts {
 		failures:         sum(rejectionsMetric, failedOpenMetric),
 		seconds:          sum(secondsMetric),
 		started:          sum(startMetric)[counted{}],
-		countsFailedOpen: skew.CountsFailedOpen.IsIn(skew.Minor(e.client.Catalog().ServerVersion())),
+		countsFailedOpen: skew.CountsFailedOpen.IsIn(e.Release()),
 		err:              err,
 	}
 }
 
 // settle adds what the server counted during the dry runs to what they showed.
-func (a attempt) settle(w *webhook, before, after callCounts) outcome {
-	if a.works || a.cause != "" {
-		return a.outcome
+func (a attempt) settle(w *webhook, before, after callCounts) exam.Outcome {
+	if a.Works || a.Cause != "" {
+		return a.Outcome
 	}
 	key := countedAs(w)
 	calls, failures := after.calls[key]-before.calls[key], after.failures[key]-before.failures[key]
@@ -73,7 +74,7 @@ func (a attempt) settle(w *webhook, before, after callCounts) outcome {
 	var doubt string
 	switch err := errors.Join(before.err, after.err); {
 	case err != nil:
-		doubt = "the API server's count of calls is unavailable: " + evidence(err)
+		doubt = "the API server's count of calls is unavailable: " + exam.Evidence(err)
 	case before.started != after.started:
 		doubt = "the count of calls came from two different API servers"
 	case w.FailsOpen && !after.countsFailedOpen:
@@ -81,20 +82,20 @@ func (a attempt) settle(w *webhook, before, after callCounts) outcome {
 	case calls == 0:
 		doubt = "the API server did not call the webhook for it"
 	case failures == 0:
-		return outcome{works: true}
+		return exam.Outcome{Works: true}
 	case 2*failures <= calls: // perhaps those of another webhook of that name
-		return outcome{seen: seen}
+		return exam.Outcome{Seen: seen}
 	case a.namesake != nil && !w.FailsOpen:
-		return outcome{cause: a.namesake.Cause, seen: evidence(a.namesake)}
+		return exam.Outcome{Cause: a.namesake.Cause, Seen: exam.Evidence(a.namesake)}
 	case (after.seconds[key]-before.seconds[key])/calls > 0.9*float64(w.TimeoutSeconds):
-		return outcome{cause: diag.BackendTimeout, seen: seen + ", and they took all of timeoutSeconds"}
+		return exam.Outcome{Cause: diag.BackendTimeout, Seen: seen + ", and they took all of timeoutSeconds"}
 	default:
-		return outcome{cause: diag.BackendFailing, seen: seen}
+		return exam.Outcome{Cause: diag.BackendFailing, Seen: seen}
 	}
 	if a.passed {
-		a.seen = "a dry run was admitted, but " + doubt
+		a.Seen = "a dry run was admitted, but " + doubt
 	}
-	return outcome{seen: a.seen + after.history(w)}
+	return exam.Outcome{Seen: a.Seen + after.history(w)}
 }
 
 // history adds a hint to the evidence about a webhook that could not be probed. Old failures prove nothing of today.

@@ -1,11 +1,10 @@
-package doctor
+package admission
 
 import (
 	"cmp"
 	"context"
 	"errors"
 	"iter"
-	"maps"
 	"slices"
 	"time"
 
@@ -17,6 +16,7 @@ import (
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/discovery"
+	"github.com/kubefluent/kubefluent/doctor/internal/exam"
 	"github.com/kubefluent/kubefluent/fluent"
 	"github.com/kubefluent/kubefluent/internal/backend"
 	"github.com/kubefluent/kubefluent/internal/cause"
@@ -39,14 +39,14 @@ const (
 type dryRun struct {
 	resource    discovery.Resource
 	subresource string
-	object      metadata
+	object      exam.Metadata
 	// body is what to create. Without one, the write is an empty patch of the object.
 	body *unstructured.Unstructured
 }
 
 // prober makes the API server call admission webhooks.
 type prober struct {
-	*examination
+	*exam.Exam
 	webhooks []*webhook
 	// resources are those that the API server itself stores. An aggregated API might ignore dryRun.
 	resources  []discovery.Resource
@@ -56,28 +56,26 @@ type prober struct {
 	patience time.Duration
 }
 
-func (e *examination) probeAdmission(
-	ctx context.Context,
-	webhooks []*webhook,
-	definitions []*definition,
-	namespaces []*namespace,
-) map[*webhook]outcome {
-	outcomes := map[*webhook]outcome{}
-	calls := e.countCalls(ctx)
+func probeAdmission(ctx context.Context, e *exam.Exam, webhooks []*webhook,
+	definitions []*exam.CRD,
+	namespaces []*exam.Namespace,
+) map[*webhook]exam.Outcome {
+	outcomes := map[*webhook]exam.Outcome{}
+	calls := countCalls(ctx, e)
 	if e.ReadOnly {
 		for _, w := range webhooks {
-			outcomes[w] = outcome{
-				seen: "only a dry run can show that it works, and this examination is read-only" + calls.history(w),
+			outcomes[w] = exam.Outcome{
+				Seen: "only a dry run can show that it works, and this examination is read-only" + calls.history(w),
 			}
 		}
 		return outcomes
 	}
-	p := e.newProber(webhooks, definitions, namespaces)
+	p := newProber(e, webhooks, definitions, namespaces)
 	for _, round := range rounds(webhooks) {
 		attempts := make([]attempt, len(round))
 		parallel.Each(len(round), func(i int) { attempts[i] = p.probe(ctx, round[i]) })
 		before := calls
-		calls = e.countCalls(ctx)
+		calls = countCalls(ctx, e)
 		for i, w := range round {
 			outcomes[w] = attempts[i].settle(w, before, calls)
 		}
@@ -98,8 +96,8 @@ func rounds(webhooks []*webhook) (parts [][]*webhook) {
 	return parts
 }
 
-func (e *examination) newProber(webhooks []*webhook, definitions []*definition, namespaces []*namespace) *prober {
-	p := &prober{examination: e, webhooks: webhooks, namespaces: map[string]labels.Set{}}
+func newProber(e *exam.Exam, webhooks []*webhook, definitions []*exam.CRD, namespaces []*exam.Namespace) *prober {
+	p := &prober{Exam: e, webhooks: webhooks, namespaces: map[string]labels.Set{}}
 	for _, w := range webhooks { // any of them may be called, and a slow one is not dead before its own time is up
 		p.patience = max(p.patience, e.Timeout+time.Duration(w.TimeoutSeconds)*time.Second)
 	}
@@ -116,16 +114,16 @@ func (e *examination) newProber(webhooks []*webhook, definitions []*definition, 
 	for _, d := range definitions {
 		custom[d.Spec.Group] = true
 	}
-	p.resources = slices.DeleteFunc(e.client.Catalog().Resources(), func(r discovery.Resource) bool {
+	p.resources = slices.DeleteFunc(e.Client.Catalog().Resources(), func(r discovery.Resource) bool {
 		// No webhook is called for its own group, and a kind without get, such as a TokenReview, acts at once.
 		return !skew.IsBuiltIn(r.Group) && !custom[r.Group] || r.Group == backend.AdmissionGroup || r.Stale ||
-			!can(r, "get")
+			!exam.Can(r, "get")
 	})
 	rank := func(r discovery.Resource) int {
 		switch {
-		case r.GroupVersionResource().GroupResource() == secrets:
+		case r.GroupVersionResource().GroupResource() == exam.Secrets:
 			return 2
-		case hasSample(r.GroupVersionKind()):
+		case exam.HasSample(r.GroupVersionKind()):
 			return 0
 		}
 		return 1
@@ -136,7 +134,7 @@ func (e *examination) newProber(webhooks []*webhook, definitions []*definition, 
 
 // attempt is what the dry runs for one webhook showed.
 type attempt struct {
-	outcome
+	exam.Outcome
 	// passed is set if one was admitted, which proves nothing of a webhook that fails open or may not have been called.
 	passed bool
 	// namesake is a failure under the webhook's name that may have been another's.
@@ -144,7 +142,7 @@ type attempt struct {
 }
 
 func (p *prober) probe(ctx context.Context, w *webhook) (a attempt) {
-	a.seen = "there is nothing that it covers to create or update in a dry run, and the doctor sends no DELETE or CONNECT"
+	a.Seen = "there is nothing that it covers to create or update in a dry run, and the doctor sends no DELETE or CONNECT"
 	sent := 0
 	for run, err := range p.dryRuns(ctx, w) {
 		if err == nil {
@@ -158,15 +156,15 @@ func (p *prober) probe(ctx context.Context, w *webhook) (a attempt) {
 		failure, _ := errors.AsType[*fluent.AdmissionError](err)
 		switch host, path := w.Address(); {
 		case failure != nil && failure.Webhook == w.Name && !w.FailsOpen && (isAlone || cause.Dialed(failure.Err.Error(), host, path)):
-			return attempt{outcome: outcome{cause: failure.Cause, seen: evidence(err)}}
-		case err != nil && cause.Denial(evidence(err)) == w.Name && isAlone:
-			return attempt{outcome: outcome{works: true}}
+			return attempt{Outcome: exam.Outcome{Cause: failure.Cause, Seen: exam.Evidence(err)}}
+		case err != nil && cause.Denial(exam.Evidence(err)) == w.Name && isAlone:
+			return attempt{Outcome: exam.Outcome{Works: true}}
 		case isAdmitted(w, err) && isCertain:
-			return attempt{outcome: outcome{works: !w.FailsOpen}, passed: true}
+			return attempt{Outcome: exam.Outcome{Works: !w.FailsOpen}, passed: true}
 		case isAdmitted(w, err):
 			a.passed = true
 		default:
-			a.seen = "no dry run got as far as this webhook: " + evidence(err)
+			a.Seen = "no dry run got as far as this webhook: " + exam.Evidence(err)
 			if failure != nil && failure.Webhook == w.Name {
 				a.namesake = failure
 			}
@@ -180,7 +178,7 @@ func (p *prober) probe(ctx context.Context, w *webhook) (a attempt) {
 
 // isAdmitted reports whether a write got past a webhook. The server validates between the mutating ones and the validating ones, and stores after all.
 func isAdmitted(w *webhook, err error) bool {
-	if err != nil && cause.Denial(evidence(err)) != "" {
+	if err != nil && cause.Denial(exam.Evidence(err)) != "" {
 		return false
 	}
 	return err == nil || apierrors.IsAlreadyExists(err) || w.IsMutating && apierrors.IsInvalid(err)
@@ -204,14 +202,14 @@ func (p *prober) reaches(run dryRun, w *webhook) bool {
 func (p *prober) send(ctx context.Context, run dryRun) (err error) {
 	ctx, cancel := transport.WithDeadline(ctx, p.patience)
 	defer cancel()
-	objects := p.handle(run.resource.GroupVersionResource()).Namespace(run.object.Namespace)
+	objects := p.Handle(run.resource.GroupVersionResource()).Namespace(run.object.Namespace)
 	if run.subresource != "" {
 		objects = objects.Subresource(run.subresource)
 	}
 	if run.body != nil {
-		_, err = objects.Create(ctx, run.body, fluent.DryRun(), quiet())
+		_, err = objects.Create(ctx, run.body, fluent.DryRun(), exam.Quiet())
 	} else {
-		_, err = objects.Patch(ctx, run.object.Name, types.MergePatchType, []byte("{}"), fluent.DryRun(), quiet())
+		_, err = objects.Patch(ctx, run.object.Name, types.MergePatchType, []byte("{}"), fluent.DryRun(), exam.Quiet())
 	}
 	return err
 }
@@ -219,7 +217,7 @@ func (p *prober) send(ctx context.Context, run dryRun) (err error) {
 // dryRuns yields writes that a webhook's rules and selectors take in: first of made-up objects, and then of live ones.
 func (p *prober) dryRuns(ctx context.Context, w *webhook) iter.Seq2[dryRun, error] {
 	covered := func(subresources []string, operations ...string) []discovery.Resource {
-		return preferred(slices.DeleteFunc(slices.Clone(p.resources), func(r discovery.Resource) bool {
+		return exam.Preferred(slices.DeleteFunc(slices.Clone(p.resources), func(r discovery.Resource) bool {
 			return !slices.ContainsFunc(operations, func(operation string) bool {
 				return slices.ContainsFunc(
 					subresources,
@@ -251,17 +249,17 @@ func (p *prober) dryRuns(ctx context.Context, w *webhook) iter.Seq2[dryRun, erro
 
 // madeUp returns the creation of a sample. It is false if the selectors take in none.
 func (p *prober) madeUp(ctx context.Context, w *webhook, r discovery.Resource) (dryRun, bool) {
-	run := dryRun{resource: r, object: metadata{Labels: labelsFor(w.ObjectSelector)}}
+	run := dryRun{resource: r, object: exam.Metadata{Labels: labelsFor(w.ObjectSelector)}}
 	if r.GroupVersionResource().GroupResource() == namespacesResource {
 		run.object.Labels = labelsFor(w.ObjectSelector, w.NamespaceSelector)
-		run.object.Name = cmp.Or(run.object.Labels[nameLabel], sampleName)
+		run.object.Name = cmp.Or(run.object.Labels[nameLabel], exam.SampleName)
 	}
 	for _, namespace := range p.usable {
 		if r.Namespaced {
 			run.object.Namespace = namespace
 		}
-		if can(r, "create") && selects(w, r, &run.object, p.namespaces) {
-			run.body = p.sample(ctx, r.GroupVersionKind())
+		if exam.Can(r, "create") && selects(w, r, &run.object, p.namespaces) {
+			run.body = p.Sample(ctx, r.GroupVersionKind())
 			run.body.SetName(cmp.Or(run.object.Name, run.body.GetName()))
 			run.body.SetLabels(run.object.Labels)
 			return run, true
@@ -272,17 +270,20 @@ func (p *prober) madeUp(ctx context.Context, w *webhook, r discovery.Resource) (
 
 // ofLiveObject returns an empty patch of an object, or else the creation of a copy, which is valid where a sample is not.
 func (p *prober) ofLiveObject(ctx context.Context, w *webhook, r discovery.Resource) (_ dryRun, ok bool, _ error) {
-	if r.GroupVersionResource().GroupResource() == secrets || !can(r, "list", "patch") {
+	if r.GroupVersionResource().GroupResource() == exam.Secrets || !exam.Can(r, "list", "patch") {
 		return dryRun{}, false, nil
 	}
 	ctx, cancel := transport.WithDeadline(ctx, p.patience)
 	defer cancel()
-	objects := p.handle(r.GroupVersionResource())
-	for found, err := range fluent.As[metav1.PartialObjectMetadata](objects).AllNamespaces().List(ctx, fluent.Labels(backend.SelectorOf(w.ObjectSelector).String()), paged(), quiet()) {
+	objects := p.Handle(r.GroupVersionResource())
+	for found, err := range fluent.As[metav1.PartialObjectMetadata](objects).AllNamespaces().List(ctx, fluent.Labels(backend.SelectorOf(w.ObjectSelector).String()), exam.Paged(), exam.Quiet()) {
 		if err != nil {
 			return dryRun{}, false, err
 		}
-		run := dryRun{resource: r, object: metadata{Name: found.Name, Namespace: found.Namespace, Labels: found.Labels}}
+		run := dryRun{
+			resource: r,
+			object:   exam.Metadata{Name: found.Name, Namespace: found.Namespace, Labels: found.Labels},
+		}
 		if found.DeletionTimestamp != nil || !selects(w, r, &run.object, p.namespaces) {
 			continue
 		}
@@ -295,22 +296,12 @@ func (p *prober) ofLiveObject(ctx context.Context, w *webhook, r discovery.Resou
 		if !hasRuleFor(w, create, r, "") {
 			break
 		}
-		if run.body, err = objects.Namespace(found.Namespace).Get(ctx, found.Name, quiet()); err != nil {
+		if run.body, err = objects.Namespace(found.Namespace).Get(ctx, found.Name, exam.Quiet()); err != nil {
 			return dryRun{}, false, err
 		}
-		keepOnlyIdentity(run.body)
-		run.body.SetName(sampleName)
+		exam.KeepOnlyIdentity(run.body)
+		run.body.SetName(exam.SampleName)
 		return run, true, nil
 	}
 	return dryRun{}, false, nil
-}
-
-// keepOnlyIdentity drops the metadata that the server set, and the annotations, which may hold a copy of the object.
-func keepOnlyIdentity(object *unstructured.Unstructured) {
-	if fields, ok := object.Object["metadata"].(map[string]any); ok {
-		maps.DeleteFunc(
-			fields,
-			func(key string, _ any) bool { return key != "name" && key != "namespace" && key != "labels" },
-		)
-	}
 }

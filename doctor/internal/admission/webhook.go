@@ -1,4 +1,4 @@
-package doctor
+package admission
 
 import (
 	"slices"
@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubefluent/kubefluent/discovery"
+	"github.com/kubefluent/kubefluent/doctor/internal/exam"
 	"github.com/kubefluent/kubefluent/internal/backend"
 )
 
@@ -33,7 +34,7 @@ func hasRuleFor(w *webhook, operation string, r discovery.Resource, subresource 
 }
 
 // selects reports whether both selectors take in an object, given the labels of each namespace.
-func selects(w *webhook, r discovery.Resource, object *metadata, namespaces map[string]labels.Set) bool {
+func selects(w *webhook, r discovery.Resource, object *exam.Metadata, namespaces map[string]labels.Set) bool {
 	inNamespaces := backend.SelectorOf(w.NamespaceSelector)
 	switch own, isKnown := namespaces[object.Namespace]; {
 	case !backend.SelectorOf(w.ObjectSelector).Matches(labels.Set(object.Labels)):

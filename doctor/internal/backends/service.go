@@ -1,4 +1,4 @@
-package doctor
+package backends
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/discovery"
+	"github.com/kubefluent/kubefluent/doctor/internal/exam"
 	"github.com/kubefluent/kubefluent/fluent"
 	"github.com/kubefluent/kubefluent/internal/backend"
 	"github.com/kubefluent/kubefluent/internal/transport"
@@ -38,21 +39,21 @@ type endpointSlice struct {
 	} `json:"endpoints"`
 }
 
-// inspectService follows a backend to its Service and on to that one's endpoints.
-func (e *examination) inspectService(ctx context.Context, b *backend.Backend) diag.Warnings {
+// InspectService follows a backend to its Service and on to that one's endpoints.
+func InspectService(ctx context.Context, e *exam.Exam, b *backend.Backend) diag.Warnings {
 	if b.Service == nil {
 		return nil
 	}
 	ctx, cancel := transport.WithDeadline(ctx, e.Timeout)
 	defer cancel()
 	found, err := fluent.As[service](
-		e.client.Resource("services.v1.").Namespace(b.Service.Namespace),
-	).Get(ctx, b.Service.Name, quiet())
+		e.Client.Resource("services.v1.").Namespace(b.Service.Namespace),
+	).Get(ctx, b.Service.Name, exam.Quiet())
 	switch {
 	case apierrors.IsNotFound(err):
-		return diag.Warnings{b.Finding(diag.ServiceMissing, evidence(err))}
+		return diag.Warnings{b.Finding(diag.ServiceMissing, exam.Evidence(err))}
 	case err != nil:
-		return diag.Warnings{b.Finding(diag.CheckIncomplete, "its Service could not be read: "+evidence(err))}
+		return diag.Warnings{b.Finding(diag.CheckIncomplete, "its Service could not be read: "+exam.Evidence(err))}
 	case found.Spec.Type == "ExternalName":
 		return nil
 	}
@@ -63,9 +64,9 @@ func (e *examination) inspectService(ctx context.Context, b *backend.Backend) di
 	if !slices.Contains(ports, b.Port()) {
 		return diag.Warnings{b.Finding(diag.ServiceWrongPort, fmt.Sprintf("the Service's ports are %v", ports))}
 	}
-	switch ready, err := e.hasReadyEndpoint(ctx, b); {
+	switch ready, err := hasReadyEndpoint(ctx, e, b); {
 	case err != nil:
-		return diag.Warnings{b.Finding(diag.CheckIncomplete, "its endpoints could not be read: "+evidence(err))}
+		return diag.Warnings{b.Finding(diag.CheckIncomplete, "its endpoints could not be read: "+exam.Evidence(err))}
 	case !ready:
 		return diag.Warnings{b.Finding(diag.ServiceNoEndpoints, "no ready address is listed for the Service")}
 	}
@@ -73,10 +74,10 @@ func (e *examination) inspectService(ctx context.Context, b *backend.Backend) di
 }
 
 // hasReadyEndpoint looks at both APIs, since which one a cluster keeps up depends on its age.
-func (e *examination) hasReadyEndpoint(ctx context.Context, b *backend.Backend) (bool, error) {
+func hasReadyEndpoint(ctx context.Context, e *exam.Exam, b *backend.Backend) (bool, error) {
 	old, oldErr := fluent.As[endpoints](
-		e.client.Resource("endpoints.v1.").Namespace(b.Service.Namespace),
-	).Get(ctx, b.Service.Name, quiet())
+		e.Client.Resource("endpoints.v1.").Namespace(b.Service.Namespace),
+	).Get(ctx, b.Service.Name, exam.Quiet())
 	if oldErr == nil {
 		for _, subset := range old.Subsets {
 			if len(subset.Addresses) > 0 {
@@ -87,9 +88,9 @@ func (e *examination) hasReadyEndpoint(ctx context.Context, b *backend.Backend) 
 		oldErr = nil
 	}
 	slicesOf := fluent.As[endpointSlice](
-		e.client.Resource("endpointslices.discovery.k8s.io").Namespace(b.Service.Namespace),
+		e.Client.Resource("endpointslices.discovery.k8s.io").Namespace(b.Service.Namespace),
 	)
-	for slice, err := range slicesOf.List(ctx, fluent.Labels("kubernetes.io/service-name="+b.Service.Name), quiet()) {
+	for slice, err := range slicesOf.List(ctx, fluent.Labels("kubernetes.io/service-name="+b.Service.Name), exam.Quiet()) {
 		if errors.As(err, new(*discovery.NotServedError)) {
 			return false, oldErr
 		}

@@ -1,4 +1,5 @@
-package doctor
+// Package crds examines CRDs: their conversion webhooks and their objects, and what a new CRD would do to those objects.
+package crds
 
 import (
 	"context"
@@ -7,116 +8,48 @@ import (
 	"strings"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/doctor/internal/backends"
+	"github.com/kubefluent/kubefluent/doctor/internal/exam"
 	"github.com/kubefluent/kubefluent/internal/backend"
-	"github.com/kubefluent/kubefluent/internal/crd"
-	"github.com/kubefluent/kubefluent/internal/parallel"
-	"github.com/kubefluent/kubefluent/internal/partial"
 	"github.com/kubefluent/kubefluent/internal/text"
-	"github.com/kubefluent/kubefluent/manifest"
 )
 
-const crdResource = "customresourcedefinitions.apiextensions.k8s.io"
-
-// definition is a CRD, with the metadata that the doctor needs.
-type definition struct {
-	crd.Definition
-	Metadata metadata `json:"metadata"`
+// Examine returns the findings about the installed CRDs and their objects.
+func Examine(ctx context.Context, e *exam.Exam, definitions []*exam.CRD) diag.Warnings {
+	isBroken := make([]bool, len(definitions))
+	findings := exam.EachProbe(len(definitions), func(i int) diag.Warnings {
+		found := examineCRD(ctx, e, definitions[i])
+		isBroken[i] = slices.ContainsFunc(found, backend.IsFault)
+		return found
+	})
+	var unlisted exam.Gaps
+	ofObjects := exam.EachList(ctx, len(definitions), func(i int) diag.Warnings {
+		return examineObjects(ctx, e, definitions[i], isBroken[i], &unlisted)
+	})
+	return slices.Concat(
+		findings,
+		ofObjects,
+		unlisted.Findings("custom resources", "their managedFields were not checked"),
+	)
 }
 
-// definitionIn returns the CRD that a manifest is, or nil.
-func definitionIn(d manifest.Document) *definition {
-	if d.Object == nil || d.Object.GroupVersionKind().GroupKind() != crd.GroupKind {
+// examineObjects finds the objects of a CRD whose managedFields are stale.
+func examineObjects(ctx context.Context, e *exam.Exam, d *exam.CRD, isBroken bool, unlisted *exam.Gaps) diag.Warnings {
+	if !d.HasObjects() {
 		return nil
 	}
-	return partial.Decode[definition](d.Object)
-}
-
-func (d *definition) path() string {
-	return "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/" + d.Metadata.Name
-}
-
-// declared returns the names of all its versions, served or not.
-func (d *definition) declared() (names []string) {
-	for _, v := range d.Versions() {
-		names = append(names, v.Name)
+	stale := staleEntries{kept: d.APIVersions(d.Declared())}
+	list := exam.Listing{Resource: d.At(d.Readable()), IsDoubtful: isBroken}
+	err := exam.Scan(ctx, e, list, stale.note)
+	if !isBroken { // or else the cause of the failed list is reported
+		unlisted.Note(list.Resource.GroupResource(), err)
 	}
-	return names
+	return stale.findings(d, diag.Broken, d.Path(), "the CRD no longer has")
 }
 
-// readable returns the version at which its objects are likeliest to need no conversion, or "" if none is served.
-func (d *definition) readable() string {
-	served := d.Served()
-	switch {
-	case len(served) == 0:
-		return ""
-	case slices.Contains(served, d.Storage()):
-		return d.Storage()
-	}
-	return served[0]
-}
-
-func (d *definition) at(version string) schema.GroupVersionResource {
-	return schema.GroupVersionResource{Group: d.Spec.Group, Version: version, Resource: d.Spec.Names.Plural}
-}
-
-// listCRDs returns the installed CRDs, without their schemas.
-func (e *examination) listCRDs(ctx context.Context) (definitions []*definition) {
-	listed := listAll(ctx, e, crdResource, func(d *definition) {
-		d.Spec.BetaSchema, d.Metadata.Annotations = nil, nil // most of the memory, and not needed
-		for i := range d.Spec.Versions {
-			d.Spec.Versions[i].Schema = nil
-		}
-		definitions = append(definitions, d)
-	})
-	if listed {
-		e.count(CategoryCRDs, len(definitions))
-	}
-	return definitions
-}
-
-func (e *examination) examineCRDs(ctx context.Context, definitions []*definition) {
-	if e.hasCounted(CategoryCRDs) {
-		e.count(CategoryConversionWebhooks, 0)
-	}
-	isBroken := make([]bool, len(definitions))
-	parallel.Each(len(definitions), func(i int) {
-		findings := e.examineCRD(ctx, definitions[i])
-		isBroken[i] = slices.ContainsFunc(findings, backend.IsFault)
-		e.add(findings...)
-	})
-	var unlisted gaps
-	eachList(ctx, len(definitions), func(i int) { e.examineObjects(ctx, definitions[i], isBroken[i], &unlisted) })
-	e.add(unlisted.findings("custom resources", "their managedFields were not checked")...)
-}
-
-// examineObjects reads the metadata of a CRD's objects once, for all that it tells.
-func (e *examination) examineObjects(ctx context.Context, d *definition, isBroken bool, unlisted *gaps) {
-	stale, held := staleEntries{kept: d.APIVersions(d.declared())}, holds{}
-	var err error
-	if version := d.readable(); version != "" && d.Status.Conditions.Get("Established").Status == "True" {
-		list := listing{resource: d.at(version), isDoubtful: isBroken}
-		err = scan(ctx, e, list, func(object *metav1.PartialObjectMetadata) {
-			stale.note(object)
-			if d.Metadata.DeletionTimestamp != nil {
-				held.note(list.resource.GroupResource(), object)
-			}
-		})
-		if !isBroken { // or else its cause is reported
-			unlisted.note(list.resource.GroupResource(), err)
-		}
-	}
-	e.add(stale.findings(d, diag.Broken, d.path(), "the CRD no longer has")...)
-	if d.Metadata.DeletionTimestamp != nil {
-		e.add(judgeCRDDeletion(d, &held, err, time.Now())...)
-	}
-}
-
-func (e *examination) examineCRD(ctx context.Context, d *definition) (findings diag.Warnings) {
-	b := backend.OfConversion(&d.Definition, d.Metadata.Name, d.path())
+func examineCRD(ctx context.Context, e *exam.Exam, d *exam.CRD) (findings diag.Warnings) {
+	b := backend.OfConversion(&d.Definition, d.Metadata.Name, d.Path())
 	about := func(code diag.Code, action diag.Action, versions []string, message, seen string) diag.Warning {
 		return diag.Warning{
 			Code:     code,
@@ -152,8 +85,7 @@ func (e *examination) examineCRD(ctx context.Context, d *definition) (findings d
 
 	var inspected diag.Warnings
 	if d.Webhook() != nil {
-		e.count(CategoryConversionWebhooks, 1)
-		inspected = append(b.InspectBundle(time.Now()), e.inspectService(ctx, b)...)
+		inspected = append(b.InspectBundle(time.Now()), backends.InspectService(ctx, e, b)...)
 	}
 	refusal, refused := d.Refusal()
 	switch {
@@ -174,30 +106,28 @@ func (e *examination) examineCRD(ctx context.Context, d *definition) (findings d
 			),
 		)
 	case d.Webhook() != nil:
-		return append(findings, e.judgeWebhook(ctx, d, b, inspected)...)
+		return append(findings, judgeWebhook(ctx, e, d, b, inspected)...)
 	}
 	return findings
 }
 
-func (e *examination) judgeWebhook(
-	ctx context.Context,
-	d *definition,
+func judgeWebhook(ctx context.Context, e *exam.Exam, d *exam.CRD,
 	b *backend.Backend,
 	inspected diag.Warnings,
 ) diag.Warnings {
-	switch outcome := e.probeWebhook(ctx, d); {
-	case outcome.works:
+	switch probed := probeWebhook(ctx, e, d); {
+	case probed.works:
 		return inspected.Only(diag.CABundleExpiring)
-	case outcome.cause != "":
-		if outcome.atStorage {
+	case probed.cause != "":
+		if probed.atStorage {
 			b.Versions = d.APIVersions(d.Served())
 		}
-		return b.Conclude(inspected, outcome.cause, outcome.seen)
-	case outcome.seen == "" || slices.ContainsFunc(inspected, func(w diag.Warning) bool { return w.Action != diag.AtRisk }):
+		return b.Conclude(inspected, probed.cause, probed.seen)
+	case probed.seen == "" || slices.ContainsFunc(inspected, func(w diag.Warning) bool { return w.Action != diag.AtRisk }):
 		return inspected
 	default:
-		unproven := b.Finding(diag.CheckIncomplete, outcome.seen)
-		if outcome.empty {
+		unproven := b.Finding(diag.CheckIncomplete, probed.seen)
+		if probed.empty {
 			unproven.Remedy = text.WithCommand(
 				"An empty list proves nothing; a dry-run create can.",
 				"kubefluent doctor --dry-run-create",
@@ -206,5 +136,3 @@ func (e *examination) judgeWebhook(
 		return append(inspected.Without(diag.CABundleMissing), unproven)
 	}
 }
-
-// webhookOf returns a CRD's conversion webhook, which is blank if it has none.

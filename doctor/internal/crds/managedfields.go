@@ -1,4 +1,4 @@
-package doctor
+package crds
 
 import (
 	"fmt"
@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/doctor/internal/exam"
 	"github.com/kubefluent/kubefluent/internal/text"
 )
 
@@ -18,7 +19,7 @@ type staleEntries struct {
 	// kept are the CRD's apiVersions, served or not.
 	kept []string
 
-	objects            objectSet
+	objects            exam.ObjectSet
 	versions, managers map[string]bool
 	// places are the indexes of the stale entries in the first object.
 	places []int
@@ -38,16 +39,16 @@ func (s *staleEntries) note(object *metav1.PartialObjectMetadata) {
 	if len(places) == 0 {
 		return
 	}
-	if s.objects = s.objects.with(object); s.objects.count == 1 {
+	if s.objects = s.objects.With(object); s.objects.Count == 1 {
 		s.places = places
 	}
 }
 
-func (s *staleEntries) findings(d *definition, action diag.Action, source, lacks string) diag.Warnings {
-	if s.objects.count == 0 {
+func (s *staleEntries) findings(d *exam.CRD, action diag.Action, source, lacks string) diag.Warnings {
+	if s.objects.Count == 0 {
 		return nil
 	}
-	versions, first := slices.Sorted(maps.Keys(s.versions)), s.objects.first[0]
+	versions, first := slices.Sorted(maps.Keys(s.versions)), s.objects.First[0]
 	var patch []string
 	for _, i := range s.places {
 		patch = append(
@@ -68,22 +69,22 @@ func (s *staleEntries) findings(d *definition, action diag.Action, source, lacks
 			Versions: versions,
 			Message: fmt.Sprintf(
 				`the managedFields of %s name %s, which %s; server-side apply then fails with "request to convert CR to an invalid group/version"`,
-				text.Count(s.objects.count, "object"),
+				text.Count(s.objects.Count, "object"),
 				text.And(versions),
 				lacks,
 			),
 			Evidence: fmt.Sprintf(
 				"%s, written by %s",
 				s.objects,
-				text.List(slices.Sorted(maps.Keys(s.managers)), namedObjects),
+				text.List(slices.Sorted(maps.Keys(s.managers)), exam.NamedObjects),
 			),
 			Remedy: text.WithCommand(
 				diag.ManagedFieldsStale.Remedy()+" `kubefluent apply` does so for what it applies, and this command for the first object.",
 				fmt.Sprintf(
 					"%s patch %s %s --type=json -p %s",
-					kubectlIn(first.namespace),
+					exam.KubectlIn(first.Namespace),
 					text.ShellWord(d.Metadata.Name),
-					text.ShellWord(first.name),
+					text.ShellWord(first.Name),
 					text.ShellWord("["+strings.Join(patch, ",")+"]"),
 				),
 			),

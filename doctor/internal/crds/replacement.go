@@ -1,4 +1,4 @@
-package doctor
+package crds
 
 import (
 	"context"
@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/doctor/internal/exam"
 	"github.com/kubefluent/kubefluent/fluent"
 	"github.com/kubefluent/kubefluent/internal/crd"
 	"github.com/kubefluent/kubefluent/internal/text"
@@ -24,29 +25,53 @@ const maxRefusals = 1000
 
 // replacement is a CRD in a manifest, and the installed one that it would replace.
 type replacement struct {
-	*examination
-	proposed, installed *definition
+	*exam.Exam
+	proposed, installed *exam.CRD
 	document            manifest.Document
+	rules               manifest.Rules
 
+	findings diag.Warnings
 	// refused holds the objects that some version refuses, and unnamed those of them that have no finding.
-	refused   map[objectName]bool
-	unnamed   objectSet
-	unchecked objectSet
+	refused   map[exam.ObjectName]bool
+	unnamed   exam.ObjectSet
+	unchecked exam.ObjectSet
 	doubt     string
 }
 
-// examineReplacement holds a CRD in a manifest against the installed one, and against its objects.
-func (e *examination) examineReplacement(ctx context.Context, proposed *definition, document manifest.Document) {
-	if proposed.Metadata.Name == "" {
-		return
+// ExamineReplacement compares a CRD in a manifest with the installed one, and validates the live objects against it.
+func ExamineReplacement(
+	ctx context.Context,
+	e *exam.Exam,
+	document manifest.Document,
+	rules manifest.Rules,
+) diag.Warnings {
+	proposed := exam.CRDIn(document)
+	if proposed == nil || proposed.Metadata.Name == "" {
+		return nil
 	}
-	r := &replacement{examination: e, proposed: proposed, document: document, refused: map[objectName]bool{}}
+	r := &replacement{
+		Exam:     e,
+		proposed: proposed,
+		document: document,
+		rules:    rules,
+		refused:  map[exam.ObjectName]bool{},
+	}
+	r.examine(ctx)
+	return r.findings
+}
+
+func (r *replacement) add(findings ...diag.Warning) {
+	r.findings = append(r.findings, findings...)
+}
+
+func (r *replacement) examine(ctx context.Context) {
+	name := r.proposed.Metadata.Name
 	var err error
-	switch r.installed, err = fluent.As[definition](e.client.Resource(crdResource)).Get(ctx, proposed.Metadata.Name, quiet()); {
-	case apierrors.IsNotFound(err) && isAbout(err, proposed.Metadata.Name):
+	switch r.installed, err = fluent.As[exam.CRD](r.Client.Resource(exam.CRDResource)).Get(ctx, name, exam.Quiet()); {
+	case apierrors.IsNotFound(err) && isAbout(err, name):
 		return
 	case err != nil:
-		r.notChecked("the installed CRD could not be read", evidence(err))
+		r.notChecked("the installed CRD could not be read", exam.Evidence(err))
 		return
 	}
 	r.compareVersions()
@@ -57,22 +82,22 @@ func (e *examination) examineReplacement(ctx context.Context, proposed *definiti
 	for _, version := range r.changedVersions() {
 		r.validateAt(ctx, version)
 	}
-	if r.unnamed.count > 0 {
+	if r.unnamed.Count > 0 {
 		r.add(
 			r.finding(
 				diag.ObjectRefused,
 				diag.Broken,
-				"the new CRD also refuses "+text.Count(r.unnamed.count, "other object"),
+				"the new CRD also refuses "+text.Count(r.unnamed.Count, "other object"),
 				r.unnamed.String(),
 			),
 		)
 	}
-	if r.unchecked.count > 0 {
+	if r.unchecked.Count > 0 {
 		r.notChecked(fmt.Sprintf("%s could not be checked in full", r.unchecked), r.doubt)
 	}
 }
 
-// isAbout tells the absence of an object from that of the API that would hold it.
+// isAbout reports whether a 404 refers to the object, not to its API.
 func isAbout(err error, name string) bool {
 	status, ok := errors.AsType[*apierrors.StatusError](err)
 	return ok && status.ErrStatus.Details != nil && status.ErrStatus.Details.Name == name
@@ -81,7 +106,7 @@ func isAbout(err error, name string) bool {
 func (r *replacement) finding(code diag.Code, action diag.Action, message, seen string) diag.Warning {
 	name := r.proposed.Metadata.Name
 	return diag.Warning{
-		Code: code, Action: action, Subject: name, Source: sourceOf(r.document), Message: message, Evidence: seen,
+		Code: code, Action: action, Subject: name, Source: exam.SourceOf(r.document), Message: message, Evidence: seen,
 		Remedy: text.WithCommand(code.Remedy(), "kubectl get "+text.ShellWord(name)+" -A"),
 	}
 }
@@ -95,7 +120,7 @@ func (r *replacement) compareVersions() {
 	for _, version := range stored {
 		var finding diag.Warning
 		switch seen := "status.storedVersions is " + strings.Join(stored, ", "); {
-		case !slices.Contains(r.proposed.declared(), version):
+		case !slices.Contains(r.proposed.Declared(), version):
 			finding = r.finding(
 				diag.StoredVersionDropped,
 				diag.Broken,
@@ -122,26 +147,26 @@ func (r *replacement) compareVersions() {
 }
 
 func (r *replacement) findStaleEntries(ctx context.Context) {
-	kept := r.proposed.declared()
-	if r.installed.readable() == "" ||
-		!slices.ContainsFunc(r.installed.declared(), func(v string) bool { return !slices.Contains(kept, v) }) {
+	kept := r.proposed.Declared()
+	if r.installed.Readable() == "" ||
+		!slices.ContainsFunc(r.installed.Declared(), func(v string) bool { return !slices.Contains(kept, v) }) {
 		return
 	}
 	stale := staleEntries{kept: r.proposed.APIVersions(kept)}
-	if err := scan(
+	if err := exam.Scan(
 		ctx,
-		r.examination,
-		listing{resource: r.installed.at(r.installed.readable())},
+		r.Exam,
+		exam.Listing{Resource: r.installed.At(r.installed.Readable())},
 		stale.note,
 	); err != nil {
-		r.notChecked("its objects could not be listed, so their managedFields were not checked", evidence(err))
+		r.notChecked("its objects could not be listed, so their managedFields were not checked", exam.Evidence(err))
 	}
-	r.add(stale.findings(r.proposed, diag.AtRisk, sourceOf(r.document), "the new CRD drops")...)
+	r.add(stale.findings(r.proposed, diag.AtRisk, exam.SourceOf(r.document), "the new CRD drops")...)
 }
 
 // changedVersions returns the main version of the new CRD, and each other that it serves with a new schema.
 func (r *replacement) changedVersions() (names []string) {
-	if main := r.proposed.readable(); main != "" {
+	if main := r.proposed.Readable(); main != "" {
 		names = []string{main}
 	}
 	for _, v := range r.proposed.Versions() {
@@ -164,32 +189,37 @@ func schemaOf(v crd.Version) (schema any) {
 func (r *replacement) validateAt(ctx context.Context, version string) {
 	readAt, needsWebhook := version, false
 	if !slices.Contains(r.installed.Served(), version) { // without a webhook, the server changes only the apiVersion
-		readAt, needsWebhook = r.installed.readable(), r.proposed.Webhook() != nil
+		readAt, needsWebhook = r.installed.Readable(), r.proposed.Webhook() != nil
 	}
 	if readAt == "" {
 		r.notChecked("its objects could not be read", "the installed CRD serves no version")
 		return
 	}
-	page, unconverted := []manifest.Document{withoutSubresources(r.document)}, objectSet{}
-	err := scan(ctx, r.examination, listing{resource: r.installed.at(readAt)}, func(object *unstructured.Unstructured) {
-		if needsWebhook {
-			unconverted = unconverted.with(object)
-			return
-		}
-		keepOnlyIdentity(object)
-		object.SetGroupVersionKind(r.proposed.Defines().WithVersion(version))
-		if page = append(page, manifest.Document{Object: object}); len(page) > pageSize {
-			r.validatePage(ctx, page)
-			page = page[:1]
-		}
-	})
+	page, unconverted := []manifest.Document{withoutSubresources(r.document)}, exam.ObjectSet{}
+	err := exam.Scan(
+		ctx,
+		r.Exam,
+		exam.Listing{Resource: r.installed.At(readAt)},
+		func(object *unstructured.Unstructured) {
+			if needsWebhook {
+				unconverted = unconverted.With(object)
+				return
+			}
+			exam.KeepOnlyIdentity(object)
+			object.SetGroupVersionKind(r.proposed.Defines().WithVersion(version))
+			if page = append(page, manifest.Document{Object: object}); len(page) > exam.PageSize {
+				r.validatePage(ctx, page)
+				page = page[:1]
+			}
+		},
+	)
 	if len(page) > 1 {
 		r.validatePage(ctx, page)
 	}
 	switch {
 	case err != nil:
-		r.notChecked("its objects could not be listed, so they were not checked at "+version, evidence(err))
-	case unconverted.count > 0:
+		r.notChecked("its objects could not be listed, so they were not checked at "+version, exam.Evidence(err))
+	case unconverted.Count > 0:
 		finding := r.finding(
 			diag.CheckIncomplete,
 			diag.NotChecked,
@@ -221,18 +251,18 @@ func withoutSubresources(document manifest.Document) manifest.Document {
 
 // validatePage checks the objects that follow the CRD in a page.
 func (r *replacement) validatePage(ctx context.Context, page []manifest.Document) {
-	results, err := manifest.Validator{Rules: r.Rules}.Validate(ctx, r.client.Cluster(), page)
+	results, err := manifest.Validator{Rules: r.rules}.Validate(ctx, r.Client.Cluster(), page)
 	if err != nil { // the context's, which ends the examination
 		return
 	}
 	for i, result := range results[1:] {
 		object := page[i+1].Object
-		switch name := nameOf(object); {
+		switch name := exam.NameOf(object); {
 		case result.Status == manifest.Valid || r.refused[name]:
 		case result.Status == manifest.Unchecked:
-			r.unchecked, r.doubt = r.unchecked.with(object), problemsOf(result)
+			r.unchecked, r.doubt = r.unchecked.With(object), problemsOf(result)
 		case len(r.refused) >= maxRefusals:
-			r.refused[name], r.unnamed = true, r.unnamed.with(object)
+			r.refused[name], r.unnamed = true, r.unnamed.With(object)
 		default:
 			r.refused[name] = true
 			r.add(r.refusal(name, result))
@@ -240,7 +270,7 @@ func (r *replacement) validatePage(ctx context.Context, page []manifest.Document
 	}
 }
 
-func (r *replacement) refusal(name objectName, result manifest.Result) diag.Warning {
+func (r *replacement) refusal(name exam.ObjectName, result manifest.Result) diag.Warning {
 	resource := r.proposed.Metadata.Name
 	finding := r.finding(
 		diag.ObjectRefused,
@@ -257,5 +287,5 @@ func problemsOf(result manifest.Result) string {
 	for _, problem := range result.Problems {
 		problems = append(problems, text.Clip(problem.String(), 300))
 	}
-	return text.List(problems, namedObjects)
+	return text.List(problems, exam.NamedObjects)
 }

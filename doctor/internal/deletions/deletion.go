@@ -1,4 +1,5 @@
-package doctor
+// Package deletions finds what holds up the deletion of a Namespace or a CRD.
+package deletions
 
 import (
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/doctor/internal/exam"
 	"github.com/kubefluent/kubefluent/internal/cause"
 	"github.com/kubefluent/kubefluent/internal/partial"
 	"github.com/kubefluent/kubefluent/internal/text"
@@ -35,7 +37,7 @@ type hold struct {
 
 // holds gathers the objects that keep their Namespace or their CRD from going.
 type holds struct {
-	objects map[hold]objectSet
+	objects map[hold]exam.ObjectSet
 	// due is the latest time at which one of them was to be gone.
 	due time.Time
 }
@@ -52,10 +54,10 @@ func (h *holds) note(resource schema.GroupResource, object *metav1.PartialObject
 	}
 	for _, finalizer := range finalizers {
 		if h.objects == nil {
-			h.objects = map[hold]objectSet{}
+			h.objects = map[hold]exam.ObjectSet{}
 		}
 		key := hold{resource, finalizer}
-		h.objects[key] = h.objects[key].with(object)
+		h.objects[key] = h.objects[key].With(object)
 	}
 }
 
@@ -89,7 +91,7 @@ func (d *deletion) obstacles() (found []obstacle) {
 		found = append(found, obstacle{
 			description: "the dead API " + text.List(
 				d.deadAPIs,
-				namedObjects,
+				exam.NamedObjects,
 			) + ", whose objects cannot be listed",
 			lasting: true,
 			remedy: text.WithCommand(
@@ -125,13 +127,13 @@ func (d *deletion) obstacles() (found []obstacle) {
 			})
 		}
 	}
-	for _, key := range sortedKeys(d.contents.objects) {
+	for _, key := range exam.SortedKeys(d.contents.objects) {
 		objects := d.contents.objects[key]
 		get := fmt.Sprintf(
 			"%s get %s %s",
-			kubectlIn(objects.first[0].namespace),
+			exam.KubectlIn(objects.First[0].Namespace),
 			text.ShellWord(key.resource.String()),
-			text.ShellWord(objects.first[0].name),
+			text.ShellWord(objects.First[0].Name),
 		)
 		if key.finalizer == "" {
 			found = append(found, obstacle{
@@ -181,7 +183,7 @@ func (d *deletion) findings(now time.Time) diag.Warnings {
 	why, remedy := d.unexplained, text.WithCommand(d.code.Remedy(), d.show("{.status.conditions}"))
 	if len(obstacles) > 0 {
 		var descriptions []string
-		for _, o := range obstacles[:min(len(obstacles), namedObjects)] {
+		for _, o := range obstacles[:min(len(obstacles), exam.NamedObjects)] {
 			descriptions = append(descriptions, o.description)
 		}
 		why, remedy = "it is held by "+strings.Join(descriptions, "; by "), obstacles[0].remedy
@@ -214,27 +216,4 @@ func (d *deletion) findings(now time.Time) diag.Warnings {
 
 func without(items []string, unwanted string) []string {
 	return slices.DeleteFunc(slices.Clone(items), func(item string) bool { return item == unwanted })
-}
-
-// cleanupFinalizer is the API server's own, which stays on a CRD while it has objects.
-const cleanupFinalizer = "customresourcecleanup.apiextensions.k8s.io"
-
-func judgeCRDDeletion(d *definition, contents *holds, listErr error, now time.Time) diag.Warnings {
-	stuck := deletion{
-		code:        diag.CRDStuck,
-		kind:        "CRD",
-		name:        d.Metadata.Name,
-		source:      d.path(),
-		since:       d.Metadata.DeletionTimestamp.Time,
-		contents:    contents,
-		finalizers:  without(d.Metadata.Finalizers, cleanupFinalizer),
-		unexplained: "no object is seen to hold it",
-	}
-	if listErr != nil {
-		stuck.unexplained = "its objects could not be listed: " + evidence(listErr)
-	}
-	if terminating := d.Status.Conditions.Get("Terminating"); terminating.Status == "True" {
-		stuck.conditions = partial.Conditions{terminating}
-	}
-	return stuck.findings(now)
 }

@@ -1,4 +1,4 @@
-package doctor
+package deletions
 
 import (
 	"testing"

@@ -1,4 +1,4 @@
-package doctor
+package deletions
 
 import (
 	"context"
@@ -7,11 +7,10 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubefluent/kubefluent/diag"
-	"github.com/kubefluent/kubefluent/discovery"
+	"github.com/kubefluent/kubefluent/doctor/internal/exam"
 	"github.com/kubefluent/kubefluent/internal/partial"
 )
 
@@ -23,29 +22,13 @@ const (
 	fewNamespaces = 3
 )
 
-type namespace struct {
-	Metadata metadata `json:"metadata"`
-	Spec     struct {
-		Finalizers []string `json:"finalizers"`
-	} `json:"spec"`
-	Status struct {
-		Conditions partial.Conditions `json:"conditions"`
-	} `json:"status"`
-}
-
-func (e *examination) listNamespaces(ctx context.Context) (namespaces []*namespace) {
-	listed := listAll(ctx, e, "namespaces", func(n *namespace) {
-		n.Metadata.Annotations = nil
-		namespaces = append(namespaces, n)
-	})
-	if listed {
-		e.count(CategoryNamespaces, len(namespaces))
-	}
-	return namespaces
-}
-
-// examineNamespaces finds what holds those that are being deleted.
-func (e *examination) examineNamespaces(ctx context.Context, namespaces []*namespace, deadAPIs []string) {
+// OfNamespaces finds what holds the Namespaces that are being deleted.
+func OfNamespaces(
+	ctx context.Context,
+	e *exam.Exam,
+	namespaces []*exam.Namespace,
+	deadAPIs []string,
+) (findings diag.Warnings) {
 	var deletions []*deletion
 	contents := map[string]*holds{}
 	for _, n := range namespaces {
@@ -74,43 +57,41 @@ func (e *examination) examineNamespaces(ctx context.Context, namespaces []*names
 		}
 		deletions = append(deletions, d)
 	}
-	unlisted := e.findContents(ctx, contents, deadAPIs)
-	isStuck := false
+	unlisted := findContents(ctx, e, contents, deadAPIs)
 	for _, d := range deletions {
-		findings := d.findings(time.Now())
-		isStuck = isStuck || len(findings) > 0
-		e.add(findings...)
+		findings = append(findings, d.findings(time.Now())...)
 	}
-	if isStuck {
-		e.add(unlisted.findings("namespaces", "more may hold the Namespaces that are being deleted")...)
+	if len(findings) == 0 {
+		return nil
 	}
+	return append(findings, unlisted.Findings("namespaces", "more may hold the Namespaces that are being deleted")...)
 }
 
 // findContents fills in what holds each of some namespaces.
-func (e *examination) findContents(ctx context.Context, contents map[string]*holds, deadAPIs []string) *gaps {
-	scopes := sortedKeys(contents)
+func findContents(ctx context.Context, e *exam.Exam, contents map[string]*holds, deadAPIs []string) *exam.Gaps {
+	scopes := exam.SortedKeys(contents)
 	if len(scopes) > fewNamespaces {
 		scopes = []string{""}
 	}
-	var lists []listing
-	for _, r := range preferred(e.client.Catalog().Resources()) {
+	var lists []exam.Listing
+	for _, r := range exam.Preferred(e.Client.Catalog().Resources()) {
 		resource := r.GroupVersionResource()
-		if !r.Namespaced || !can(r, "list", "delete") || resource.GroupResource() == secrets || r.Stale ||
+		if !r.Namespaced || !exam.Can(r, "list", "delete") || resource.GroupResource() == exam.Secrets || r.Stale ||
 			slices.Contains(deadAPIs, r.Version+"."+r.Group) {
 			continue
 		}
 		for _, scope := range scopes {
-			lists = append(lists, listing{resource: resource, namespace: scope})
+			lists = append(lists, exam.Listing{Resource: resource, Namespace: scope})
 		}
 	}
 	var (
-		unlisted gaps
+		unlisted exam.Gaps
 		mutex    sync.Mutex
 		noted    = map[types.UID]bool{} // two groups may serve the same objects, as with Events
 	)
-	eachList(ctx, len(lists), func(i int) {
-		resource := lists[i].resource.GroupResource()
-		unlisted.note(resource, scan(ctx, e, lists[i], func(object *metav1.PartialObjectMetadata) {
+	exam.EachList(ctx, len(lists), func(i int) diag.Warnings {
+		resource := lists[i].Resource.GroupResource()
+		unlisted.Note(resource, exam.Scan(ctx, e, lists[i], func(object *metav1.PartialObjectMetadata) {
 			held := contents[object.Namespace]
 			if held == nil || len(object.Finalizers) == 0 && object.DeletionTimestamp == nil {
 				return
@@ -122,21 +103,7 @@ func (e *examination) findContents(ctx context.Context, contents map[string]*hol
 				held.note(resource, object)
 			}
 		}))
+		return nil
 	})
 	return &unlisted
-}
-
-// preferred keeps the first version of each resource.
-func preferred(resources []discovery.Resource) []discovery.Resource {
-	seen := map[schema.GroupResource]bool{}
-	return slices.DeleteFunc(resources, func(r discovery.Resource) bool {
-		key := r.GroupVersionResource().GroupResource()
-		isRepeat := seen[key]
-		seen[key] = true
-		return isRepeat
-	})
-}
-
-func can(r discovery.Resource, verbs ...string) bool {
-	return !slices.ContainsFunc(verbs, func(verb string) bool { return !slices.Contains(r.Verbs, verb) })
 }

@@ -1,4 +1,5 @@
-package doctor
+// Package documents examines the OpenAPI and discovery documents that a cluster and its add-ons publish.
+package documents
 
 import (
 	"cmp"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/discovery"
+	"github.com/kubefluent/kubefluent/doctor/internal/exam"
 	"github.com/kubefluent/kubefluent/internal/skew"
 	"github.com/kubefluent/kubefluent/internal/text"
 )
@@ -22,12 +24,22 @@ var parameterPlace = regexp.MustCompile(`^/paths/[^/]+(/[a-z]+)?/parameters/\d+(
 const healIt = "Report it to whoever publishes this API. Until then, `kubefluent heal -- COMMAND` runs kubectl, Helm or any client " +
 	"with the repaired document, and package heal does the same within a Go program."
 
+// Examine returns one finding for each owner's faults of one code. The add-ons are the aggregated APIs.
+// If they could not be listed, pass false for areKnown, and each group that is not built in is taken for one.
+func Examine(ctx context.Context, e *exam.Exam, addOns []schema.GroupVersion, areKnown bool) diag.Warnings {
+	if areKnown {
+		return allowForLag(ctx, e, summarize(descriptionFaults(ctx, e, addOns)), addOns)
+	}
+	isBuiltIn := func(gv schema.GroupVersion) bool { return skew.IsBuiltIn(gv.Group) }
+	return summarize(descriptionFaults(ctx, e, slices.DeleteFunc(e.Client.Catalog().GroupVersions(), isBuiltIn)))
+}
+
 // descriptionFaults returns what is wrong with the documents that the cluster and its add-ons publish.
-func (e *examination) descriptionFaults(ctx context.Context, addOns []schema.GroupVersion) diag.Warnings {
-	catalog := e.client.Catalog()
+func descriptionFaults(ctx context.Context, e *exam.Exam, addOns []schema.GroupVersion) diag.Warnings {
+	catalog := e.Client.Catalog()
 	known := catalog.Check().Without(diag.CacheUnusable)
 	faults := slices.Clone(known)
-	for _, w := range e.client.Cluster().CheckV3(ctx, addOns...) {
+	for _, w := range e.Client.Cluster().CheckV3(ctx, addOns...) {
 		// The API server leaves these dangling itself, when it converts an add-on's v2 document.
 		serversOwn := w.Code == diag.DanglingReference && parameterPlace.MatchString(w.Pointer)
 		// Damage that is known from v2 shows again in v3, in other words.
@@ -49,7 +61,7 @@ func (e *examination) descriptionFaults(ctx context.Context, addOns []schema.Gro
 		if !hasResources || slices.ContainsFunc(faults, func(w diag.Warning) bool { return w.APIService == owner }) {
 			continue
 		}
-		if _, err := e.client.Cluster().Document(ctx, gv); err != nil {
+		if _, err := e.Client.Cluster().Document(ctx, gv); err != nil {
 			faults = append(
 				faults,
 				diag.Warning{
@@ -118,15 +130,13 @@ func servedBy(apiService string) schema.GroupVersion {
 
 // allowForLag softens the findings about a CRD that /openapi/v2 lacks. The API server
 // publishes those itself, and takes a while over it after any CRD has changed.
-func (e *examination) allowForLag(
-	ctx context.Context,
-	findings diag.Warnings,
+func allowForLag(ctx context.Context, e *exam.Exam, findings diag.Warnings,
 	addOns []schema.GroupVersion,
 ) (kept diag.Warnings) {
 	for _, finding := range findings {
 		gv := servedBy(finding.APIService)
 		if finding.Code == diag.SpecMissing && !skew.IsBuiltIn(gv.Group) && !slices.Contains(addOns, gv) {
-			if _, err := e.client.Cluster().Document(ctx, gv); err == nil {
+			if _, err := e.Client.Cluster().Document(ctx, gv); err == nil {
 				continue
 			}
 			finding.Action = diag.AtRisk

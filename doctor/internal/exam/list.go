@@ -1,16 +1,12 @@
-package doctor
+package exam
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"sync"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -23,71 +19,60 @@ import (
 )
 
 const (
-	// Only concurrentLists pages of pageSize objects are in memory at once.
-	pageSize        = 100
+	// PageSize objects make a page. Only concurrentLists pages are in memory at once.
+	PageSize        = 100
 	concurrentLists = 4
-	// namedObjects is how many objects one finding names.
-	namedObjects = 10
+	// NamedObjects is how many objects one finding names.
+	NamedObjects = 10
 )
 
-// metadata is the part of an object's metadata that the doctor reads.
-type metadata struct {
-	Name              string            `json:"name"`
-	Namespace         string            `json:"namespace"`
-	Labels            map[string]string `json:"labels"`
-	Annotations       map[string]string `json:"annotations"`
-	Finalizers        []string          `json:"finalizers"`
-	DeletionTimestamp *metav1.Time      `json:"deletionTimestamp"`
+// Paged asks for one page at a time.
+func Paged() fluent.Option {
+	return fluent.Query("limit", fmt.Sprint(PageSize))
 }
 
-func paged() fluent.Option {
-	return fluent.Query("limit", fmt.Sprint(pageSize))
-}
-
-// listAll reads every object of a cluster-scoped kind, or reports that it could not.
-func listAll[T any](ctx context.Context, e *examination, resource string, keep func(*T)) bool {
-	for object, err := range fluent.As[T](e.client.Resource(resource)).List(ctx, paged(), quiet()) {
+// ListAll reads every object of a cluster-scoped kind. It returns a finding if it could not.
+func ListAll[T any](ctx context.Context, e *Exam, resource string, keep func(*T)) diag.Warnings {
+	for object, err := range fluent.As[T](e.Client.Resource(resource)).List(ctx, Paged(), Quiet()) {
 		if err != nil {
-			e.add(diag.Warning{
-				Code:    diag.CheckIncomplete,
-				Action:  diag.NotChecked,
-				Subject: resource,
-				Message: "they could not be listed, so none was checked",
-				Evidence: evidence(
-					err,
-				),
-				Remedy: text.WithCommand(diag.CheckIncomplete.Remedy(), "kubectl auth can-i list "+resource),
-			})
-			return false
+			return diag.Warnings{{
+				Code:     diag.CheckIncomplete,
+				Action:   diag.NotChecked,
+				Subject:  resource,
+				Message:  "they could not be listed, so none was checked",
+				Evidence: Evidence(err),
+				Remedy:   text.WithCommand(diag.CheckIncomplete.Remedy(), "kubectl auth can-i list "+resource),
+			}}
 		}
 		keep(object)
 	}
-	return true
+	return nil
 }
 
-// listing says which objects to read.
-type listing struct {
-	resource schema.GroupVersionResource
-	// namespace is "" for all.
-	namespace string
-	// isDoubtful is set if the list needs a backend that is known to be broken, and so is not worth a long wait.
-	isDoubtful bool
+// Listing says which objects to read.
+type Listing struct {
+	Resource schema.GroupVersionResource
+	// Namespace is "" for all.
+	Namespace string
+	// IsDoubtful is set if the list needs a backend that is known to be broken, and so is not worth a long wait.
+	IsDoubtful bool
 }
 
-// secrets are never listed or read. Even their metadata may hold their data, in the last-applied annotation.
-var secrets = schema.GroupResource{Resource: "secrets"}
+// Secrets are never listed or read. Even their metadata may hold their data, in the last-applied annotation.
+var Secrets = schema.GroupResource{Resource: "secrets"}
 
-func (e *examination) handle(resource schema.GroupVersionResource) fluent.Resource[unstructured.Unstructured] {
-	return e.client.Resource(resource.Resource + "." + resource.Version + "." + resource.Group)
+// Handle returns the client of a resource.
+func (e *Exam) Handle(resource schema.GroupVersionResource) fluent.Resource[unstructured.Unstructured] {
+	return e.Client.Resource(resource.Resource + "." + resource.Version + "." + resource.Group)
 }
 
-// scan passes on each object, a page at a time. It gives up when a page takes too long, however long the whole list takes.
-func scan[T any](ctx context.Context, e *examination, list listing, visit func(*T)) error {
-	if list.resource.GroupResource() == secrets {
+// Scan passes on each object, a page at a time. It gives up when a page takes too long, however long the whole list takes.
+func Scan[T any](ctx context.Context, e *Exam, list Listing, visit func(*T)) error {
+	if list.Resource.GroupResource() == Secrets {
 		return errors.New("the doctor reads no Secret")
 	}
 	patience := 6 * e.Timeout
-	if list.isDoubtful {
+	if list.IsDoubtful {
 		patience = e.Timeout
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -95,11 +80,11 @@ func scan[T any](ctx context.Context, e *examination, list listing, visit func(*
 	silence := time.AfterFunc(patience, func() { cancel(&transport.TimeoutError{After: patience}) })
 	defer silence.Stop()
 
-	objects, n := fluent.As[T](e.handle(list.resource)).AllNamespaces(), 0
-	if list.namespace != "" {
-		objects = objects.Namespace(list.namespace)
+	objects, n := fluent.As[T](e.Handle(list.Resource)).AllNamespaces(), 0
+	if list.Namespace != "" {
+		objects = objects.Namespace(list.Namespace)
 	}
-	for object, err := range objects.List(ctx, paged(), quiet()) {
+	for object, err := range objects.List(ctx, Paged(), Quiet()) {
 		if errors.As(err, new(*discovery.NotServedError)) { // it has just gone, with its objects
 			break
 		}
@@ -113,97 +98,24 @@ func scan[T any](ctx context.Context, e *examination, list listing, visit func(*
 	}
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
-	e.listed[list.resource.GroupResource()] = max(e.listed[list.resource.GroupResource()], n)
+	if e.listed == nil {
+		e.listed = map[schema.GroupResource]int{}
+	}
+	e.listed[list.Resource.GroupResource()] = max(e.listed[list.Resource.GroupResource()], n)
 	return nil
 }
 
-// gaps gathers the resources that could not be listed, so that a user with few rights gets one finding and not hundreds.
-type gaps struct {
-	mutex    sync.Mutex
-	failures map[string]error
-}
-
-func (g *gaps) note(resource schema.GroupResource, err error) {
-	if err == nil {
-		return
-	}
-	g.mutex.Lock()
-	defer g.mutex.Unlock()
-	if g.failures == nil {
-		g.failures = map[string]error{}
-	}
-	g.failures[resource.String()] = err
-}
-
-func (g *gaps) findings(subject, consequence string) diag.Warnings {
-	names := slices.Sorted(maps.Keys(g.failures))
-	if len(names) == 0 {
-		return nil
-	}
-	return diag.Warnings{
-		{
-			Code:    diag.CheckIncomplete,
-			Action:  diag.NotChecked,
-			Subject: subject,
-			Message: fmt.Sprintf("%s could not be listed, so %s", text.List(names, namedObjects), consequence),
-			Evidence: evidence(
-				g.failures[names[0]],
-			),
-			Remedy: text.WithCommand(
-				diag.CheckIncomplete.Remedy(),
-				"kubectl auth can-i -A list "+text.ShellWord(names[0]),
-			),
-		},
-	}
-}
-
-// objectName names an object within its resource.
-type objectName struct {
-	namespace, name string
-}
-
-func nameOf(object metav1.Object) objectName {
-	return objectName{object.GetNamespace(), object.GetName()}
-}
-
-func (n objectName) String() string {
-	if n.namespace == "" {
-		return n.name
-	}
-	return n.namespace + "/" + n.name
-}
-
-// objectSet counts objects, and keeps the names of the first few.
-type objectSet struct {
-	count int
-	first []objectName
-}
-
-func (s objectSet) with(object metav1.Object) objectSet {
-	if s.count++; len(s.first) < namedObjects {
-		s.first = append(s.first, nameOf(object))
-	}
-	return s
-}
-
-func (s objectSet) String() string {
-	names := make([]string, len(s.first))
-	for i, name := range s.first {
-		names[i] = name.String()
-	}
-	if hidden := s.count - len(names); hidden > 0 {
-		names = append(names, fmt.Sprintf("%d more", hidden))
-	}
-	return text.And(names)
-}
-
-// sortedKeys returns a map's keys in the order of their text.
-func sortedKeys[K comparable, V any](m map[K]V) []K {
-	return slices.SortedFunc(maps.Keys(m), func(a, b K) int { return cmp.Compare(fmt.Sprint(a), fmt.Sprint(b)) })
-}
-
-// eachList runs tasks that each scan a resource.
-func eachList(ctx context.Context, count int, task func(i int)) {
+// EachList runs tasks that each scan a resource, a few at a time, and returns all their findings.
+func EachList(ctx context.Context, count int, task func(i int) diag.Warnings) diag.Warnings {
+	found := make([]diag.Warnings, count)
 	// The report has the context's error.
-	_ = parallel.AtMost(ctx, concurrentLists, count, func(i int) error { task(i); return nil })
+	_ = parallel.AtMost(ctx, concurrentLists, count, func(i int) error { found[i] = task(i); return nil })
+	return slices.Concat(found...)
+}
+
+// EachProbe runs tasks that each call a backend, which may hang, and returns all their findings.
+func EachProbe(count int, task func(i int) diag.Warnings) diag.Warnings {
+	found := make([]diag.Warnings, count)
+	parallel.Each(count, func(i int) { found[i] = task(i) })
+	return slices.Concat(found...)
 }

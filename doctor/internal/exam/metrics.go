@@ -1,4 +1,4 @@
-package doctor
+package exam
 
 import (
 	"bufio"
@@ -15,15 +15,15 @@ import (
 	"github.com/kubefluent/kubefluent/internal/transport"
 )
 
-// series is one line of the API server's metrics.
-type series struct {
-	labels map[string]string
-	value  float64
+// Series is one line of the API server's metrics.
+type Series struct {
+	Labels map[string]string
+	Value  float64
 }
 
-// readMetrics returns some of the API server's metrics, by name. The rest, which is many megabytes, is not kept.
-func (e *examination) readMetrics(ctx context.Context, names ...string) (map[string][]series, error) {
-	conn := transport.SharedBy(e.client.Cluster()).Conn
+// ReadMetrics returns some of the API server's metrics, by name. The rest, which is many megabytes, is not kept.
+func (e *Exam) ReadMetrics(ctx context.Context, names ...string) (map[string][]Series, error) {
+	conn := transport.SharedBy(e.Client.Cluster()).Conn
 	if conn == nil {
 		return nil, errors.New("there is no cluster to ask")
 	}
@@ -57,12 +57,12 @@ func (e *examination) readMetrics(ctx context.Context, names ...string) (map[str
 	if len(families) == 0 {
 		return nil, errors.New("/metrics does not hold the API server's metrics")
 	}
-	found := map[string][]series{}
+	found := map[string][]Series{}
 	for name, family := range families {
 		for _, metric := range family.GetMetric() {
-			s := series{labels: map[string]string{}, value: metric.GetUntyped().GetValue()}
+			s := Series{Labels: map[string]string{}, Value: metric.GetUntyped().GetValue()}
 			for _, label := range metric.GetLabel() {
-				s.labels[label.GetName()] = label.GetValue()
+				s.Labels[label.GetName()] = label.GetValue()
 			}
 			found[name] = append(found[name], s)
 		}

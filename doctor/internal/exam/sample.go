@@ -1,4 +1,4 @@
-package doctor
+package exam
 
 import (
 	"context"
@@ -14,8 +14,8 @@ import (
 	"github.com/kubefluent/kubefluent/openapi"
 )
 
-// sampleName is the name of what the doctor creates in a dry run.
-const sampleName = "kubefluent-doctor"
+// SampleName is the name of what the doctor creates in a dry run.
+const SampleName = "kubefluent-doctor"
 
 const (
 	// podFields meet the restricted Pod Security Standard, which is checked before a validating webhook is called.
@@ -56,22 +56,23 @@ var samples = map[string]string{
 		"versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}}]}}`,
 }
 
-func hasSample(kind schema.GroupVersionKind) bool {
+// HasSample reports whether a made-up object of a kind is known to be valid.
+func HasSample(kind schema.GroupVersionKind) bool {
 	return skew.IsBuiltIn(kind.Group) && samples[kind.Kind] != ""
 }
 
-// sample makes up an object for a dry run.
-func (e *examination) sample(ctx context.Context, kind schema.GroupVersionKind) *unstructured.Unstructured {
+// Sample makes up an object for a dry run.
+func (e *Exam) Sample(ctx context.Context, kind schema.GroupVersionKind) *unstructured.Unstructured {
 	object := &unstructured.Unstructured{}
-	if hasSample(kind) {
+	if HasSample(kind) {
 		_ = json.Unmarshal([]byte(samples[kind.Kind]), &object.Object) // constants, which a test sends to a server
-	} else if doc, err := e.client.Cluster().Document(ctx, kind.GroupVersion()); err == nil {
+	} else if doc, err := e.Client.Cluster().Document(ctx, kind.GroupVersion()); err == nil {
 		object.Object, _ = leastValue(doc.SchemaFor(openapi.GroupVersionKind(kind)), 0).(map[string]any)
 		unstructured.RemoveNestedField(object.Object, "metadata")
 	}
 	object.SetGroupVersionKind(kind)
 	if object.GetName() == "" {
-		object.SetName(sampleName)
+		object.SetName(SampleName)
 	}
 	return object
 }

@@ -1,4 +1,4 @@
-package doctor
+package upgrades
 
 import (
 	"fmt"
@@ -15,34 +15,34 @@ import (
 // notice is how many releases ahead Kubernetes announces the removal of a beta version.
 const notice = 3
 
-// release is a minor release of Kubernetes 1.
-type release uint
+// Release is a minor release of Kubernetes 1.
+type Release uint
 
-func (r release) String() string {
+func (r Release) String() string {
 	return fmt.Sprintf("1.%d", uint(r))
 }
 
 var releaseName = regexp.MustCompile(`^v?1\.[1-9]\d*(\.\d+([-+].+)?)?$`)
 
-// parseTarget reads a release, which must be later than the server's if that is known.
-func parseTarget(target, serverVersion string) (release, error) {
+// ParseTarget reads a release, which must be later than the current one. That is 0 if it is unknown.
+func ParseTarget(target string, current uint) (Release, error) {
 	parsed, err := version.ParseGeneric(target)
 	if err != nil || !releaseName.MatchString(target) {
-		return 0, fmt.Errorf("the target %q is not a release of Kubernetes, such as %s", target, release(skew.Newest+1))
+		return 0, fmt.Errorf("the target %q is not a release of Kubernetes, such as %s", target, Release(skew.Newest+1))
 	}
-	if current := skew.Minor(serverVersion); parsed.Minor() <= current {
+	if parsed.Minor() <= current {
 		return 0, fmt.Errorf(
 			"the target %s is not a later release: the cluster runs %s, so name %s or later",
-			release(parsed.Minor()),
-			release(current),
-			release(current+1),
+			Release(parsed.Minor()),
+			Release(current),
+			Release(current+1),
 		)
 	}
-	return release(parsed.Minor()), nil
+	return Release(parsed.Minor()), nil
 }
 
-// doubts has a finding if the release is too far ahead for its removals to be announced.
-func (r release) doubts() diag.Warnings {
+// Doubts has a finding if the release is too far ahead for its removals to be announced.
+func (r Release) Doubts() diag.Warnings {
 	if r <= skew.Newest+notice {
 		return nil
 	}
@@ -52,7 +52,7 @@ func (r release) doubts() diag.Warnings {
 			Action:   diag.NotChecked,
 			Subject:  "Kubernetes " + r.String(),
 			Message:  "it may remove more than has been announced",
-			Evidence: fmt.Sprintf("this build knows the releases up to %s, and their plans", release(skew.Newest)),
+			Evidence: fmt.Sprintf("this build knows the releases up to %s, and their plans", Release(skew.Newest)),
 			Remedy:   text.WithCommand("Use a newer build.", "kubefluent --version"),
 		},
 	}
@@ -61,16 +61,16 @@ func (r release) doubts() diag.Warnings {
 // removal is what a release does to a built-in version of a kind that it does not, or may not, serve.
 type removal struct {
 	kind   schema.GroupVersionKind
-	target release
+	target Release
 	// in is the release that removes it. It is 0 for an alpha version whose end is not known.
-	in release
+	in Release
 }
 
 // removalOf is false if the release serves the kind at that version, or if that is not up to Kubernetes.
-func (r release) removalOf(kind schema.GroupVersionKind) (removal, bool) {
+func (r Release) removalOf(kind schema.GroupVersionKind) (removal, bool) {
 	fact := skew.Lookup(kind)
 	if fact.Removed > 0 {
-		return removal{kind, r, release(fact.Removed)}, release(fact.Removed) <= r
+		return removal{kind, r, Release(fact.Removed)}, Release(fact.Removed) <= r
 	}
 	return removal{
 			kind,
@@ -114,7 +114,7 @@ func (r removal) finding(user, command string) diag.Warning {
 		w.Code, w.Action, remedy = diag.CheckIncomplete, diag.NotChecked, "Look for it in that release's notes"
 	case ok:
 		remedy = fmt.Sprintf("Move %s to %s", user, successor.GroupVersion())
-		if added := release(skew.Lookup(successor).Added); added > 0 {
+		if added := Release(skew.Lookup(successor).Added); added > 0 {
 			remedy += fmt.Sprintf(", which is served from %s", added)
 		}
 	}

@@ -1,4 +1,4 @@
-package doctor
+package upgrades
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/discovery"
+	"github.com/kubefluent/kubefluent/doctor/internal/exam"
 	"github.com/kubefluent/kubefluent/internal/skew"
 	"github.com/kubefluent/kubefluent/internal/text"
 )
@@ -24,7 +25,7 @@ type verbCounts map[string]int
 
 func (c verbCounts) String() string {
 	var counts []string
-	for _, verb := range sortedKeys(c) {
+	for _, verb := range exam.SortedKeys(c) {
 		counts = append(counts, fmt.Sprintf("%d %s", c[verb], verb))
 	}
 	return "requests since this API server started: " + text.And(counts)
@@ -34,40 +35,40 @@ func (c verbCounts) String() string {
 type requestCounts struct {
 	byVerb map[schema.GroupVersionResource]verbCounts
 	// removedIn is the server's own word on when each goes, or 0.
-	removedIn map[schema.GroupVersionResource]release
+	removedIn map[schema.GroupVersionResource]Release
 	err       error
 }
 
-func (e *examination) countRequests(ctx context.Context) requestCounts {
-	metrics, err := e.readMetrics(ctx, requestsMetric, deprecatedMetric)
+func countRequests(ctx context.Context, e *exam.Exam) requestCounts {
+	metrics, err := e.ReadMetrics(ctx, requestsMetric, deprecatedMetric)
 	counts := requestCounts{
 		byVerb:    map[schema.GroupVersionResource]verbCounts{},
-		removedIn: map[schema.GroupVersionResource]release{},
+		removedIn: map[schema.GroupVersionResource]Release{},
 		err:       err,
 	}
-	resourceOf := func(s series) schema.GroupVersionResource {
+	resourceOf := func(s exam.Series) schema.GroupVersionResource {
 		return schema.GroupVersionResource{
-			Group:    s.labels["group"],
-			Version:  s.labels["version"],
-			Resource: s.labels["resource"],
+			Group:    s.Labels["group"],
+			Version:  s.Labels["version"],
+			Resource: s.Labels["resource"],
 		}
 	}
 	for _, s := range metrics[deprecatedMetric] {
-		counts.byVerb[resourceOf(s)], counts.removedIn[resourceOf(s)] = verbCounts{}, release(
-			skew.Minor(s.labels["removed_release"]),
+		counts.byVerb[resourceOf(s)], counts.removedIn[resourceOf(s)] = verbCounts{}, Release(
+			skew.Minor(s.Labels["removed_release"]),
 		)
 	}
 	for _, s := range metrics[requestsMetric] {
 		if byVerb := counts.byVerb[resourceOf(s)]; byVerb != nil &&
-			s.labels["dry_run"] == "" { // the doctor's own probes are dry runs
-			byVerb[s.labels["verb"]] += int(s.value)
+			s.Labels["dry_run"] == "" { // the doctor's own probes are dry runs
+			byVerb[s.Labels["verb"]] += int(s.Value)
 		}
 	}
 	return counts
 }
 
 // judgeRequests finds the clients that leave no trace in an object: those that only read, and those that delete.
-func (e *examination) judgeRequests(requests requestCounts) (findings diag.Warnings) {
+func judgeRequests(e *exam.Exam, target Release, requests requestCounts) (findings diag.Warnings) {
 	if requests.err != nil {
 		return diag.Warnings{
 			{
@@ -76,14 +77,14 @@ func (e *examination) judgeRequests(requests requestCounts) (findings diag.Warni
 				Subject: "/metrics",
 				Source:  "/metrics",
 				Message: "the API server's count of deprecated requests could not be read, so clients that only read are not found",
-				Evidence: evidence(
+				Evidence: exam.Evidence(
 					requests.err,
 				),
 				Remedy: text.WithCommand(diag.CheckIncomplete.Remedy(), "kubectl auth can-i get /metrics"),
 			},
 		}
 	}
-	preferredResources := preferred(e.client.Catalog().Resources())
+	preferredResources := exam.Preferred(e.Client.Catalog().Resources())
 	for resource, removedIn := range requests.removedIn {
 		byVerb := requests.byVerb[resource]
 		if slices.ContainsFunc(
@@ -92,7 +93,7 @@ func (e *examination) judgeRequests(requests requestCounts) (findings diag.Warni
 		) {
 			maps.DeleteFunc(byVerb, func(verb string, _ int) bool { return isControlPlanes(verb, resource) })
 		}
-		if removedIn == 0 || removedIn > e.target || len(byVerb) == 0 {
+		if removedIn == 0 || removedIn > target || len(byVerb) == 0 {
 			continue
 		}
 		findings = append(findings, diag.Warning{

@@ -1,4 +1,5 @@
-package doctor
+// Package upgrades finds what a later release of Kubernetes would break, in a cluster or in manifests.
+package upgrades
 
 import (
 	"cmp"
@@ -11,37 +12,45 @@ import (
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/discovery"
+	"github.com/kubefluent/kubefluent/doctor/internal/exam"
 	"github.com/kubefluent/kubefluent/internal/crd"
 	"github.com/kubefluent/kubefluent/internal/skew"
 	"github.com/kubefluent/kubefluent/internal/text"
 )
 
-// examineUpgrade finds who, in the live cluster, uses what the target release does not serve, or what a CRD has deprecated.
-func (e *examination) examineUpgrade(ctx context.Context, definitions []*definition) {
-	requests := e.countRequests(ctx)
-	kinds := e.affectedKinds()
-	var unlisted gaps
-	eachList(ctx, len(kinds), func(i int) { e.examineWriters(ctx, kinds[i], &unlisted) })
-	eachList(ctx, len(definitions), func(i int) { e.examineDeprecations(ctx, definitions[i], requests, &unlisted) })
-	e.add(unlisted.findings("Kubernetes "+e.target.String(), "it is not known who writes them at an old version")...)
-	e.add(e.judgeRequests(requests)...)
+// Examine finds who, in the live cluster, uses what the target release does not serve, or what a CRD has deprecated.
+func Examine(ctx context.Context, e *exam.Exam, target Release, definitions []*exam.CRD) diag.Warnings {
+	requests := countRequests(ctx, e)
+	kinds := affectedKinds(e, target)
+	var unlisted exam.Gaps
+	ofWriters := exam.EachList(
+		ctx,
+		len(kinds),
+		func(i int) diag.Warnings { return examineWriters(ctx, e, kinds[i], &unlisted) },
+	)
+	ofCRDs := exam.EachList(ctx, len(definitions), func(i int) diag.Warnings {
+		return examineDeprecations(ctx, e, definitions[i], requests, &unlisted)
+	})
+	ofGaps := unlisted.Findings("Kubernetes "+target.String(), "it is not known who writes them at an old version")
+	findings := slices.Concat(ofWriters, ofCRDs, ofGaps, judgeRequests(e, target, requests))
 
-	if current := skew.Minor(e.client.Catalog().ServerVersion()); !skew.ManagedFields.MayBeIn(current) {
-		e.add(diag.Warning{
+	if current := e.Release(); !skew.ManagedFields.MayBeIn(current) {
+		findings = append(findings, diag.Warning{
 			Code:    diag.CheckIncomplete,
 			Action:  diag.NotChecked,
-			Subject: "Kubernetes " + e.target.String(),
+			Subject: "Kubernetes " + target.String(),
 			Message: "only what was applied tells who wrote it, so other clients of old versions are not found",
 			Evidence: fmt.Sprintf(
 				"the cluster runs %s, which keeps managedFields only after a server-side apply",
-				release(current),
+				Release(current),
 			),
 			Remedy: text.WithCommand(
 				"Examine the manifests of your operators too.",
-				"kubefluent doctor --target "+e.target.String()+" -f PATH",
+				"kubefluent doctor --target "+target.String()+" -f PATH",
 			),
 		})
 	}
+	return findings
 }
 
 // affectedKind is a built-in kind that the cluster serves at versions that the target does not.
@@ -51,17 +60,17 @@ type affectedKind struct {
 	removals map[string]removal // by apiVersion
 }
 
-func (e *examination) affectedKinds() (kinds []affectedKind) {
+func affectedKinds(e *exam.Exam, target Release) (kinds []affectedKind) {
 	byKind := map[string][]discovery.Resource{} // across groups, since an Ingress is one object in two
-	for _, r := range e.client.Catalog().Resources() {
-		if skew.IsBuiltIn(r.Group) && can(r, "list") {
+	for _, r := range e.Client.Catalog().Resources() {
+		if skew.IsBuiltIn(r.Group) && exam.Can(r, "list") {
 			byKind[r.Kind] = append(byKind[r.Kind], r)
 		}
 	}
-	for _, name := range sortedKeys(byKind) {
+	for _, name := range exam.SortedKeys(byKind) {
 		kind := affectedKind{resource: byKind[name][0], removals: map[string]removal{}}
 		for _, r := range slices.Backward(byKind[name]) {
-			if removal, ok := e.target.removalOf(r.GroupVersionKind()); ok {
+			if removal, ok := target.removalOf(r.GroupVersionKind()); ok {
 				kind.removals[r.GroupVersionKind().GroupVersion().String()] = removal
 			} else {
 				kind.resource = r
@@ -74,14 +83,19 @@ func (e *examination) affectedKinds() (kinds []affectedKind) {
 	return kinds
 }
 
-func (e *examination) examineWriters(ctx context.Context, kind affectedKind, unlisted *gaps) {
+func examineWriters(
+	ctx context.Context,
+	e *exam.Exam,
+	kind affectedKind,
+	unlisted *exam.Gaps,
+) (findings diag.Warnings) {
 	resource := kind.resource.GroupVersionResource()
-	ws, all := newWriters(sortedKeys(kind.removals)), objectSet{}
-	unlisted.note(
+	ws, all := newWriters(exam.SortedKeys(kind.removals)), exam.ObjectSet{}
+	unlisted.Note(
 		resource.GroupResource(),
-		scan(ctx, e, listing{resource: resource}, func(object *metav1.PartialObjectMetadata) {
+		exam.Scan(ctx, e, exam.Listing{Resource: resource}, func(object *metav1.PartialObjectMetadata) {
 			ws.note(object)
-			all = all.with(object)
+			all = all.With(object)
 		}),
 	)
 	subject := resource.GroupResource().String()
@@ -92,29 +106,30 @@ func (e *examination) examineWriters(ctx context.Context, kind affectedKind, unl
 	report := func(r removal, user, use, seen string) {
 		finding := r.finding(user, showWriters(subject))
 		finding.Subject, finding.Source, finding.Message, finding.Evidence = subject, source, finding.Message+", and "+use, seen
-		e.add(finding)
+		findings = append(findings, finding)
 	}
 	written := 0
-	for _, w := range sortedKeys(ws.found) {
+	for _, w := range exam.SortedKeys(ws.found) {
 		user := fmt.Sprintf("%q, or the manifests that it applies,", w.manager)
 		report(kind.removals[w.apiVersion], user, ws.summary(w), ws.evidence(w))
-		written += ws.found[w].objects.count
+		written += ws.found[w].objects.Count
 	}
 	// Where the kind itself goes, its objects go with it, whoever wrote them.
-	if r, ok := kind.removals[resource.GroupVersion().String()]; ok && r.in > 0 && written < all.count {
+	if r, ok := kind.removals[resource.GroupVersion().String()]; ok && r.in > 0 && written < all.Count {
 		if _, stays := r.successor(); !stays {
-			report(r, "", "the cluster has "+text.Count(all.count, "object")+" of the kind", all.String())
+			report(r, "", "the cluster has "+text.Count(all.Count, "object")+" of the kind", all.String())
 		}
 	}
+	return findings
 }
 
 // deprecated returns the versions that a CRD serves and advises against.
-func deprecated(d *definition) []crd.Version {
+func deprecated(d *exam.CRD) []crd.Version {
 	return slices.DeleteFunc(d.Versions(), func(v crd.Version) bool { return !v.Served || !v.Deprecated })
 }
 
 // deprecation returns the parts of a finding that do not depend on who uses the version.
-func deprecation(d *definition, v crd.Version) diag.Warning {
+func deprecation(d *exam.CRD, v crd.Version) diag.Warning {
 	apiVersion := d.Spec.Group + "/" + v.Name
 	return diag.Warning{
 		Code: diag.VersionDeprecated, Action: diag.AtRisk, Versions: []string{apiVersion},
@@ -124,29 +139,36 @@ func deprecation(d *definition, v crd.Version) diag.Warning {
 	}
 }
 
-func (e *examination) examineDeprecations(ctx context.Context, d *definition, requests requestCounts, unlisted *gaps) {
+func examineDeprecations(
+	ctx context.Context,
+	e *exam.Exam,
+	d *exam.CRD,
+	requests requestCounts,
+	unlisted *exam.Gaps,
+) (findings diag.Warnings) {
 	versions := deprecated(d)
 	if len(versions) == 0 {
-		return
+		return nil
 	}
 	ws := newWriters(nil)
 	for _, v := range versions {
 		ws.apiVersions = append(ws.apiVersions, d.Spec.Group+"/"+v.Name)
 	}
-	unlisted.note(d.at("").GroupResource(), scan(ctx, e, listing{resource: d.at(d.readable())}, ws.note))
+	unlisted.Note(d.At("").GroupResource(), exam.Scan(ctx, e, exam.Listing{Resource: d.At(d.Readable())}, ws.note))
 	for i, v := range versions {
 		finding := deprecation(d, v)
-		finding.Subject, finding.Source = d.Metadata.Name, d.path()
+		finding.Subject, finding.Source = d.Metadata.Name, d.Path()
 		uses, seen := []string{finding.Message}, []string{finding.Evidence}
-		for _, w := range sortedKeys(ws.found) {
-			if w.apiVersion == ws.apiVersions[i] && len(uses) <= namedObjects {
+		for _, w := range exam.SortedKeys(ws.found) {
+			if w.apiVersion == ws.apiVersions[i] && len(uses) <= exam.NamedObjects {
 				uses, seen = append(uses, ws.summary(w)), append(seen, ws.evidence(w))
 			}
 		}
-		if byVerb := requests.byVerb[d.at(v.Name)]; len(byVerb) > 0 {
+		if byVerb := requests.byVerb[d.At(v.Name)]; len(byVerb) > 0 {
 			seen = append(seen, byVerb.String())
 		}
 		finding.Message, finding.Evidence = strings.Join(uses, "; "), strings.Join(seen, "; ")
-		e.add(finding)
+		findings = append(findings, finding)
 	}
+	return findings
 }

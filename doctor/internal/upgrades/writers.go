@@ -1,4 +1,4 @@
-package doctor
+package upgrades
 
 import (
 	"encoding/json"
@@ -9,6 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kubefluent/kubefluent/doctor/internal/exam"
 	"github.com/kubefluent/kubefluent/internal/text"
 )
 
@@ -23,7 +24,7 @@ type writer struct {
 
 // writes is what one writer has written.
 type writes struct {
-	objects objectSet
+	objects exam.ObjectSet
 	last    time.Time
 }
 
@@ -53,7 +54,7 @@ func (ws *writers) note(object *metav1.PartialObjectMetadata) {
 		}
 	}
 	for key, at := range times {
-		ws.found[key] = writes{ws.found[key].objects.with(object), later(ws.found[key].last, at)}
+		ws.found[key] = writes{ws.found[key].objects.With(object), later(ws.found[key].last, at)}
 	}
 }
 
@@ -104,7 +105,7 @@ func later(a, b time.Time) time.Time {
 
 // summary returns, for example, `"backup" last wrote 2 objects at it`.
 func (ws *writers) summary(w writer) string {
-	return fmt.Sprintf("%q last wrote %s at it", w.manager, text.Count(ws.found[w].objects.count, "object"))
+	return fmt.Sprintf("%q last wrote %s at it", w.manager, text.Count(ws.found[w].objects.Count, "object"))
 }
 
 func (ws *writers) evidence(w writer) string {
