@@ -227,7 +227,7 @@ func TestRulesAgreeWithTheServer(t *testing.T) {
 	}
 
 	t.Run("the command", func(t *testing.T) {
-		_, err := o.in("ovens").Apply(t.Context(), fixture[0].Object, asRulesManager)
+		_, err := o.in("ovens.kitchen.example.com").Apply(t.Context(), fixture[0].Object, asRulesManager)
 		require.NoError(t, err)
 		changed := filepath.Join(t.TempDir(), "oven.yaml")
 		require.NoError(
