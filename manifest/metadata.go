@@ -141,6 +141,7 @@ var prefixedFinalizerGroups = []string{
 	"resource.k8s.io",
 	"scheduling.k8s.io",
 	"storage.k8s.io",
+	"storagemigration.k8s.io",
 }
 
 func (k *kindInfo) needsPrefixedFinalizers() bool {
