@@ -49,6 +49,9 @@ const (
 	KindGone          Code = "kind-gone"
 	ObjectTerminating Code = "object-terminating"
 	FieldLeftBehind   Code = "field-left-behind"
+	ManagersMigrated  Code = "managers-migrated"
+	OwnersUnchecked   Code = "owners-unchecked"
+	SetMissing        Code = "set-missing"
 )
 
 // The doctor's findings. A backend is a conversion webhook, an admission webhook or an aggregated API server.

@@ -49,7 +49,10 @@ var remedies = map[Code]string{
 	PruneProtected:    "Delete it by hand when nothing needs its contents.",
 	KindGone:          "Nothing to do: its objects went with it.",
 	ObjectTerminating: "Let its finalizers finish, then apply again to create it anew.",
-	FieldLeftBehind:   "Apply once with Force (--force-conflicts) to take the object over, or remove the field by hand.",
+	FieldLeftBehind:   "Apply once with the option that the message names, or remove the field by hand.",
+	ManagersMigrated:  "Nothing to do: each manager owns the same fields as before.",
+	OwnersUnchecked:   "Grant the right that the message names, so that no deletion can take along what must stay.",
+	SetMissing:        "Check the name and the namespace of the set.",
 
 	CABundleMissing:        "Set caBundle to the CA that signed the backend's certificate, or repair the injector that should (cert-manager's cainjector, or a package manager such as Crossplane).",
 	CABundlePlaceholder:    "Remove the placeholder, and repair the injector that should have replaced it (usually cert-manager's cainjector).",
