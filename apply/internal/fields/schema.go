@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 	"sigs.k8s.io/structured-merge-diff/v6/value"
 
+	"github.com/kubefluent/kubefluent/internal/crd"
 	"github.com/kubefluent/kubefluent/openapi"
 )
 
@@ -202,4 +203,17 @@ func spell(content any) string {
 		return err.Error()
 	}
 	return string(data)
+}
+
+// WithDefaults returns a custom resource with the defaults of its CRD's schema. It may share memory with the object.
+func WithDefaults(object map[string]any, s Shape) map[string]any {
+	if s.target == nil {
+		return object
+	}
+	return crd.Defaulter{}.Object(object, s.target)
+}
+
+// FullDefault returns what a CRD's schema makes of a field that is absent, or nil.
+func (s Shape) FullDefault() any {
+	return crd.Defaulter{}.Value(nil, s.target)
 }
