@@ -1,0 +1,84 @@
+package prepare
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/kubefluent/kubefluent/apply/internal/applyset"
+	"github.com/kubefluent/kubefluent/apply/internal/fields"
+	"github.com/kubefluent/kubefluent/internal/text"
+)
+
+const (
+	optionPrefix      = "kubefluent/"
+	noOwnerAnnotation = optionPrefix + "no-owner"
+)
+
+// Policy is what an object's annotations ask for.
+type Policy struct {
+	CreateOnly, Recreate, NoOwner bool
+	Ignored                       []fieldpath.Path
+}
+
+// options are the annotations that a manifest may have, each with how it is read. Package apply documents them.
+var options = map[string]func(p *Policy, value string) error{
+	// It is read from the live object, like the markers of other tools.
+	applyset.KeepAnnotation:        func(_ *Policy, value string) error { return readSwitch(new(bool), value) },
+	optionPrefix + "create-only":   func(p *Policy, value string) error { return readSwitch(&p.CreateOnly, value) },
+	optionPrefix + "recreate":      func(p *Policy, value string) error { return readSwitch(&p.Recreate, value) },
+	noOwnerAnnotation:              func(p *Policy, value string) error { return readSwitch(&p.NoOwner, value) },
+	optionPrefix + "ignore-fields": (*Policy).readIgnored,
+}
+
+// records are the annotations that apply itself writes, which an exported manifest has.
+var records = []string{applyset.MarkAnnotation, applyset.RevisionAnnotation, applyset.ClaimAnnotation}
+
+// policyOf refuses an annotation that it does not understand, since a misspelled "keep" would cost the object.
+func policyOf(object *unstructured.Unstructured) (p Policy, _ error) {
+	annotations := fields.MapAt(object.Object, "metadata", "annotations")
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		if !strings.HasPrefix(key, optionPrefix) || slices.Contains(records, key) {
+			continue
+		}
+		value, _ := annotations[key].(string)
+		if err := p.read(key, value); err != nil {
+			return p, fmt.Errorf("the annotation %s %w", key, err)
+		}
+	}
+	return p, nil
+}
+
+func (p *Policy) read(key, value string) error {
+	if read := options[key]; read != nil {
+		return read(p, value)
+	}
+	known := slices.Sorted(maps.Keys(options))
+	return fmt.Errorf("is unknown; use %s", cmp.Or(text.Nearest(key, slices.Values(known)), strings.Join(known, ", ")))
+}
+
+func readSwitch(into *bool, value string) error {
+	if value != "true" && value != "false" {
+		return errors.New(`must be "true" or "false", in quotes`)
+	}
+	*into = value == "true"
+	return nil
+}
+
+func (p *Policy) readIgnored(value string) error {
+	for _, written := range sets.List(applyset.SplitList(value)) {
+		path, err := fields.Parse(written)
+		if err != nil {
+			return fmt.Errorf("is wrong: %w", err)
+		}
+		p.Ignored = append(p.Ignored, path)
+	}
+	return nil
+}
