@@ -5,18 +5,12 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
-	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/kubefluent/kubefluent/apply/internal/fields"
 	"github.com/kubefluent/kubefluent/diag"
-	"github.com/kubefluent/kubefluent/doctor"
 	"github.com/kubefluent/kubefluent/fluent"
-	"github.com/kubefluent/kubefluent/internal/crd"
 	"github.com/kubefluent/kubefluent/manifest"
 )
 
@@ -29,6 +23,9 @@ type Options struct {
 	// Force takes fields from other managers. It also takes over an object
 	// that kubectl made, so that what is not in the manifest is removed.
 	Force bool
+	// TakeOver names field managers, such as "helm", whose fields become ours, so that what is not in the manifest is removed.
+	// Use it only with the whole manifests that the manager had.
+	TakeOver []string
 	// DryRun changes nothing. What the server cannot try, because it depends on a
 	// Namespace or a CRD that is not there yet, is validated against its schema instead.
 	DryRun bool
@@ -74,185 +71,60 @@ type Options struct {
 	_ struct{}
 }
 
+func (o Options) withDefaults() Options {
+	o.FieldManager = cmp.Or(o.FieldManager, "kubefluent")
+	o.Namespace = cmp.Or(o.Namespace, "default")
+	o.Parallelism = cmp.Or(max(o.Parallelism, 0), 8)
+	o.CRDTimeout = cmp.Or(o.CRDTimeout, time.Minute)
+	o.WaitTimeout = cmp.Or(max(o.WaitTimeout, 0), 5*time.Minute)
+	return o
+}
+
 // Apply applies documents, which it does not change, and prunes if asked to.
 //
 // The result is never nil: with an error it still says what was done. If objects failed, the error is a [*FailedError].
 // If they were applied, but did not become ready or did not go, it is a [*WaitError].
 func Apply(ctx context.Context, c *fluent.Client, documents []manifest.Document, options Options) (*Result, error) {
-	options.FieldManager, options.Namespace = cmp.Or(
-		options.FieldManager,
-		"kubefluent",
-	), cmp.Or(
-		options.Namespace,
-		"default",
-	)
-	options.Parallelism, options.CRDTimeout = cmp.Or(
-		max(options.Parallelism, 0),
-		8,
-	), cmp.Or(
-		options.CRDTimeout,
-		time.Minute,
-	)
-	options.WaitTimeout = cmp.Or(max(options.WaitTimeout, 0), 5*time.Minute)
-	r := &run{Options: options, client: c, documents: documents}
-	err := r.execute(ctx)
-
-	result := &Result{Changes: []Change{}, Warnings: append(diag.Warnings{}, r.warnings...)}
-	for _, it := range r.items {
-		if it.Action != "" {
-			result.Changes = append(result.Changes, it.Change)
-		}
-	}
-	result.Changes = append(result.Changes, r.pruned...)
-	if failed := slices.DeleteFunc(
-		slices.Clone(result.Changes),
-		func(c Change) bool { return c.Action != Failed },
-	); len(
-		failed,
-	) > 0 {
-		switch {
-		case err == nil:
-			err = &FailedError{Changes: failed}
-		case errors.As(err, new(*WaitError)): // one deletion was refused, and another did not finish
-			err = errors.Join(&FailedError{Changes: failed}, err)
-		}
-	}
-	return result, err
+	r := &run{Options: options.withDefaults(), client: c}
+	return r.result(r.apply(ctx, documents))
 }
 
-// run is the state of one call.
-type run struct {
-	Options
-	client    *fluent.Client
-	documents []manifest.Document
-	items     []*item
-	// defined holds the CRDs in the input, by the kind that each defines.
-	defined map[schema.GroupKind]*item
-	set     *set
-	// ownerNamespace is "" for an owner that has none.
-	ownerNamespace string
-	definitions    memo[schema.GroupKind, *crd.Definition]
-	shapes         memo[schema.GroupVersionKind, fields.Shape]
-	// waited is how much of WaitTimeout is used up.
-	waited time.Duration
-
-	mutex    sync.Mutex
-	warnings diag.Warnings
-	pruned   []Change
-}
-
-func (r *run) execute(ctx context.Context) error {
+// apply is the main loop. Its error is the whole run's; an object's failure is its own.
+func (r *run) apply(ctx context.Context, documents []manifest.Document) error {
 	switch {
 	case r.Prune && r.Set == "":
 		return errors.New("pruning needs the name of a set, to know what belongs to it")
-	case len(r.documents) == 0 && !r.AllowEmpty:
-		return errors.New(
-			"the input holds no objects; nothing is applied or pruned unless an empty input is expressly allowed",
-		)
+	case len(documents) == 0 && !r.AllowEmpty:
+		return errors.New("the input holds no objects; nothing is applied or pruned without AllowEmpty")
 	}
-	if err := r.open(ctx); err != nil {
+	if err := r.findOwner(ctx); err != nil {
 		return err
 	}
-	if err := r.applyAll(ctx); err != nil {
+	if err := r.openSet(ctx); err != nil {
+		return err
+	}
+	if err := r.prepare(ctx, documents); err != nil {
+		return err
+	}
+	if err := r.growSet(ctx); err != nil {
+		return err
+	}
+	if err := r.applyStages(ctx); err != nil {
+		return err
+	}
+	if err := r.sealSet(ctx); err != nil {
 		return err
 	}
 	if slices.ContainsFunc(r.items, func(it *item) bool { return it.Action == Failed }) {
 		r.skipPrune("not every document was applied")
 		return nil
 	}
-	if r.waits() {
-		if err := r.awaitReady(ctx); err != nil {
-			r.skipPrune("not every object became ready")
-			return err
-		}
+	if err := r.awaitReady(ctx); err != nil {
+		r.skipPrune("not every object became ready")
+		return err
 	}
 	if !r.Prune {
 		return nil
 	}
 	return r.prune(ctx)
-}
-
-// open reads what the whole run rests on.
-func (r *run) open(ctx context.Context) (err error) {
-	if r.Owner != nil {
-		err = r.findOwner(ctx)
-	}
-	if r.Set != "" && err == nil {
-		r.set, err = r.openSet(ctx)
-	}
-	return err
-}
-
-func (r *run) applyAll(ctx context.Context) error {
-	for _, finding := range doctor.Manifests(r.documents).Without(diag.CheckIncomplete) {
-		r.warn(finding)
-	}
-	r.plan(ctx)
-	if r.set != nil {
-		if err := r.growSet(ctx); err != nil {
-			return err
-		}
-	}
-	for stage := range stageCount {
-		if err := r.applyStage(ctx, stage); err != nil {
-			return err
-		}
-	}
-	if r.set == nil {
-		return nil
-	}
-	return r.sealSet(ctx)
-}
-
-func (r *run) waits() bool {
-	return r.Wait && !r.DryRun
-}
-
-func (r *run) skipPrune(reason string) {
-	if r.Prune {
-		r.warn(r.set.warning(diag.PruneSkipped, diag.Skipped, r.Set, "nothing was pruned, because "+reason))
-	}
-}
-
-func (r *run) warnOfServer(about Change, w diag.Warning) {
-	w.Subject = about.subject()
-	r.warn(w)
-}
-
-func (r *run) warn(w diag.Warning) {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	r.warnings = append(r.warnings, w)
-	if r.OnWarning != nil {
-		r.OnWarning(w)
-	}
-}
-
-// finish settles the outcome for an object. An error makes it a failure, unless it was skipped.
-func (r *run) finish(change *Change, action Action, err error) {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	if change.Action, change.Err = action, err; err != nil && action != Skipped {
-		change.Action = Failed
-	}
-	if r.OnChange != nil {
-		r.OnChange(*change)
-	}
-}
-
-// callOptions are those of every write about one object.
-func (r *run) callOptions(about Change, secrets *strings.Replacer) []fluent.Option {
-	options := []fluent.Option{fluent.OnWarning(func(w diag.Warning) {
-		w.Message = secrets.Replace(w.Message)
-		r.warnOfServer(about, w)
-	})}
-	if r.DryRun {
-		options = append(options, fluent.DryRun())
-	}
-	return options
-}
-
-// quiet is for a call whose warnings another call repeats.
-func quiet() fluent.Option {
-	return fluent.OnWarning(func(diag.Warning) {})
 }

@@ -144,10 +144,9 @@ func TestADocumentThatCannotBeMeantFailsBeforeItIsSent(t *testing.T) {
 		`{name: b, annotations: {kubefluent/kep: "true"}}`:            "use kubefluent/keep",
 		`{name: b, annotations: {kubefluent/keep: "yes"}}`:            `must be "true" or "false"`,
 		`{name: b, annotations: {kubefluent/ignore-fields: "data["}}`: "is not a path",
-		`{name: set}`:                  "the set's own parent",
-		`{name: b, labels: [a]}`:       "must be a mapping",
-		`{name: b, namespace: "../x"}`: "cannot be a namespace",
-		`{name: b, labels: {applyset.kubernetes.io/part-of: x}}`: "remove it from the manifest",
+		`{name: b, labels: [a]}`:                                      "must be a mapping",
+		`{name: b, namespace: "../x"}`:                                "cannot be a namespace",
+		`{name: b, labels: {applyset.kubernetes.io/part-of: x}}`:      "remove it from the manifest",
 	} {
 		var writes atomic.Int64
 		c, server := emptyCluster(func(*http.Request) { writes.Add(1) })

@@ -8,6 +8,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/kubefluent/kubefluent/apply/internal/fields"
+	"github.com/kubefluent/kubefluent/apply/internal/owners"
+	"github.com/kubefluent/kubefluent/apply/internal/redact"
 	"github.com/kubefluent/kubefluent/internal/text"
 )
 
@@ -17,14 +20,18 @@ func diffOf(about Change, before, after *unstructured.Unstructured, withStatus b
 	labels, pages := [2]string{"/dev/null", "/dev/null"}, [2]string{}
 	for i, object := range []*unstructured.Unstructured{before, after} {
 		if object != nil {
-			contents[i] = runtime.DeepCopyJSON(substance(object, withStatus))
-			labels[i] = [2]string{"live/", "applied/"}[i] + text.Line(strings.ReplaceAll(about.subject(), " ", "/"))
+			contents[i] = runtime.DeepCopyJSON(fields.Substance(object.Object, withStatus))
+			labels[i] = [2]string{"live/", "applied/"}[i] + text.Line(strings.ReplaceAll(about.id().String(), " ", "/"))
 		}
 	}
-	hideSecrets(contents[0], contents[1])
+	redact.Hide(contents[0], contents[1])
 	for i, content := range contents {
-		if annotations := mapAt(content, "metadata", "annotations"); annotations[lastAppliedAnnotation] != nil {
-			annotations[lastAppliedAnnotation] = "(kubectl's copy of its manifest)"
+		if annotations := fields.MapAt(
+			content,
+			"metadata",
+			"annotations",
+		); annotations[owners.LastAppliedAnnotation] != nil {
+			annotations[owners.LastAppliedAnnotation] = "(kubectl's copy of its manifest)"
 		}
 		if content != nil {
 			pages[i] = asYAML(content)

@@ -4,58 +4,53 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strconv"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/kubefluent/kubefluent/apply/internal/fields"
+	"github.com/kubefluent/kubefluent/apply/internal/kinds"
+	"github.com/kubefluent/kubefluent/apply/internal/plan"
 	"github.com/kubefluent/kubefluent/discovery"
 	"github.com/kubefluent/kubefluent/fluent"
+	"github.com/kubefluent/kubefluent/internal/cause"
+	"github.com/kubefluent/kubefluent/internal/skew"
 )
 
-// ratchetsSince is the first release that lets an update keep a value which its CRD no longer allows.
-const ratchetsSince = 30
+// A dry run follows the same plan as a real one. This file is for the objects that
+// the server cannot try, because they depend on something that the dry run has not stored.
 
 // rehearse is the dry run of an object whose CRD is new or changed, so that the server would judge it by the wrong schema.
-func (r *run) rehearse(ctx context.Context, it, definer *item) (outcome, error) {
-	w := &write{run: r, it: it, object: it.object.DeepCopy()}
+func (r *run) rehearse(ctx context.Context, it, definer *item) (plan.Outcome, error) {
+	facts := r.factsFor(ctx, it)
+	var live *unstructured.Unstructured
 	if definer.Action != Created {
 		done, err := r.put(ctx, it)
-		byOldSchema := errors.As(err, new(*discovery.NotServedError)) ||
-			apierrors.IsInvalid(err) && !isImmutable(err) ||
-			apierrors.IsBadRequest(err) ||
-			isUndecodable(err)
+		isUnsent := done.Before != nil &&
+			(it.desired.CreateOnly || done.Before == done.After && !skew.Ratcheting.MayBeIn(facts.Release))
+		byOldSchema := isNotServed(err) || isRefusedBySchema(err) && !cause.IsImmutable(err)
 		switch {
-		case err == nil && done.before != nil && (it.createOnly || done.before == done.after && r.isOlderThan(ratchetsSince)): // it would not be sent
+		case isUnsent:
 			return done, nil
 		case err == nil:
-			return done, r.validate(ctx, it, done.before)
+			return done, r.validate(ctx, it, done.Before != nil && done.Action != plan.Recreated)
 		case !byOldSchema && !r.awaitsPrerequisite(it, err):
 			return done, err
 		}
-		w.live, err = r.read(
-			ctx,
-			it,
-			r.client.Kind(it.identity().kind.WithVersion("")).Namespace(it.Namespace),
-			quiet(),
-		)
-		if err != nil && !errors.As(err, new(*discovery.NotServedError)) {
-			return outcome{}, err
+		atAnyVersion := r.client.Kind(it.desired.ID.Kind.WithVersion("")).Namespace(it.Namespace)
+		if live, err = getIfExists(ctx, atAnyVersion, it.Name, quiet()); err != nil && !isNotServed(err) {
+			return plan.Outcome{}, err
 		}
 	}
-	if w.live != nil {
-		w.live.SetAPIVersion(it.APIVersion)
-		w.managers = w.nextManagers(ctx, w.managersOf(w.live), w.live)
-		w.leaveIgnoredFields()
-		w.object.Object = w.merged(ctx, nil)
-		fields.Default(w.live.Object, w.shape(ctx))
-		if err := conflictError(w.conflictsWith(w.object)); err != nil && !r.Force {
-			return outcome{}, w.explain(ctx, err)
-		}
+	done, err := plan.Foresee(it.desired, facts, live)
+	if err != nil {
+		return done, err
 	}
-	fields.Default(w.object.Object, w.shape(ctx))
-	return w.outcomeOf(w.live, w.object), r.validate(ctx, it, w.live)
+	return done, r.validate(ctx, it, live != nil)
+}
+
+func isNotServed(err error) bool {
+	return errors.As(err, new(*discovery.NotServedError))
 }
 
 // awaitsPrerequisite reports whether a dry run failed only for want of an object that it would have created:
@@ -70,31 +65,31 @@ func (r *run) awaitsPrerequisite(it *item, err error) bool {
 		switch {
 		case other.Action != Created:
 			return false
-		case other.identity().kind == namespaceKind:
+		case other.desired.ID.Kind == kinds.Namespace:
 			return other.Name == it.Namespace && apierrors.IsNotFound(err)
 		}
-		return stageOf(other.identity().kind) == prerequisites &&
-			(other.Namespace == "" || other.Namespace == it.Namespace) &&
-			serverSays(err, strconv.Quote(other.Name)+" not found", "with name "+other.Name+" was found")
+		isVisible := other.Namespace == "" || other.Namespace == it.Namespace
+		return kinds.StageOf(other.desired.ID.Kind) == kinds.Prerequisites && isVisible &&
+			cause.Missing(other.Name).In(err)
 	})
 }
 
 // rehearseElsewhere is the dry run of a new object that the server cannot try where it belongs. It is tried
 // in a namespace that every cluster has and leaves plain, for the server's defaults and its own validation.
-func (r *run) rehearseElsewhere(ctx context.Context, it *item) (outcome, error) {
-	if err := r.validate(ctx, it, nil); err != nil {
-		return outcome{}, err
+func (r *run) rehearseElsewhere(ctx context.Context, it *item) (plan.Outcome, error) {
+	if err := r.validate(ctx, it, false); err != nil {
+		return plan.Outcome{}, err
 	}
-	moved := it.object.DeepCopy()
+	moved := it.desired.Object.DeepCopy()
 	moved.SetNamespace(metav1.NamespacePublic)
 	moved.SetResourceVersion("")
-	tried, err := r.client.Kind(moved.GroupVersionKind()).Create(ctx, moved, quiet(), fluent.DryRun())
+	tried, err := r.client.Kind(it.kind()).Create(ctx, moved, quiet(), fluent.DryRun())
 	switch {
 	case err == nil:
 		tried.SetNamespace(it.Namespace)
-		return outcome{Created, nil, tried}, nil
-	case apierrors.IsInvalid(err) && slices.ContainsFunc(causesOf(err), func(cause metav1.StatusCause) bool { return cause.Field != "" }): // and not a policy's verdict
-		return outcome{}, err
+		return plan.Outcome{Action: plan.Created, After: tried}, nil
+	case cause.IsOwnValidation(err): // and not a policy's verdict on that namespace
+		return plan.Outcome{}, err
 	}
-	return outcome{Created, nil, it.object}, nil
+	return plan.Outcome{Action: plan.Created, After: it.desired.Object}, nil
 }

@@ -9,131 +9,111 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/apply/internal/applyset"
+	"github.com/kubefluent/kubefluent/apply/internal/kinds"
 	"github.com/kubefluent/kubefluent/discovery"
 	"github.com/kubefluent/kubefluent/fluent"
-	"github.com/kubefluent/kubefluent/internal/crd"
-	"github.com/kubefluent/kubefluent/internal/skew"
 )
 
-// leftover is an object with the set's label that is not in the input.
-type leftover struct {
-	Change
-	// seen is the version that was judged.
-	seen     *metav1.PartialObjectMetadata
-	standing standing
+// listing is what has a set's label.
+type listing struct {
+	labelled []*applyset.Object
+	unlisted []applyset.Unlisted
+	// gone are the recorded kinds that the cluster no longer has.
+	gone []schema.GroupKind
 }
 
-// findLeftovers also returns where it could not look.
-func (r *run) findLeftovers(ctx context.Context) (leftovers []leftover, heldBack extent) {
-	// One object can be served by two groups, as an Ingress was, so the UID is what counts.
-	seen, wanted := sets.New[types.UID](), sets.New[identity]()
-	for _, it := range r.items {
-		seen.Insert(it.uid)
-		wanted.Insert(it.identity())
-	}
-	heldBack = newExtent()
-	holdBack := func(kind, where string, err error, namespaces ...string) {
-		heldBack.kinds.Insert(kind)
-		heldBack.namespaces.Insert(namespaces...).Delete("")
-		r.warn(
-			r.set.warning(
-				diag.PruneHeldBack,
-				diag.Kept,
-				kind,
-				fmt.Sprintf("nothing of this kind was pruned%s, because it could not be listed: %v", where, err),
-			),
-		)
-	}
-	for _, kind := range sets.List(r.set.recorded.kinds) {
-		namespaces := sets.List(r.set.recorded.namespaces)
-		resource, exists, err := r.resourceOf(ctx, schema.ParseGroupKind(kind))
-		switch {
-		case err != nil:
-			holdBack(kind, "", err, namespaces...)
-			continue
-		case !exists:
-			continue
-		case !resource.Namespaced:
-			namespaces = []string{""}
-		}
-		for _, namespace := range namespaces {
-			labelled, err := r.listLabelled(ctx, resource, namespace)
-			if err != nil {
-				holdBack(kind, strings.TrimSuffix(" in "+namespace, " in "), err, namespace)
-			}
-			for _, l := range labelled {
-				if uid := l.seen.UID; (uid == "" || !seen.Has(uid)) && !wanted.Has(l.identity()) {
-					leftovers = append(leftovers, l)
-				}
-				seen.Insert(l.seen.UID)
-			}
+var errKindGone = errors.New("the cluster no longer has this kind")
+
+// listSet lists each kind that the parent records, in each of its namespaces.
+func (r *run) listSet(ctx context.Context) (all listing) {
+	searched := r.searched()
+	// A list that works needs no fresh discovery. A kind is forgotten or held back only on a fresh response.
+	doubtful := sets.New[string]()
+	for _, kind := range searched.GroupKinds() {
+		if resource, err := r.client.Catalog().ResolveKind(kind.WithVersion("")); err != nil || resource.Stale {
+			doubtful.Insert(kind.Group)
 		}
 	}
-	return leftovers, heldBack
+	var blind error
+	if len(doubtful) > 0 {
+		blind = r.client.Cluster().Rediscover(ctx, sets.List(doubtful)...)
+	}
+	for _, kind := range searched.GroupKinds() {
+		some := r.listKind(ctx, kind, sets.List(searched.Namespaces), blind)
+		if len(some.unlisted) > 0 && isOutdated(some.unlisted[0].Err) {
+			some = r.listKind(ctx, kind, sets.List(searched.Namespaces), r.client.Cluster().Rediscover(ctx, kind.Group))
+		}
+		all.labelled = append(all.labelled, some.labelled...)
+		all.unlisted = append(all.unlisted, some.unlisted...)
+		all.gone = append(all.gone, some.gone...)
+	}
+	return all
+}
+
+// isOutdated reports whether a list has failed because the catalog was out of date.
+func isOutdated(err error) bool {
+	return apierrors.IsNotFound(err) || isNotServed(err)
+}
+
+// listKind takes in blind why discovery could not be read anew, or nil.
+func (r *run) listKind(ctx context.Context, kind schema.GroupKind, namespaces []string, blind error) (l listing) {
+	resource, err := r.resourceOf(ctx, kind, blind)
+	switch {
+	case errors.Is(err, errKindGone):
+		return listing{gone: []schema.GroupKind{kind}}
+	case err != nil:
+		return listing{
+			unlisted: []applyset.Unlisted{{Kind: kind, Resource: resource.Name, Namespaces: namespaces, Err: err}},
+		}
+	case !resource.Namespaced:
+		namespaces = []string{""}
+	}
+	for _, namespace := range namespaces {
+		labelled, err := r.listObjects(ctx, resource, namespace, fluent.Labels(applyset.MemberLabel+"="+r.set.ID))
+		if err != nil {
+			unlisted := applyset.Unlisted{
+				Kind:       kind,
+				Resource:   resource.Name,
+				Namespaces: []string{namespace},
+				Err:        err,
+			}
+			l.unlisted = append(l.unlisted, unlisted)
+		}
+		l.labelled = append(l.labelled, labelled...)
+	}
+	return l
 }
 
 // resourceOf finds a recorded kind at whichever version is served now.
-func (r *run) resourceOf(ctx context.Context, kind schema.GroupKind) (_ discovery.Resource, exists bool, _ error) {
+func (r *run) resourceOf(ctx context.Context, kind schema.GroupKind, blind error) (discovery.Resource, error) {
 	resource, err := r.client.Catalog().ResolveKind(kind.WithVersion(""))
-	if absent := (*discovery.NotServedError)(nil); errors.As(err, &absent) {
+	if absent, isAbsent := errors.AsType[*discovery.NotServedError](err); isAbsent {
 		// A built-in kind that left its group lives on in another, with the same objects.
-		if len(absent.Alternatives) == 0 || !skew.IsBuiltIn(kind.Group) ||
-			!skew.IsBuiltIn(absent.Alternatives[0].Group) {
-			return resource, false, r.confirmGone(ctx, kind)
+		hasMoved := len(absent.Alternatives) > 0 && !kinds.IsCustom(kind) &&
+			!kinds.IsCustom(absent.Alternatives[0].GroupVersionKind().GroupKind())
+		switch {
+		case blind != nil:
+			return resource, blind
+		case !hasMoved:
+			return resource, r.confirmGone(ctx, kind)
 		}
 		resource, err = absent.Alternatives[0], nil
 	}
 	if resource.Stale {
 		err = errors.New("its API is not responding")
 	}
-	return resource, true, err
-}
-
-func (r *run) listLabelled(
-	ctx context.Context,
-	resource discovery.Resource,
-	namespace string,
-) (labelled []leftover, _ error) {
-	kind := resource.GroupVersionKind()
-	listed := fluent.As[metav1.PartialObjectMetadata](r.client.Kind(kind).Namespace(namespace))
-	for object, err := range listed.List(ctx, fluent.Labels(memberLabel+"="+r.set.id), quiet()) {
-		if err != nil {
-			return nil, err
-		}
-		l := leftover{
-			Change: Change{
-				APIVersion: kind.GroupVersion().String(),
-				Kind:       kind.Kind,
-				Namespace:  object.Namespace,
-				Name:       object.Name,
-			},
-		}
-		if r.judge(
-			&l,
-			object,
-		); l.standing != foreign &&
-			(object.DeletionTimestamp == nil || r.waits() && r.reasonToKeep(l) == nil) {
-			labelled = append(labelled, l)
-		}
-	}
-	return labelled, nil
-}
-
-func (r *run) judge(l *leftover, object *metav1.PartialObjectMetadata) {
-	l.seen, l.standing = object, standingOf(object, l.identity().kind, r.set.id, r.FieldManager)
+	return resource, err
 }
 
 // confirmGone looks for a CRD that is installed but out of discovery, as one with a bad caBundle is. Its objects still exist.
 func (r *run) confirmGone(ctx context.Context, kind schema.GroupKind) error {
-	if r.defined[kind] != nil && r.DryRun {
-		return nil // it is not gone, but yet to come
+	if r.defined[kind] != nil && r.DryRun { // it is yet to come, so it has no objects
+		return errKindGone
 	}
-	definitions := r.client.Kind(crd.GroupKind.WithVersion(""))
-	for listed, err := range fluent.As[metav1.PartialObjectMetadata](definitions).List(ctx, quiet()) {
+	for listed, err := range fluent.As[metav1.PartialObjectMetadata](r.definitions()).List(ctx, quiet()) {
 		if apierrors.IsForbidden(err) {
 			break // discovery's word must do
 		}
@@ -143,18 +123,72 @@ func (r *run) confirmGone(ctx context.Context, kind schema.GroupKind) error {
 		if _, group, _ := strings.Cut(listed.Name, "."); group != kind.Group {
 			continue
 		}
-		definition, err := fluent.As[crd.Definition](definitions).Get(ctx, listed.Name, quiet())
+		definition, err := r.definitions().Get(ctx, listed.Name, quiet())
 		if err != nil || definition.Defines() == kind {
 			return errors.Join(fmt.Errorf("the CRD %s is installed, but not served", listed.Name), err)
 		}
 	}
-	r.warn(
-		r.set.warning(
-			diag.KindGone,
-			diag.Skipped,
-			kind.String(),
-			"the cluster no longer has this kind, so the set forgets it",
-		),
-	)
-	return nil
+	return errKindGone
+}
+
+// listObjects lists a resource in one namespace, or with "" in all. With an error it returns no objects.
+func (r *run) listObjects(
+	ctx context.Context,
+	resource discovery.Resource,
+	namespace string,
+	options ...fluent.Option,
+) ([]*applyset.Object, error) {
+	in := r.client.Kind(resource.GroupVersionKind()).AllNamespaces()
+	if namespace != "" {
+		in = in.Namespace(namespace)
+	}
+	if applyset.NeedsContent(resource.GroupVersionKind().GroupKind()) {
+		return listAs(ctx, in, resource, options)
+	}
+	return listAs(ctx, metadataOf(in), resource, options)
+}
+
+func listAs[T any, Pointer interface {
+	*T
+	metav1.Object
+}](ctx context.Context, in fluent.Resource[T], resource discovery.Resource, options []fluent.Option) (all []*applyset.Object, _ error) {
+	for live, err := range in.List(ctx, append(options, quiet())...) {
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, applyset.NewObject(resource.GroupVersionKind(), resource.Name, Pointer(live)))
+	}
+	return all, nil
+}
+
+// readObject reads what a verdict needs of one object. The kind may have no version.
+func (r *run) readObject(
+	ctx context.Context,
+	kind schema.GroupVersionKind,
+	namespace, name string,
+) (*applyset.Object, error) {
+	in := r.client.Kind(kind).Namespace(namespace)
+	resource, err := in.Resolve(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var live metav1.Object
+	if applyset.NeedsContent(kind.GroupKind()) {
+		live, err = in.Get(ctx, name, quiet())
+	} else {
+		live, err = metadataOf(in).Get(ctx, name, quiet())
+	}
+	if err != nil {
+		return nil, err
+	}
+	return applyset.NewObject(resource.GroupVersionKind(), resource.Name, live), nil
+}
+
+// asObject takes an object that was read already.
+func (r *run) asObject(kind schema.GroupVersionKind, live metav1.Object) *applyset.Object {
+	resource, _ := r.client.Catalog().ResolveKind(kind)
+	if definer := r.defined[kind.GroupKind()]; definer != nil { // in a dry run it may not be served
+		resource.Name = definer.definition.Spec.Names.Plural
+	}
+	return applyset.NewObject(kind, resource.Name, live)
 }

@@ -6,6 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kubefluent/kubefluent/apply/internal/kinds"
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/text"
 )
@@ -46,7 +49,7 @@ type Change struct {
 
 // String returns the change on one line, safe for a terminal.
 func (c Change) String() string {
-	line := strings.TrimSpace(fmt.Sprintf("%s %s", c.subject(), c.Action))
+	line := strings.TrimSpace(fmt.Sprintf("%s %s", c.id(), c.Action))
 	if c.Err != nil && c.File != "" {
 		line += fmt.Sprintf(": %s:%d", c.File, c.Line)
 	}
@@ -56,8 +59,12 @@ func (c Change) String() string {
 	return text.Line(line)
 }
 
-func (c Change) subject() string {
-	return strings.TrimSpace(c.Kind + " " + strings.TrimPrefix(c.Namespace+"/"+c.Name, "/"))
+func (c Change) kind() schema.GroupVersionKind {
+	return schema.FromAPIVersionAndKind(c.APIVersion, c.Kind)
+}
+
+func (c Change) id() kinds.ID {
+	return kinds.ID{Kind: c.kind().GroupKind(), Namespace: c.Namespace, Name: c.Name}
 }
 
 // MarshalJSON writes Err as text, under the key "error".

@@ -2,127 +2,148 @@ package apply
 
 import (
 	"context"
-	"maps"
+	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/kubefluent/kubefluent/apply/internal/fields"
+	"github.com/kubefluent/kubefluent/apply/internal/kinds"
+	"github.com/kubefluent/kubefluent/apply/internal/prepare"
 	"github.com/kubefluent/kubefluent/discovery"
 	"github.com/kubefluent/kubefluent/fluent"
 	"github.com/kubefluent/kubefluent/internal/crd"
-	"github.com/kubefluent/kubefluent/internal/skew"
 	"github.com/kubefluent/kubefluent/openapi"
 )
 
-// memo computes each key's value once, for all the goroutines of a run.
+// schemas is what a run has asked about kinds.
+type schemas struct {
+	definitions memo[schema.GroupKind, *crd.Definition]
+	shapes      memo[schema.GroupVersionKind, fields.Shape]
+}
+
+// memo computes each key's result once, for all the goroutines of a run.
 type memo[K comparable, V any] struct {
-	values sync.Map
+	sync.Map
 }
 
-func (m *memo[K, V]) get(key K, compute func() V) V {
-	once, _ := m.values.LoadOrStore(key, sync.OnceValue(compute))
-	return once.(func() V)()
+func (m *memo[K, V]) get(key K, compute func() (V, error)) (V, error) {
+	once, _ := m.LoadOrStore(key, sync.OnceValues(compute))
+	return once.(func() (V, error))()
 }
 
-// definitionOf returns a kind's CRD: the input's, or else the cluster's. It is nil if there is none, or if it may not be read.
-func (r *run) definitionOf(ctx context.Context, kind schema.GroupKind) *crd.Definition {
-	if definer := r.defined[kind]; definer != nil {
-		return definer.definition
-	}
-	return r.definitions.get(kind, func() *crd.Definition {
-		resource, err := r.client.Catalog().ResolveKind(kind.WithVersion(""))
-		if err != nil || skew.IsBuiltIn(kind.Group) {
-			return nil
-		}
-		definition, _ := fluent.As[crd.Definition](
-			r.client.Kind(crd.GroupKind.WithVersion("")),
-		).Get(ctx, resource.Name+"."+kind.Group, quiet())
-		return definition
-	})
-}
-
-// shapeOf returns a kind's schema, as far as it is available. The CRD goes first, since the published documents trail it.
-func (r *run) shapeOf(ctx context.Context, kind schema.GroupVersionKind) fields.Shape {
-	return r.shapes.get(kind, func() fields.Shape {
-		if version := versionIn(r.definitionOf(ctx, kind.GroupKind()), kind.Version); version != nil {
-			return shapeOfVersion(version)
-		}
-		doc, err := r.client.Cluster().Document(ctx, kind.GroupVersion())
-		if err != nil {
-			return fields.Shape{}
-		}
-		return fields.ShapeOf(doc.SchemaFor(openapi.GroupVersionKind(kind)))
-	})
-}
-
-// shape does without a schema if it must: with no keys for its lists, a merge would drop the items of other managers.
-func (w *write) shape(ctx context.Context) fields.Shape {
-	if shape := w.shapeOf(ctx, w.object.GroupVersionKind()); shape.IsKnown() {
+// describe asks the CRD in the input, if there is one, for that is what the cluster is about to serve.
+func (r *run) describe(ctx context.Context, kind schema.GroupVersionKind) (prepare.Kind, error) {
+	described := prepare.Kind{Shape: func() fields.Shape {
+		shape, _ := r.shapeOf(ctx, kind) // a write does without it
 		return shape
+	}}
+	definer := r.defined[kind.GroupKind()]
+	if definer == nil {
+		resource, err := r.client.Catalog().ResolveKind(kind)
+		isStatus := func(sub discovery.Subresource) bool { return sub.Name == "status" }
+		described.Namespaced = resource.Namespaced
+		described.IgnoresStatus = slices.ContainsFunc(resource.Subresources, isStatus)
+		return described, err
 	}
-	owned := fieldpath.NewSet(fieldpath.MakePathOrDie("metadata", "name"))
-	if w.it.identity().kind == serviceKind { // nobody owns the node port that a server allocates
-		owned.Insert(
-			fieldpath.MakePathOrDie("spec", "ports", fieldpath.KeyByFields("port", 0, "protocol", "TCP"), "port"),
+	version, _ := definer.definition.Version(kind.Version)
+	if !version.Served {
+		served := strings.Join(definer.definition.Served(), ", ")
+		return described, fmt.Errorf(
+			"%s is not served: the CRD at %s:%d serves %s",
+			kind.Version,
+			definer.File,
+			definer.Line,
+			served,
 		)
 	}
-	if w.live != nil {
-		recorded := w.managersOf(w.live)
-		owned = owned.Union(recorded.ours.fields).Union(recorded.theirs())
-	}
-	return fields.ShapeFrom(owned)
+	described.Namespaced = definer.definition.Namespaced()
+	described.IgnoresStatus = version.Subresources != nil && version.Subresources.Status != nil
+	return described, nil
 }
 
-func versionIn(definition *crd.Definition, name string) *crd.Version {
-	if definition != nil {
-		for _, version := range definition.Versions() {
-			if version.Name == name {
-				return &version
+// errNoCRD means that a kind is built in, or that an aggregated API serves it.
+var errNoCRD = errors.New("the kind has no CRD")
+
+// definitionOf returns a kind's CRD: the input's, or else the cluster's.
+func (r *run) definitionOf(ctx context.Context, kind schema.GroupKind) (*crd.Definition, error) {
+	if definer := r.defined[kind]; definer != nil {
+		return definer.definition, nil
+	}
+	if !kinds.IsCustom(kind) {
+		return nil, errNoCRD
+	}
+	return r.schemas.definitions.get(kind, func() (*crd.Definition, error) {
+		resource, err := r.client.Catalog().ResolveKind(kind.WithVersion(""))
+		if err != nil {
+			return nil, err
+		}
+		definition, err := r.definitions().Get(ctx, resource.Name+"."+kind.Group, quiet())
+		if apierrors.IsNotFound(err) {
+			return nil, errNoCRD
+		}
+		return definition, err
+	})
+}
+
+func (r *run) definitions() fluent.Resource[crd.Definition] {
+	return fluent.As[crd.Definition](r.client.Kind(kinds.CRD.WithVersion("")))
+}
+
+// isRemoved reports whether a kind's CRD proves that an API version is gone.
+func (r *run) isRemoved(ctx context.Context, kind schema.GroupKind, apiVersion string) bool {
+	definition, err := r.definitionOf(ctx, kind)
+	if err != nil {
+		return false
+	}
+	_, isDeclared := definition.Version(schema.FromAPIVersionAndKind(apiVersion, "").Version)
+	return !isDeclared
+}
+
+// shapeOf returns a kind's schema. The CRD goes first, since the published documents trail it.
+// The shape is zero, with no error, only if the kind certainly has no schema.
+func (r *run) shapeOf(ctx context.Context, kind schema.GroupVersionKind) (fields.Shape, error) {
+	return r.schemas.shapes.get(kind, func() (fields.Shape, error) {
+		definition, unread := r.definitionOf(ctx, kind.GroupKind())
+		if unread == nil {
+			if version, isDeclared := definition.Version(kind.Version); isDeclared {
+				return fields.ShapeOfCustomResource(version.ParsedSchema()), nil
 			}
 		}
-	}
-	return nil
-}
-
-// metadataSchema is what a CRD leaves unsaid about its objects: the lists in their metadata have several owners.
-var metadataSchema = &openapi.Schema{Type: "object", Properties: map[string]*openapi.Schema{
-	"labels":      {Type: "object"},
-	"annotations": {Type: "object"},
-	"finalizers":  {Type: "array", ListType: "set"},
-	"ownerReferences": {
-		Type:        "array",
-		ListType:    "map",
-		ListMapKeys: []string{"uid"},
-		Items:       &openapi.Schema{Type: "object", MapType: "atomic"},
-	},
-}}
-
-func shapeOfVersion(version *crd.Version) fields.Shape {
-	root := openapi.Schema{PreserveUnknownFields: true}
-	if version.Schema != nil {
-		doc, err := openapi.Parse(crd.AsDocument(version.Schema.OpenAPIV3Schema))
-		if err == nil && doc.Schema(crd.OnlySchema) != nil {
-			root = *doc.Schema(crd.OnlySchema)
+		doc, err := r.client.Cluster().Document(ctx, kind.GroupVersion())
+		var shape fields.Shape
+		if err == nil {
+			shape = fields.ShapeOf(doc.SchemaFor(openapi.GroupVersionKind(kind)))
 		}
-	}
-	properties := map[string]*openapi.Schema{}
-	maps.Copy(properties, root.Properties)
-	properties["metadata"], root.Properties = metadataSchema, properties
-	return fields.ShapeOf(&root)
+		switch {
+		case shape.IsKnown():
+			return shape, nil
+		case couldNotAsk(err) || ctx.Err() != nil:
+			return shape, err
+		case !errors.Is(unread, errNoCRD): // the documents may not have caught up with the CRD
+			return shape, unread
+		}
+		return shape, nil
+	})
 }
 
-// ignoresStatus reports whether a kind's status is written only through its subresource.
-func (r *run) ignoresStatus(kind schema.GroupVersionKind) bool {
-	if definer := r.defined[kind.GroupKind()]; definer != nil {
-		version := versionIn(definer.definition, kind.Version)
-		return version != nil && version.Subresources != nil && version.Subresources.Status != nil
+// couldNotAsk tells a document that was not delivered from one that the cluster does not have.
+func couldNotAsk(err error) bool {
+	attempt, wasTried := errors.AsType[*discovery.Attempt](err)
+	return wasTried && !attempt.Fetched && !apierrors.IsNotFound(attempt.Err) ||
+		errors.As(err, new(*discovery.UnavailableError))
+}
+
+// retryShapeOf is like shapeOf, but the next call asks again after a failure.
+func (r *run) retryShapeOf(ctx context.Context, kind schema.GroupVersionKind) (fields.Shape, error) {
+	shape, err := r.shapeOf(ctx, kind)
+	if err != nil {
+		r.schemas.shapes.Delete(kind)
+		r.schemas.definitions.Delete(kind.GroupKind())
 	}
-	resource, _ := r.client.Catalog().ResolveKind(kind)
-	return slices.ContainsFunc(
-		resource.Subresources,
-		func(sub discovery.Subresource) bool { return sub.Name == "status" },
-	)
+	return shape, err
 }

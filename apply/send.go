@@ -4,154 +4,158 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"reflect"
-	"slices"
-	"strconv"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/kubefluent/kubefluent/apply/internal/fields"
+	"github.com/kubefluent/kubefluent/apply/internal/plan"
+	"github.com/kubefluent/kubefluent/apply/internal/prepare"
+	"github.com/kubefluent/kubefluent/apply/internal/redact"
+	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/fluent"
 	"github.com/kubefluent/kubefluent/internal/skew"
 )
 
-// send applies the object server-side, or falls back if the server cannot do that.
-func (w *write) send(ctx context.Context) (*unstructured.Unstructured, error) {
-	if reason := w.lacksApply(); reason != "" {
-		return w.fallBack(ctx, reason, nil)
-	}
-	w.sent = true
-	applied, err := w.applyServerSide(ctx, w.options()...)
-	if reason := cannotApply(err); reason != "" {
-		return w.fallBack(ctx, reason, nil)
-	}
-	if err != nil {
-		return nil, err
-	}
-	w.unguarded = w.object.GetResourceVersion() == ""
-	return w.settleManagers(ctx, applied, false)
-}
-
-// withOthersChanges returns a copy of an earlier state, with the values that others alone own in a later one.
-func (w *write) withOthersChanges(before, after *unstructured.Unstructured) *unstructured.Unstructured {
-	caughtUp, m := before.DeepCopy(), w.managersOf(after)
-	for path := range m.theirs().Leaves().Difference(m.ours.fields).All() {
-		switch value, _ := fields.Get(after.Object, path); value.(type) {
-		case string, bool, int64, float64: // a map or a list may have parts that are ours
-			fields.Put(caughtUp.Object, path, value)
-		}
-	}
-	return caughtUp
-}
-
-// quietApplySince is the first release that stores nothing for an apply that changes nothing.
-const quietApplySince = 25
-
-// wouldWriteInVain asks a server that may store a new version of an object which an apply does not change.
-// Old releases do that to any object, and some kinds take an empty list for a change from none.
-func (w *write) wouldWriteInVain(ctx context.Context) bool {
-	mayWrite := w.isOlderThan(quietApplySince) ||
-		skew.IsBuiltIn(w.it.identity().kind.Group) && fields.HasEmptyList(w.object.Object)
-	if !mayWrite || w.DryRun {
-		return false
-	}
-	tried, err := w.applyServerSide(ctx, quiet(), fluent.DryRun())
-	return err == nil && reflect.DeepEqual(w.it.substance(w.live), w.it.substance(tried)) &&
-		w.managersOf(tried).equal(w.managers)
-}
-
-// applyAcrossVersions is for an autoscaler that was last applied at another version. The server converts
-// the result to that version and back, which reorders its metrics. So it only says what to remove.
-func (w *write) applyAcrossVersions(ctx context.Context) (*unstructured.Unstructured, error) {
-	tried, err := w.applyServerSide(ctx, quiet(), fluent.DryRun())
-	if err != nil {
-		return nil, err
-	}
-	return w.mergeOnClient(
+// factsFor returns what the plan of an item rests on.
+func (r *run) factsFor(ctx context.Context, it *item) plan.Facts {
+	kind, _ := r.describe(
 		ctx,
-		fields.Abandoned(
-			fields.Of(ownable(w.live.Object), w.shape(ctx)),
-			fieldpath.NewSet(),
-			tried.Object,
-			w.live.Object,
-		),
-	)
+		it.kind(),
+	) // it was described when it was prepared; if it has gone since, the read says so
+	return plan.Facts{
+		FieldManager: r.FieldManager,
+		Force:        r.Force,
+		Adopt:        r.Adopt,
+		DryRun:       r.DryRun,
+		Diff:         r.Diff,
+		TakeOver:     r.TakeOver,
+		SetID:        r.set.ID,
+		Release:      skew.Minor(r.client.Catalog().ServerVersion()),
+		Kind:         kind,
+		IsRemoved:    func(apiVersion string) bool { return r.isRemoved(ctx, it.desired.ID.Kind, apiVersion) },
+	}
 }
 
-func (w *write) applyServerSide(ctx context.Context, options ...fluent.Option) (*unstructured.Unstructured, error) {
-	options = append(slices.Clip(options), fluent.FieldManager(w.FieldManager))
-	if !w.Force {
-		applied, err := w.objects().Apply(ctx, w.object, options...)
-		// An update under our own name counts as another manager's.
-		if !slices.Equal(rivalsIn(err), []string{strconv.Quote(w.FieldManager)}) {
-			return applied, err
+// put makes one object as its item says.
+func (r *run) put(ctx context.Context, it *item) (plan.Outcome, error) {
+	return r.follow(ctx, it, it.desired, r.factsFor(ctx, it))
+}
+
+// follow sends each step of a plan, until the plan ends.
+func (r *run) follow(ctx context.Context, it *item, desired prepare.Desired, facts plan.Facts) (plan.Outcome, error) {
+	s := &sender{run: r, it: it}
+	var history plan.History
+	step, err := plan.Next(desired, facts, history)
+	for err == nil && step.Verb != plan.Done {
+		var reply plan.Reply
+		reply.Object, reply.Err = s.send(ctx, step)
+		history = append(history, plan.Exchange{Step: step, Reply: reply})
+		step, err = plan.Next(desired, facts, history)
+	}
+	it.mayBeMember = it.mayBeMember || history.MayBeMember(r.set.ID)
+	it.inDoubt = it.inDoubt || history.InDoubt()
+	if err != nil {
+		var seen []map[string]any
+		for _, live := range history.Seen() {
+			seen = append(seen, live.Object)
+		}
+		return plan.Outcome{}, redact.In(seen...).From(r.explain(ctx, it, err))
+	}
+	if !history.HasWritten() { // a write repeats them
+		for _, w := range s.heard {
+			r.warnOfServer(desired.ID, it.secrets())(w)
 		}
 	}
-	return w.objects().Apply(ctx, w.object, append(options, fluent.Force())...)
+	return step.Outcome, nil
 }
 
-// rivalsIn returns the quoted names of the managers in a conflict.
-func rivalsIn(err error) (rivals []string) {
-	for _, cause := range causesOf(err) {
-		if cause.Type == metav1.CauseTypeFieldManagerConflict {
-			name, err := strconv.QuotedPrefix(strings.TrimPrefix(cause.Message, "conflict with "))
-			if err != nil {
-				name = "another manager"
-			}
-			rivals = append(rivals, name)
-		}
+// sender does the steps for one item. In a dry run it asks the server to store nothing.
+type sender struct {
+	*run
+	it *item
+	// heard is the server's warnings on the last read.
+	heard diag.Warnings
+}
+
+func (s *sender) send(ctx context.Context, step plan.Step) (*unstructured.Unstructured, error) {
+	objects, name := s.objectsOf(s.it), s.it.Name
+	switch step.Verb {
+	case plan.Get:
+		s.heard = nil
+		return getIfExists(ctx, objects, name, fluent.OnWarning(func(w diag.Warning) { s.heard = append(s.heard, w) }))
+	case plan.Apply:
+		return objects.Apply(ctx, step.Object, s.options(step)...)
+	case plan.Create:
+		return objects.Create(ctx, step.Object, s.options(step)...)
+	case plan.Patch:
+		return objects.Patch(ctx, name, types.MergePatchType, step.MergePatch, s.options(step)...)
+	case plan.Delete:
+		return nil, deleteVersion(ctx, objects, step.Object, s.options(step)...)
+	case plan.Claim:
+		return nil, s.claimSet(ctx)
+	case plan.Validate:
+		return nil, s.validate(ctx, s.it, step.Object != nil)
+	case plan.CheckDependents:
+		return nil, s.checkDependents(ctx, step.Object)
+	case plan.AwaitGone:
+		return nil, poll(ctx, s.WaitTimeout, func(ctx context.Context) (bool, error) {
+			reason := whyNotGone(ctx, objects, name, step.Object.GetUID())
+			return reason == nil, reason
+		})
+	default:
+		return nil, fmt.Errorf("%w: the step %q", errors.ErrUnsupported, step.Verb)
 	}
-	slices.Sort(rivals)
-	return slices.Compact(rivals)
 }
 
-func causesOf(err error) []metav1.StatusCause {
-	var status *apierrors.StatusError
-	if !errors.As(err, &status) || status.ErrStatus.Details == nil {
+func (s *sender) options(step plan.Step) []fluent.Option {
+	options := []fluent.Option{quiet()}
+	if !step.Quiet {
+		options[0] = fluent.OnWarning(s.warnOfServer(s.it.desired.ID, s.it.secrets()))
+	}
+	if step.Trial || s.DryRun {
+		options = append(options, fluent.DryRun())
+	}
+	if step.Manager != "" {
+		options = append(options, fluent.FieldManager(step.Manager))
+	}
+	if step.Force {
+		options = append(options, fluent.Force())
+	}
+	if step.Strict {
+		options = append(options, fluent.Query("fieldValidation", "Strict"))
+	}
+	return options
+}
+
+// getIfExists returns nil for an object that is not there.
+func getIfExists(
+	ctx context.Context,
+	in objects,
+	name string,
+	onWarning fluent.Option,
+) (*unstructured.Unstructured, error) {
+	live, err := in.Get(ctx, name, onWarning)
+	if apierrors.IsNotFound(err) {
+		return nil, nil //nolint:nilnil // absence is a result
+	}
+	return live, err
+}
+
+// deleteVersion is the only way in which this package deletes. It deletes only the version of an object that was judged.
+func deleteVersion(ctx context.Context, in objects, judged metav1.Object, options ...fluent.Option) error {
+	unchanged := &metav1.Preconditions{UID: new(judged.GetUID())}
+	if version := judged.GetResourceVersion(); version != "" {
+		unchanged.ResourceVersion = &version
+	}
+	deletion := metav1.DeleteOptions{
+		Preconditions:     unchanged,
+		PropagationPolicy: new(metav1.DeletePropagationBackground),
+	}
+	err := in.Delete(ctx, judged.GetName(), append(options, fluent.Deletion(deletion))...)
+	if apierrors.IsNotFound(err) {
 		return nil
-	}
-	return status.ErrStatus.Details.Causes
-}
-
-// isRefusal reports whether an error proves that the server stored nothing.
-func isRefusal(err error) bool {
-	var status apierrors.APIStatus
-	return errors.As(err, &status) && status.Status().Code < http.StatusInternalServerError
-}
-
-// serverSays reports whether the server's own message has any of some phrases.
-func serverSays(err error, phrases ...string) bool {
-	var status *apierrors.StatusError
-	return errors.As(err, &status) &&
-		slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(status.Error(), phrase) })
-}
-
-// explain adds what the server's message lacks.
-func (w *write) explain(ctx context.Context, err error) error {
-	if rivals := slices.DeleteFunc(
-		rivalsIn(err),
-		func(rival string) bool { return rival == strconv.Quote(w.FieldManager) },
-	); len(
-		rivals,
-	) > 0 {
-		return fmt.Errorf(
-			"%w. Remove those fields from the manifest to leave them to %s, or force the apply to take them over",
-			err,
-			strings.Join(rivals, " and "),
-		)
-	}
-	if holder := w.holderOfAddress(ctx, err); holder != "" {
-		return fmt.Errorf("%w. %s", err, holder)
-	}
-	if serverSays(err, undecodablePatch) { // validation has fields and lines, where the server has a dump of Go values
-		if problems := w.validate(ctx, w.it, nil); problems != nil && ctx.Err() == nil {
-			return &rewordedError{err, problems.Error()}
-		}
 	}
 	return err
 }

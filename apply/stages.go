@@ -4,95 +4,77 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/kubefluent/kubefluent/apply/internal/kinds"
+	"github.com/kubefluent/kubefluent/apply/internal/plan"
+	"github.com/kubefluent/kubefluent/internal/cause"
 	"github.com/kubefluent/kubefluent/internal/crd"
+	"github.com/kubefluent/kubefluent/internal/parallel"
 	"github.com/kubefluent/kubefluent/internal/partial"
-	"github.com/kubefluent/kubefluent/internal/skew"
-)
-
-// The stages, in order. Within one, objects are applied concurrently.
-const (
-	definitions = iota
-	// prerequisites are what admission looks up when it sees other objects.
-	prerequisites
-	ordinary
-	// interceptors go last, for until their pods run they would fail the requests that they intercept.
-	interceptors
-	stageCount
 )
 
 // schemaLag is how long a server may go on with the old schema after a CRD has changed.
 const schemaLag = 5 * time.Second
 
-func stageOf(kind schema.GroupKind) int {
-	if !skew.IsBuiltIn(kind.Group) {
-		return ordinary
-	}
-	switch kind.Kind {
-	case namespaceKind.Kind, crd.GroupKind.Kind:
-		return definitions
-	case "ServiceAccount",
-		"Role",
-		"ClusterRole",
-		"PriorityClass",
-		"RuntimeClass",
-		"StorageClass",
-		"IngressClass",
-		"LimitRange",
-		"ConfigMap":
-		return prerequisites
-	case "APIService", "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration":
-		return interceptors
-	}
-	return ordinary
-}
-
-// applyStage returns an error only if the context ends; an object's failure is its own.
-func (r *run) applyStage(ctx context.Context, stage int) error {
-	var workers errgroup.Group
-	workers.SetLimit(r.Parallelism)
-	for _, it := range r.items {
-		if it.Action == "" && stageOf(it.identity().kind) == stage && ctx.Err() == nil {
-			workers.Go(func() error {
-				done, err := r.applyItem(ctx, it)
-				r.report(it, done, redact(err, it.secrets()))
-				return nil
-			})
+// applyStages returns an error only if the context ends.
+func (r *run) applyStages(ctx context.Context) error {
+	for stage := range kinds.StageCount {
+		items := slices.DeleteFunc(
+			r.sendable(),
+			func(it *item) bool { return kinds.StageOf(it.desired.ID.Kind) != stage },
+		)
+		err := parallel.AtMost(ctx, r.Parallelism, len(items), func(i int) error {
+			done, err := r.applyItem(ctx, items[i])
+			r.report(items[i], done, err)
+			return nil
+		})
+		if err != nil {
+			return err
 		}
 	}
-	return errors.Join(workers.Wait(), context.Cause(ctx))
+	return nil
 }
 
-func (r *run) report(it *item, done outcome, err error) {
-	if r.Diff && err == nil && done.action != Unchanged {
-		diff := diffOf(it.Change, done.before, done.after, it.setsStatus())
+func (r *run) report(it *item, done plan.Outcome, err error) {
+	for _, w := range done.Warnings {
+		r.warnAbout(it, it.Line, w)
+	}
+	if err != nil {
+		r.finish(&it.Change, Failed, "", it.secrets().From(err))
+		return
+	}
+	if it.isHome {
+		done.Action, done.Before = plan.Created, nil
+	}
+	var diff string
+	if r.Diff && done.Action != plan.Unchanged {
+		diff = diffOf(it.Change, done.Before, done.After, it.desired.SetsStatus())
+	}
+	if r.waits() || r.Prune {
 		r.mutex.Lock()
-		it.Diff = diff
+		it.live = done.After
 		r.mutex.Unlock()
 	}
-	if r.waits() {
-		it.applied = done.after
-	}
-	r.finish(&it.Change, done.action, err)
+	r.finish(&it.Change, Action(done.Action), diff, nil)
 }
 
-func (r *run) applyItem(ctx context.Context, it *item) (outcome, error) {
-	definer := r.defined[it.identity().kind]
+func (r *run) applyItem(ctx context.Context, it *item) (plan.Outcome, error) {
+	definer := r.defined[it.desired.ID.Kind]
 	switch {
 	case definer == nil:
 	case definer.Action == Failed:
-		return outcome{}, fmt.Errorf("its CRD, at %s:%d, failed", definer.File, definer.Line)
+		return plan.Outcome{}, fmt.Errorf("its CRD, at %s:%d, failed", definer.File, definer.Line)
 	case r.DryRun && definer.Action != Unchanged:
 		return r.rehearse(ctx, it, definer)
 	default:
-		if err := r.awaitKind(ctx, it.object.GroupVersionKind()); err != nil {
-			return outcome{}, err
+		if err := r.awaitKind(ctx, it.kind()); err != nil {
+			return plan.Outcome{}, err
 		}
 	}
 	done, err := r.put(ctx, it)
@@ -105,20 +87,25 @@ func (r *run) applyItem(ctx context.Context, it *item) (outcome, error) {
 			return !r.meetsOldSchema(ctx, it, definer, err), nil
 		})
 	case err != nil:
-	case it.identity().kind == namespaceKind && done.after.GetDeletionTimestamp() != nil:
+	case it.desired.ID.Kind == kinds.Namespace && done.After.GetDeletionTimestamp() != nil:
 		err = errors.New("the namespace is being deleted; apply again when it is gone")
 	case it.definition != nil && !r.DryRun:
-		if err = r.awaitEstablished(ctx, done.after); done.action == Configured {
-			it.appliedAt = time.Now()
+		err = r.awaitEstablished(ctx, done.After)
+		if done.Action == plan.Configured {
+			it.changedAt = time.Now()
 		}
 	}
 	return done, err
 }
 
+// isRefusedBySchema reports whether the server has refused an object because of what its CRD says.
+func isRefusedBySchema(err error) bool {
+	return cause.Undecodable.In(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
+}
+
 // meetsOldSchema reports whether the server may have refused an object only because it does not use the changed CRD yet.
 func (r *run) meetsOldSchema(ctx context.Context, it, definer *item, err error) bool {
-	isRefused := isUndecodable(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
-	return isRefused && time.Since(definer.appliedAt) < schemaLag && r.validate(ctx, it, nil) == nil
+	return isRefusedBySchema(err) && time.Since(definer.changedAt) < schemaLag && r.validate(ctx, it, false) == nil
 }
 
 func (r *run) awaitEstablished(ctx context.Context, current *unstructured.Unstructured) error {
@@ -132,9 +119,10 @@ func (r *run) awaitEstablished(ctx context.Context, current *unstructured.Unstru
 			}
 		}
 		definition := partial.Decode[crd.Definition](current)
+		current = nil
 		condition, refused := definition.Refusal()
-		if current = nil; condition.Status == "True" ||
-			condition.Reason == awaitsInjector && partial.IsInjected(definition.Metadata.Annotations) {
+		isInjected := condition.Reason == awaitsInjector && partial.IsInjected(definition.Metadata.Annotations)
+		if condition.Status == "True" || isInjected {
 			return true, nil
 		}
 		return refused, fmt.Errorf("the CRD is stored, but not served: %s", condition)

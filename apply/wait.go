@@ -8,14 +8,15 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/kubefluent/kubefluent/discovery"
-	"github.com/kubefluent/kubefluent/fluent"
+	"github.com/kubefluent/kubefluent/apply/internal/fields"
+	"github.com/kubefluent/kubefluent/apply/internal/ready"
+	"github.com/kubefluent/kubefluent/internal/cause"
+	"github.com/kubefluent/kubefluent/internal/parallel"
 	"github.com/kubefluent/kubefluent/internal/transport"
 )
 
@@ -52,73 +53,71 @@ type awaited struct {
 
 // hasFailed needs two checks that agree, since a controller may report a new generation a moment before it clears an old failure.
 func (a *awaited) hasFailed() bool {
-	return isHopeless(a.reason) && isHopeless(a.earlier)
+	return ready.IsHopeless(a.reason) && ready.IsHopeless(a.earlier)
 }
 
-// awaitReady waits for every object of the input.
+// awaitReady waits for every object of the input, if the run waits.
 func (r *run) awaitReady(ctx context.Context) error {
+	if !r.waits() {
+		return nil
+	}
 	var pending []*awaited
-	for _, it := range r.items {
-		if it.applied == nil { // it is in the input twice
-			continue
+	for _, it := range r.sendable() {
+		judge := func(ctx context.Context, object *unstructured.Unstructured) error {
+			return ready.WhyNot(object, func() (fields.Shape, error) { return r.retryShapeOf(ctx, it.kind()) })
 		}
-		if reason := r.whyNotReady(ctx, it.applied); reason != nil {
-			pending = append(
-				pending,
-				&awaited{change: &it.Change, reason: reason, check: func(ctx context.Context) error {
-					current, err := r.objectsOf(it).Get(ctx, it.Name, quiet())
-					switch {
-					case apierrors.IsNotFound(err):
-						return hopelessError{errors.New("it was deleted before it was seen ready")}
-					case err != nil:
-						return err
-					}
-					return r.whyNotReady(ctx, current)
-				}},
-			)
+		check := func(ctx context.Context) error {
+			current, err := getIfExists(ctx, r.objectsOf(it), it.Name, quiet())
+			switch {
+			case err != nil:
+				return err
+			case current == nil:
+				return ready.Hopeless(errors.New("it was deleted before it was seen ready"))
+			}
+			return judge(ctx, current)
+		}
+		if reason := judge(ctx, it.live); reason != nil {
+			pending = append(pending, &awaited{change: &it.Change, reason: reason, check: check})
 		}
 	}
 	return r.await(ctx, pending, "not ready")
 }
 
-// awaitGone waits for what was pruned.
+// awaitGone waits for what was pruned, if the run waits. The parent goes on recording what has not gone.
 func (p *pruner) awaitGone(ctx context.Context) error {
-	uids := map[identity]types.UID{}
-	for _, l := range p.deleted {
-		uids[l.identity()] = l.seen.UID
+	if !p.waits() {
+		return nil
 	}
 	var pending []*awaited
-	for i, change := range p.pruned {
-		if uid, isDeleted := uids[change.identity()]; isDeleted {
-			pending = append(
-				pending,
-				&awaited{
-					change: &p.pruned[i],
-					reason: errors.New("it is being deleted"),
-					check: func(ctx context.Context) error {
-						return whyNotGone(
-							ctx,
-							p.client.Kind(change.kind()).Namespace(change.Namespace),
-							change.Name,
-							uid,
-						)
-					},
-				},
+	for _, d := range p.deleted {
+		check := func(ctx context.Context) error {
+			return whyNotGone(
+				ctx,
+				p.client.Kind(d.object.Kind()).Namespace(d.change.Namespace),
+				d.change.Name,
+				d.object.GetUID(),
 			)
 		}
+		pending = append(pending, &awaited{change: d.change, reason: errors.New("it is being deleted"), check: check})
 	}
-	return p.await(ctx, pending, "not gone")
+	err := p.await(ctx, pending, "not gone")
+	for _, d := range p.deleted {
+		if d.change.Err != nil {
+			p.sweep.Lingers(d.object)
+		}
+	}
+	return err
 }
 
 func whyNotGone(ctx context.Context, in objects, name string, uid types.UID) error {
-	current, err := fluent.As[metav1.PartialObjectMetadata](in).Get(ctx, name, quiet())
+	current, err := metadataOf(in).Get(ctx, name, quiet())
 	switch {
-	case apierrors.IsNotFound(err), errors.As(err, new(*discovery.NotServedError)), err == nil && current.UID != uid:
+	case apierrors.IsNotFound(err), isNotServed(err), err == nil && current.UID != uid:
 		return nil
 	case err != nil:
 		return err
 	}
-	return errors.New(whyTerminating(current))
+	return ready.WhyTerminating(current)
 }
 
 // await checks the objects until none is left, one has failed, or the run's time for waiting is used up.
@@ -142,7 +141,7 @@ func (r *run) await(ctx context.Context, pending []*awaited, state string) error
 	if timedOut == nil {
 		pending = slices.DeleteFunc(pending, func(a *awaited) bool { return !a.hasFailed() })
 	} else if failure.cause = context.Cause(ctx); failure.cause == nil {
-		failure.cause = &rewordedError{context.DeadlineExceeded, fmt.Sprintf("timed out after %s", r.WaitTimeout)}
+		failure.cause = cause.Reword(context.DeadlineExceeded, fmt.Sprintf("timed out after %s", r.WaitTimeout))
 	}
 	failure.Changes = changesOf(pending, state)
 	for i, a := range pending {
@@ -152,17 +151,12 @@ func (r *run) await(ctx context.Context, pending []*awaited, state string) error
 }
 
 func (r *run) check(ctx context.Context, pending []*awaited) {
-	var workers errgroup.Group
-	workers.SetLimit(r.Parallelism)
-	for _, a := range pending {
-		workers.Go(func() error {
-			if reason := a.check(ctx); reason == nil || ctx.Err() == nil {
-				a.reason, a.earlier = reason, a.reason
-			}
-			return nil
-		})
-	}
-	_ = workers.Wait() // they return no errors
+	_ = parallel.AtMost(ctx, r.Parallelism, len(pending), func(i int) error { // the caller looks at its context
+		if reason := pending[i].check(ctx); reason == nil || ctx.Err() == nil {
+			pending[i].reason, pending[i].earlier = reason, pending[i].reason
+		}
+		return nil
+	})
 }
 
 func changesOf(pending []*awaited, state string) []Change {

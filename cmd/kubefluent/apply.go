@@ -68,6 +68,12 @@ func (a *app) applyCommand() *cobra.Command {
 		false,
 		"take fields from other managers, and take objects over from kubectl",
 	)
+	flags.StringArrayVar(
+		&options.TakeOver,
+		"take-over",
+		nil,
+		"make the fields of this `manager`, such as helm, ours; what the manifests lack is then removed",
+	)
 	flags.BoolVar(&options.Adopt, "adopt", false, "take objects from other sets")
 	flags.StringVar(&dryRun, "dry-run", "none", "show what would change, and change nothing")
 	flags.Lookup("dry-run").NoOptDefVal = "server"

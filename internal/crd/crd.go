@@ -173,3 +173,13 @@ func (d *Definition) APIVersions(versions []string) (apiVersions []string) {
 	}
 	return apiVersions
 }
+
+// Version returns the version that has a name, and reports whether there is one.
+func (d *Definition) Version(name string) (Version, bool) {
+	for _, v := range d.Versions() {
+		if v.Name == name {
+			return v, true
+		}
+	}
+	return Version{}, false
+}

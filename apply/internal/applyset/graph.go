@@ -79,6 +79,12 @@ func (g *Graph) Protect(o *Object, reason string) {
 	}
 }
 
+// Expect is like [Graph.Protect], for an object that was not read yet, and that may not exist.
+func (g *Graph) Expect(id kinds.ID, reason string) {
+	g.roots = append(g.roots, id)
+	g.protected[id] = reason
+}
+
 // Unread returns the next objects to read before some targets are deleted, each only once. The caller
 // passes each one that exists to [Graph.Add], or its error to [Graph.Doubt], and asks again until there are none.
 //
@@ -93,6 +99,11 @@ func (g *Graph) Unread(targets []*Object) (unread []kinds.ID) {
 		if (namespaces.Has("") || namespaces.Has(id.Namespace)) && !g.asked.Has(id) {
 			g.asked.Insert(id)
 			unread = append(unread, id)
+		}
+	}
+	for _, id := range g.roots {
+		if g.byID[id] == nil {
+			ask(id)
 		}
 	}
 	for _, o := range g.lineage(g.roots...) {
@@ -129,7 +140,7 @@ func (g *Graph) Endangered(target *Object) error {
 		}
 	}
 	for _, d := range g.doubts {
-		if target.ID.Namespace == "" || target.ID.Namespace == d.object.Namespace {
+		if target.ID.Namespace == "" || slices.Contains([]string{"", target.ID.Namespace}, d.object.Namespace) {
 			return fmt.Errorf("what would go with it is not known, because %s could not be read: %w", d.object, d.err)
 		}
 	}

@@ -130,28 +130,6 @@ func (s Shape) Default() (content any) {
 	return content
 }
 
-// Default fills in the defaults of a CRD's schema.
-func Default(content any, s Shape) {
-	if s.target == nil {
-		return
-	}
-	switch content := content.(type) {
-	case map[string]any:
-		for name := range s.target.Properties {
-			if _, isSet := content[name]; !isSet && s.Field(name).Default() != nil {
-				content[name] = s.Field(name).Default()
-			}
-		}
-		for name, inner := range content {
-			Default(inner, s.Field(name))
-		}
-	case []any:
-		for _, item := range content {
-			Default(item, s.item())
-		}
-	}
-}
-
 // HasNull reports whether any field is null.
 func HasNull(content any) bool {
 	found := false

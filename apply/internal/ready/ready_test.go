@@ -1,4 +1,4 @@
-package apply
+package ready
 
 import (
 	"testing"
@@ -26,8 +26,8 @@ func TestWhatKstatusCallsReadyTooSoon(t *testing.T) {
 	} {
 		object := &unstructured.Unstructured{}
 		require.NoError(t, yaml.Unmarshal([]byte("{"+tc.object+"}"), object))
-		reason := new(run).whyNotReady(t.Context(), object)
+		reason := WhyNot(object, nil)
 		assert.Equal(t, tc.ready, reason == nil, tc.object)
-		assert.Equal(t, tc.hopeless, isHopeless(reason), tc.object)
+		assert.Equal(t, tc.hopeless, IsHopeless(reason), tc.object)
 	}
 }

@@ -1,0 +1,171 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubefluent/kubefluent/apply/internal/applyset"
+	"github.com/kubefluent/kubefluent/apply/internal/kinds"
+	"github.com/kubefluent/kubefluent/apply/internal/plan"
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/fluent"
+)
+
+// This file reads and writes the set's parent. The ledger of package applyset decides when and what.
+
+// maxConflicts is how often an object may change between a read and the write that rests on it.
+const maxConflicts = 10
+
+var errOtherRun = errors.New("was changed by another run; apply again")
+
+func (r *run) parents() objects {
+	return r.client.Kind(applyset.ParentKind).Namespace(r.set.Namespace)
+}
+
+// openSet reads the parent, if the run names a set.
+func (r *run) openSet(ctx context.Context) (err error) {
+	if r.Set == "" {
+		return nil
+	}
+	if r.set, err = applyset.Named(r.Set, r.Namespace); err != nil {
+		return err
+	}
+	var parent metav1.Object
+	switch live, err := r.parents().Get(ctx, r.set.Name); {
+	case err == nil:
+		parent = live
+	case !apierrors.IsNotFound(err):
+		return fmt.Errorf("reading %s: %w", r.set, err)
+	}
+	if r.ledger, err = applyset.Open(r.set, parent, r.Owner, time.Now()); err != nil || r.Adopt {
+		return err
+	}
+	return r.ledger.CheckOwner()
+}
+
+// searched returns where the set may have members. That is nowhere if the run names none.
+func (r *run) searched() applyset.Extent {
+	r.ledgerMutex.Lock()
+	defer r.ledgerMutex.Unlock()
+	if r.ledger == nil {
+		return applyset.ExtentOf()
+	}
+	return r.ledger.Searched()
+}
+
+func extentOf(items []*item) applyset.Extent {
+	ids := make([]kinds.ID, len(items))
+	for i, it := range items {
+		ids[i] = it.desired.ID
+	}
+	return applyset.ExtentOf(ids...)
+}
+
+// growSet records the new members' kinds and namespaces beside the old, before any member exists.
+func (r *run) growSet(ctx context.Context) error {
+	if r.ledger == nil {
+		return nil
+	}
+	if r.ledger.Current() == nil && len(r.items) == 0 {
+		r.warnOfSet(
+			diag.SetMissing,
+			diag.Skipped,
+			r.Set,
+			"there is no such set, and the input is empty, so nothing was written",
+		)
+	}
+	if r.ledger.Current() == nil && !r.DryRun {
+		if err := r.createHome(ctx); err != nil {
+			return fmt.Errorf("creating the namespace of %s: %w", r.set, err)
+		}
+	}
+	return r.record(ctx, r.ledger.Grow(extentOf(r.sendable()), time.Now()))
+}
+
+// createHome makes the parent's namespace, if the input has it. It does not have
+// the set's label yet, so that there is never a member that the parent does not know of.
+func (r *run) createHome(ctx context.Context) error {
+	for _, it := range r.sendable() {
+		if it.desired.ID != r.set.Home() {
+			continue
+		}
+		home, facts := it.desired, r.factsFor(ctx, it)
+		home.Object, home.CreateOnly, facts.SetID = home.Object.DeepCopy(), true, ""
+		unstructured.RemoveNestedField(home.Object.Object, "metadata", "labels", applyset.MemberLabel)
+		done, err := r.follow(ctx, it, home, facts)
+		it.isHome = done.Action == plan.Created
+		return err
+	}
+	return nil
+}
+
+// claimSet comes before an object becomes a member.
+func (r *run) claimSet(ctx context.Context) error {
+	r.ledgerMutex.Lock()
+	defer r.ledgerMutex.Unlock()
+	if err := r.record(ctx, r.ledger.Claim(time.Now())); err != nil {
+		return err
+	}
+	r.ledger.Enrolled()
+	return nil
+}
+
+// sealSet comes after the objects were applied.
+func (r *run) sealSet(ctx context.Context) error {
+	if r.ledger == nil {
+		return nil
+	}
+	reached := extentOf(
+		slices.DeleteFunc(r.sendable(), func(it *item) bool { return it.Action == Failed && !it.mayBeMember }),
+	)
+	inDoubt := slices.ContainsFunc(r.items, func(it *item) bool { return it.inDoubt })
+	failure := r.record(ctx, r.ledger.Seal(reached, inDoubt))
+	if !errors.Is(failure, errOtherRun) || !r.ledger.HasEnrolled() {
+		return failure
+	}
+	// The other run may have dropped a kind that has members again.
+	for range maxConflicts {
+		err := r.openSet(ctx)
+		if err == nil {
+			r.ledger.Enrolled()
+			err = r.record(ctx, r.ledger.Seal(reached, inDoubt))
+		}
+		if !errors.Is(err, errOtherRun) {
+			return errors.Join(failure, err)
+		}
+	}
+	return failure
+}
+
+// record makes a write of the parent, if there is one to make. It fails if another run has written the parent meanwhile.
+func (r *run) record(ctx context.Context, write *applyset.Write) (err error) {
+	var parent *unstructured.Unstructured
+	switch manager := fluent.FieldManager(applyset.ParentManager); {
+	case write == nil:
+		return nil
+	case r.DryRun:
+		r.ledger.Stored(write, nil)
+		return nil
+	case write.Creates:
+		parent, err = r.parents().Create(ctx, write.Object, manager)
+	default:
+		patch, _ := write.Object.MarshalJSON() // strings only
+		parent, err = r.parents().Patch(ctx, r.set.Name, types.MergePatchType, patch, manager)
+	}
+	switch {
+	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err), apierrors.IsNotFound(err) && !write.Creates:
+		return fmt.Errorf("%s %w: %w", r.set, errOtherRun, err)
+	case err != nil:
+		return fmt.Errorf("writing %s: %w", r.set, err)
+	}
+	r.ledger.Stored(write, parent)
+	return nil
+}

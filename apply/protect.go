@@ -1,0 +1,192 @@
+package apply
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kubefluent/kubefluent/apply/internal/applyset"
+	"github.com/kubefluent/kubefluent/apply/internal/kinds"
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/internal/parallel"
+)
+
+// This file reads what must survive a deletion, and all that is above it. The graph of package applyset decides.
+
+// survey completes a listing with the input and the parent. It also returns the items whose objects it has not seen.
+func (r *run) survey(listed listing) (_ applyset.Survey, unseen []*item) {
+	s := applyset.Survey{
+		Set:              r.set,
+		FieldManager:     r.FieldManager,
+		PruneDefinitions: r.PruneDefinitions,
+		Labelled:         listed.labelled,
+		Unlisted:         listed.unlisted,
+	}
+	r.ledgerMutex.Lock()
+	if r.ledger != nil && r.ledger.Current() != nil {
+		s.Parent = r.asObject(applyset.ParentKind, r.ledger.Current())
+	}
+	r.ledgerMutex.Unlock()
+
+	byID := map[kinds.ID]*applyset.Object{}
+	for _, o := range listed.labelled {
+		byID[o.ID] = o
+	}
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	for _, it := range r.sendable() {
+		// The list is the later one, unless the apply was a dry run.
+		switch o := byID[it.desired.ID]; {
+		case it.live != nil && (o == nil || r.DryRun):
+			s.Input = append(s.Input, r.asObject(it.kind(), it.live))
+		case o != nil:
+			s.Input = append(s.Input, o)
+		default:
+			unseen = append(unseen, it)
+		}
+	}
+	return s, unseen
+}
+
+// readAbove completes a graph, as far as it matters for some targets. It returns what it may not read.
+func (r *run) readAbove(ctx context.Context, graph *applyset.Graph, targets ...*applyset.Object) map[kinds.ID]error {
+	if r.owner != nil {
+		graph.Add(r.owner)
+	}
+	forbidden := map[kinds.ID]error{}
+	for unread := graph.Unread(targets); len(unread) > 0; unread = graph.Unread(targets) {
+		found, errs := r.readAll(ctx, unread)
+		for i, id := range unread {
+			switch err := errs[i]; {
+			case err == nil:
+				graph.Add(found[i])
+			case apierrors.IsForbidden(err):
+				forbidden[id] = err
+			case !isOutdated(err): // which means that it does not exist
+				graph.Doubt(id, err)
+			}
+		}
+	}
+	return forbidden
+}
+
+func (r *run) readAll(ctx context.Context, ids []kinds.ID) ([]*applyset.Object, []error) {
+	found, errs := make([]*applyset.Object, len(ids)), make([]error, len(ids))
+	// Each read must have a result, so the context ends the reads and not the loop.
+	_ = parallel.AtMost(context.WithoutCancel(ctx), r.Parallelism, len(ids), func(i int) error {
+		found[i], errs[i] = r.readObject(ctx, ids[i].Kind.WithVersion(""), ids[i].Namespace, ids[i].Name)
+		return nil
+	})
+	return found, errs
+}
+
+// warnUnchecked warns once for each kind that may not be read.
+func (r *run) warnUnchecked(forbidden map[kinds.ID]error) {
+	byKind := map[string]error{}
+	for id, err := range forbidden {
+		byKind[id.Kind.String()] = err
+	}
+	for _, kind := range sets.List(sets.KeySet(byKind)) {
+		message := fmt.Sprintf(
+			"it is not known whether a deletion takes along something that must stay: %v",
+			byKind[kind],
+		)
+		r.warnOfSet(diag.OwnersUnchecked, diag.NotChecked, kind, message)
+	}
+}
+
+// claimsBelow lists the claims that could go with some targets.
+func (r *run) claimsBelow(
+	ctx context.Context,
+	targets ...*applyset.Object,
+) (claims []*applyset.Object, errs map[kinds.ID]error) {
+	namespaces := sets.New[string]()
+	for _, target := range targets {
+		switch kind := target.ID.Kind; {
+		case kind == kinds.Namespace:
+			namespaces.Insert(target.ID.Name)
+		case kind == kinds.CRD, kinds.MayOwnClaims(kind):
+			namespaces.Insert(target.ID.Namespace)
+		}
+	}
+	if namespaces.Has("") { // that list has them all
+		namespaces = sets.New("")
+	}
+	errs = map[kinds.ID]error{}
+	for _, namespace := range sets.List(namespaces) {
+		resource, err := r.client.Cluster().ResolveKind(ctx, kinds.Claim.WithVersion(""))
+		var some []*applyset.Object
+		if err == nil {
+			some, err = r.listObjects(ctx, resource, namespace)
+		}
+		if err != nil && !isNotServed(err) {
+			errs[kinds.ID{Kind: kinds.Claim, Namespace: namespace}] = err
+		}
+		claims = append(claims, some...)
+	}
+	return claims, errs
+}
+
+// protectFromPrune reads all that the verdicts of a sweep need. With nothing to delete it reads nothing.
+func (r *run) protectFromPrune(ctx context.Context, sweep *applyset.Sweep) {
+	claims, unlisted := r.claimsBelow(ctx, sweep.Candidates()...)
+	sweep.ProtectClaims(claims)
+	forbidden := r.readAbove(ctx, sweep.Graph, sweep.Candidates()...)
+	for id, err := range unlisted {
+		if apierrors.IsForbidden(err) {
+			forbidden[id] = err
+		} else {
+			sweep.Doubt(id, err)
+		}
+	}
+	r.warnUnchecked(forbidden)
+}
+
+// checkDependents says why an object must not be deleted to be recreated, for the sake of what would go with it.
+func (r *run) checkDependents(ctx context.Context, live *unstructured.Unstructured) error {
+	target := r.asObject(live.GroupVersionKind(), live)
+	if err := r.checkOwnsNoClaim(ctx, target); err != nil {
+		return err
+	}
+	listed := r.listSet(ctx)
+	survey, unseen := r.survey(listed)
+	unseen = slices.DeleteFunc(unseen, func(it *item) bool { return it.desired.ID == target.ID })
+	sweep := applyset.NewSweep(survey)
+	sweep.ProtectMembers()
+	for _, it := range unseen {
+		sweep.Expect(it.desired.ID, "is still in the input")
+	}
+	sweep.Add(target)
+	unchecked := r.readAbove(ctx, sweep.Graph, target)
+	if err := sweep.Endangered(target); err != nil {
+		return err
+	}
+	for _, u := range listed.unlisted {
+		unchecked[kinds.ID{Kind: u.Kind}] = u.Err
+	}
+	r.warnUnchecked(unchecked)
+	return nil
+}
+
+// checkOwnsNoClaim protects every claim, and needs to be sure.
+func (r *run) checkOwnsNoClaim(ctx context.Context, target *applyset.Object) error {
+	claims, unlisted := r.claimsBelow(ctx, target)
+	for _, err := range unlisted {
+		return fmt.Errorf("the claims that may go with it could not be listed: %w", err)
+	}
+	graph := applyset.NewGraph()
+	graph.Add(target)
+	for _, claim := range claims {
+		graph.Protect(claim, "holds data")
+	}
+	for id, err := range r.readAbove(ctx, graph, target) {
+		if kinds.StageOf(id.Kind) != kinds.Definitions { // it is the owners of claims that must be readable
+			graph.Doubt(id, err)
+		}
+	}
+	return graph.Endangered(target)
+}
