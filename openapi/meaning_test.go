@@ -67,6 +67,12 @@ func TestARepairNeverNarrowsASchema(t *testing.T) {
 		{"3.1.0", `{"$ref":"#/components/schemas/Any","type":"string"}`, `"a"`, `12`},
 		{"3.0.3", `{"properties":["a"],"additionalProperties":false}`, `{"a":1}`, ""},
 		{"3.0.3", `{"type":"array","items":[{"type":"string"}]}`, `["a",1]`, `1`},
+		{"3.0.3", `{"oneOf":[{"const":1},{"minimum":0}]}`, `2`, `1`},
+		{"3.0.3", `{"oneOf":[{"type":["integer","null"]},{"type":"number","exclusiveMinimum":0}]}`, `0`, `1`},
+		{"3.0.3", `{"oneOf":[{"type":"int"},{"$ref":"#/definitions/Any"}]}`, `"a"`, `1`},
+		{"3.0.3", `{"not":{"type":"array","minItems":"1"}}`, `[]`, `[1]`},
+		{"3.0.3", `{"not":{"const":1,"enum":[2]}}`, `1`, ""},
+		{"3.0.3", `{"not":{"contains":{"const":1}}}`, `[2]`, ""},
 		{"3.0.3", `{"enum":[1e999,1]}`, `2`, ""},
 	} {
 		t.Run(c.schema, func(t *testing.T) {

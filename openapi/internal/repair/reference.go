@@ -31,7 +31,13 @@ func (w *Walker) resolve(member *jsontree.Node, s *Shape, consequence string) st
 		w.Warn(diag.DanglingReference, action, `"$ref" is %s, not a string; %s`, member.Kind, consequence)
 		return ""
 	case guessed:
-		w.Warn(diag.DanglingReference, diag.Repaired, "the reference %q is misspelled; it is read as %q", written, ref)
+		w.restate(
+			diag.DanglingReference,
+			diag.Repaired,
+			"the reference %q is misspelled; it is read as %q",
+			written,
+			ref,
+		)
 	case ref != "":
 	case written != "" && written[0] != '#':
 		w.Warn(diag.ExternalReference, action, "%q is outside the document; %s", written, consequence)

@@ -3,6 +3,7 @@ package repair
 import (
 	"slices"
 
+	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/jsontree"
 )
 
@@ -13,6 +14,7 @@ import (
 // meaning is what a walker knows of changes to the meaning of schemas.
 type meaning struct {
 	unapplied int      // counts valid assertions that were left out
+	restated  int      // counts the faults whose repair kept the meaning
 	watching  int      // counts the open visits that want refs
 	refs      []string // the schema references that they have met
 	// summing is set for a walk that only asks whether a schema is widened at all.
@@ -31,13 +33,24 @@ func leaveUnapplied(w *Walker, _ *jsontree.Node) bool {
 	return true
 }
 
+// restate reports a fault whose repair accepts exactly the values that the publisher meant.
+func (w *Walker) restate(code diag.Code, action diag.Action, format string, args ...any) {
+	w.restated++
+	w.Warn(code, action, format, args...)
+}
+
+// widenings counts the changes so far that may have made a schema accept more.
+func (w *Walker) widenings() int {
+	return w.Count - w.restated + w.unapplied
+}
+
 // visitExactly reports whether a node still means what it did.
 func (w *Walker) visitExactly(n *jsontree.Node, s *Shape) bool {
-	changes, first := w.Count+w.unapplied, len(w.refs)
+	changes, first := w.widenings(), len(w.refs)
 	w.watching++
 	w.Visit(n, s)
 	w.watching--
-	exact := w.Count+w.unapplied == changes && (w.summing || !w.leadToWidened(w.refs[first:]))
+	exact := w.widenings() == changes && (w.summing || !w.leadToWidened(w.refs[first:]))
 	if !w.summing { // an enclosing visit learns of it through the count
 		if w.refs = w.refs[:first]; !exact {
 			w.unapplied++

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/jsontree"
 	"github.com/kubefluent/kubefluent/openapi/internal/index"
 )
@@ -70,7 +71,7 @@ func prepareSchema(w *Walker, n *jsontree.Node) bool {
 
 func (w *Walker) noteDialect(what string) {
 	if w.Doc.Release < index.V31 {
-		w.Repaired("%s does not belong in a document of version %s", what, w.Doc.Version)
+		w.restate(w.Code, diag.Repaired, "%s does not belong in a document of version %s", what, w.Doc.Version)
 	}
 }
 
@@ -128,13 +129,13 @@ func (w *Walker) repairType(schema, member *jsontree.Node) {
 			continue
 		case name == "file":
 			meant = "string"
-			w.Repaired(`"file" is not a type here; it is read as a binary string`)
+			w.restate(w.Code, diag.Repaired, `"file" is not a type here; it is read as a binary string`)
 			schema.Set("format", jsontree.NewString("binary"))
 		case meant == "":
 			w.Skipped("%s is not a type; the value may be of any", written[i].Raw)
 			return
 		case meant != name:
-			w.Repaired("%q is not a type; it is read as %s", name, meant)
+			w.restate(w.Code, diag.Repaired, "%q is not a type; it is read as %s", name, meant)
 		}
 		if !slices.Contains(types, meant) {
 			types = append(types, meant)
@@ -199,7 +200,7 @@ func finishSchema(w *Walker, n *jsontree.Node) bool {
 	}
 	if string(n.Get("type").Bytes()) == "array" && n.Get("items") == nil {
 		if w.Doc.Release < index.V31 {
-			w.Repaired("the array has no items, so they may be anything")
+			w.restate(w.Code, diag.Repaired, "the array has no items, so they may be anything")
 		}
 		n.Set("items", emptyObject())
 	}

@@ -130,7 +130,13 @@ func (w *Walker) visitMembers(n *jsontree.Node, s *Shape) {
 		switch {
 		case field != nil:
 			if field.Since > w.Doc.Release {
-				w.Warn(w.Code, diag.Kept, "%q does not belong in a document of version %s", child.Name, w.Doc.Version)
+				w.restate(
+					w.Code,
+					diag.Kept,
+					"%q does not belong in a document of version %s",
+					child.Name,
+					w.Doc.Version,
+				)
 			}
 			w.Visit(child, field)
 		case s.Role == Schema && w.Doc.Release >= index.V31: // which allows any keyword
@@ -163,7 +169,7 @@ func (w *Walker) coerce(n *jsontree.Node, s *Shape) bool {
 	default:
 		return w.Skipped("%s is %s, not %s", subject, was, s.kind)
 	}
-	w.Repaired("%s is %s, not %s", subject, was, s.kind)
+	w.restate(w.Code, diag.Repaired, "%s is %s, not %s", subject, was, s.kind)
 	return true
 }
 
