@@ -6,21 +6,15 @@
 package kin
 
 import (
-	"context"
-	"encoding/json"
 	"fmt"
-	"math"
 	"slices"
 
-	"github.com/getkin/kin-openapi/openapi2"
-	"github.com/getkin/kin-openapi/openapi2conv"
 	"github.com/getkin/kin-openapi/openapi3"
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/guard"
 	"github.com/kubefluent/kubefluent/openapi"
-	"github.com/kubefluent/kubefluent/openapi/internal/export"
-	"github.com/kubefluent/kubefluent/openapi/internal/index"
+	"github.com/kubefluent/kubefluent/openapi/internal/versions"
 )
 
 // Load returns a document of any version as kin-openapi's type, with its
@@ -39,55 +33,15 @@ func Load(doc *openapi.Document) (*openapi3.T, diag.Warnings, error) {
 }
 
 // ToV3 converts Swagger 2.0 to OpenAPI 3.0. A document that is OpenAPI 3 already is returned as it is.
+// The warnings are as those of [ToV2].
 func ToV3(doc *openapi.Document) (*openapi.Document, diag.Warnings, error) {
-	if !doc.Info().IsV2() {
-		return doc, nil, nil
-	}
-	return convert(doc, func(repaired []byte) (json.Marshaler, error) {
-		var v2 openapi2.T
-		if err := json.Unmarshal(repaired, &v2); err != nil {
-			return nil, err
-		}
-		return openapi2conv.ToV3(&v2)
-	})
+	return versions.ToV3(doc)
 }
 
-// ToV2 converts OpenAPI 3 to Swagger 2.0, which can say less: each loss is a
-// [diag.NotConvertible]. A document that is Swagger 2.0 already is returned as it is.
+// ToV2 converts OpenAPI 3 to Swagger 2.0. A document that is Swagger 2.0 already is returned as it is.
+//
+// The warnings are those of [openapi.Document.Repair], and a [diag.NotConvertible] for each part that the other
+// version cannot hold. The only error is a [*diag.LimitError], if too much would have to be copied.
 func ToV2(doc *openapi.Document) (*openapi.Document, diag.Warnings, error) {
-	if doc.Info().IsV2() {
-		return doc, nil, nil
-	}
-	return convert(doc, func(repaired []byte) (json.Marshaler, error) {
-		v3, err := openapi3.NewLoader().LoadFromData(repaired)
-		if err != nil {
-			return nil, err
-		}
-		return openapi2conv.FromV3(v3)
-	})
-}
-
-// ownOutput lifts the limit on size: what came in was admitted, and it may grow in conversion.
-var ownOutput = diag.Limits{Bytes: math.MaxInt}
-
-func convert(
-	doc *openapi.Document,
-	converter func([]byte) (json.Marshaler, error),
-) (*openapi.Document, diag.Warnings, error) {
-	repaired, warnings, _ := export.WriteForConversion(context.Background(), index.Of(doc)) // which never ends
-	converted, err := guard.Call(func() (*openapi.Document, error) {
-		result, err := converter(repaired)
-		if err != nil {
-			return nil, err
-		}
-		data, err := result.MarshalJSON()
-		if err != nil {
-			return nil, err
-		}
-		return openapi.Parse(data, openapi.WithSource(doc.Info().Source), openapi.WithLimits(ownOutput))
-	})
-	if err != nil {
-		return nil, nil, fmt.Errorf("kin-openapi could not convert the document: %w", err)
-	}
-	return converted, append(warnings, lostFromOperations(doc, converted)...), nil
+	return versions.ToV2(doc)
 }

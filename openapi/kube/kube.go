@@ -8,8 +8,9 @@ package kube
 import (
 	"errors"
 	"fmt"
+	"path"
+	"slices"
 
-	"k8s.io/kube-openapi/pkg/openapiconv"
 	"k8s.io/kube-openapi/pkg/spec3"
 	"k8s.io/kube-openapi/pkg/util/proto"
 	"k8s.io/kube-openapi/pkg/validation/spec"
@@ -18,6 +19,7 @@ import (
 	"github.com/kubefluent/kubefluent/internal/gnostic"
 	"github.com/kubefluent/kubefluent/internal/guard"
 	"github.com/kubefluent/kubefluent/openapi"
+	"github.com/kubefluent/kubefluent/openapi/internal/versions"
 )
 
 var errNotV2 = errors.New("this needs Swagger 2.0: convert the document with kin.ToV2 first")
@@ -32,23 +34,24 @@ func LoadV2(doc *openapi.Document) (*spec.Swagger, diag.Warnings, error) {
 
 // LoadV3 returns a document of any version as kube-openapi's type for OpenAPI 3.0.
 func LoadV3(doc *openapi.Document) (*spec3.OpenAPI, diag.Warnings, error) {
+	wasV2 := doc.Info().IsV2()
+	doc, converting, err := versions.ToV3(doc)
+	if err != nil {
+		return nil, nil, err
+	}
 	var losses diag.Warnings
 	v3, warnings, err := load(doc, func(repaired []byte) (*spec3.OpenAPI, error) {
-		if !doc.Info().IsV2() {
-			var v3 spec3.OpenAPI
-			repaired, losses = fitToSpec3(repaired, doc.Info().Source)
-			return &v3, v3.UnmarshalJSON(repaired)
-		}
-		v2, err := decodeV2(repaired)
-		if err != nil {
-			return nil, err
-		}
-		return convertToV3(v2), nil
+		var v3 spec3.OpenAPI
+		repaired, losses = fitToSpec3(repaired, doc.Info().Source)
+		return &v3, v3.UnmarshalJSON(repaired)
 	})
 	if err != nil {
 		return nil, nil, err
 	}
-	return v3, append(warnings, losses...), nil
+	if wasV2 {
+		inlineParameters(v3)
+	}
+	return v3, slices.Concat(converting, warnings, losses), nil
 }
 
 // Models returns the schemas of a Swagger 2.0 document in the form that
@@ -81,23 +84,35 @@ func decodeV2(repaired []byte) (*spec.Swagger, error) {
 	return &v2, v2.UnmarshalJSON(repaired)
 }
 
-// convertToV3 first copies shared parameters into place, for the converter
-// points to them in components/parameters and never fills that.
-func convertToV3(v2 *spec.Swagger) *spec3.OpenAPI {
-	inline := func(parameters []spec.Parameter) {
-		for i := range parameters {
-			if tokens := parameters[i].Ref.GetPointer().DecodedTokens(); len(tokens) == 2 {
-				parameters[i] = v2.Parameters[tokens[1]]
+// inlineParameters puts shared parameters and bodies in place, as they are in an API server's own /openapi/v3.
+// kube-openapi does not resolve references, and kubectl looks for a parameter such as fieldValidation by its name.
+func inlineParameters(v3 *spec3.OpenAPI) {
+	for _, item := range v3.Paths.Paths {
+		lists := [][]*spec3.Parameter{item.Parameters}
+		operations := []*spec3.Operation{
+			item.Get,
+			item.Put,
+			item.Post,
+			item.Delete,
+			item.Options,
+			item.Head,
+			item.Patch,
+		}
+		for _, operation := range operations {
+			if operation == nil {
+				continue
+			}
+			lists = append(lists, operation.Parameters)
+			if body := operation.RequestBody; body != nil && body.Ref.String() != "" {
+				operation.RequestBody = v3.Components.RequestBodies[path.Base(body.Ref.String())]
+			}
+		}
+		for _, list := range lists {
+			for i, parameter := range list {
+				if ref := parameter.Ref.String(); ref != "" {
+					list[i] = v3.Components.Parameters[path.Base(ref)]
+				}
 			}
 		}
 	}
-	for _, item := range v2.Paths.Paths {
-		inline(item.Parameters)
-		for _, operation := range []*spec.Operation{item.Get, item.Put, item.Post, item.Delete, item.Options, item.Head, item.Patch} {
-			if operation != nil {
-				inline(operation.Parameters)
-			}
-		}
-	}
-	return openapiconv.ConvertV2ToV3(v2)
 }

@@ -27,15 +27,17 @@ func (e *exporter) adaptOrRefuse(n *jsontree.Node, s *repair.Shape) bool {
 	case s.Role == repair.Piece:
 		return true
 	case s.Role == repair.FreeForm:
-		return e.Scrub(n)
+		keep := e.Scrub(n)
+		e.hasFreeReferences = e.hasFreeReferences || holdsReference(n)
+		return keep
 	case s.Role == repair.Mapping:
 		e.pointAtName(n)
 	case n.Kind == jsontree.Array:
 		for item := range e.Children(n) {
 			e.adapt(item, s.Each)
 		}
-		if s.Role == repair.Servers && e.toV2() && n.Len() > 1 {
-			e.Lose("Swagger 2.0 has one host; only the first server's is kept")
+		if s.Role == repair.Set || s.Role == repair.Requirements { // Swagger 2.0 forbids a repeat in these lists
+			dropRepeatedValues(n)
 		}
 		// An empty list of requirements means that there are none.
 		return s.Role != repair.Requirements || n.Len() > 0 || len(n.Children) == 0
@@ -83,12 +85,8 @@ func (e *exporter) adaptObject(n *jsontree.Node, s *repair.Shape) bool {
 }
 
 func (e *exporter) loseField(member *jsontree.Node, since index.Release) {
-	switch {
-	case since > e.Doc.Release: // that was reported as a fault
-	case since > index.V30:
+	if since <= e.Doc.Release { // otherwise the field was reported as a fault
 		e.Lose("OpenAPI 3.0 has no %q; it is kept as an extension", member.Name)
-	default:
-		e.Lose("Swagger 2.0 has no %q here; it is kept as an extension, if at all", member.Name)
 	}
 }
 

@@ -19,8 +19,6 @@ import (
 // exporter holds the document-wide decisions of an export.
 type exporter struct {
 	*repair.Walker
-	// converting is set if the output goes on to a converter to the other major version.
-	converting bool
 	// newest is the last release whose fields the output can hold.
 	newest index.Release
 
@@ -28,24 +26,21 @@ type exporter struct {
 	ids         *names
 	pathByShape map[string]*pathHolder
 	comparisons int // that values may still cost, in all
+	// hasFreeReferences is set once a free-form value, such as an extension, has had a "$ref" in it.
+	hasFreeReferences bool
 }
 
 // Write returns the document, with its faults and then all that it could not carry.
 // Its only error is that of the context.
 func Write(ctx context.Context, doc *index.Document) ([]byte, diag.Warnings, error) {
-	return (&exporter{Walker: repair.NewWalker(doc), newest: min(doc.Release, index.V30)}).write(ctx)
-}
-
-// WriteForConversion is like [Write], but also sets aside, with a warning,
-// what a converter to the other major version would silently drop.
-func WriteForConversion(ctx context.Context, doc *index.Document) ([]byte, diag.Warnings, error) {
-	return (&exporter{Walker: repair.NewWalker(doc), newest: index.V20, converting: true}).write(ctx)
-}
-
-func (e *exporter) write(ctx context.Context) ([]byte, diag.Warnings, error) {
-	e.components, e.ids, e.pathByShape, e.comparisons = newComponentNames(
-		e.Doc,
-	), newNames(), map[string]*pathHolder{}, maxComparisonsInAll
+	e := &exporter{
+		Walker:      repair.NewWalker(doc),
+		newest:      min(doc.Release, index.V30),
+		components:  newComponentNames(doc),
+		ids:         newNames(),
+		pathByShape: map[string]*pathHolder{},
+		comparisons: maxComparisonsInAll,
+	}
 	repair.Endpoints(e.Doc, new(e.Doc.Scan()), func(_, _ string, operation *jsontree.Node) {
 		e.ids.reserved[operation.Get("operationId").Text()] = true
 	})
@@ -70,16 +65,12 @@ func (e *exporter) write(ctx context.Context) ([]byte, diag.Warnings, error) {
 	e.renameComponents(root)
 	e.addHoisted(root)
 	e.completeRoot(root)
-	return root.Append(make([]byte, 0, len(e.Doc.JSON))), slices.Concat(e.Doc.Faults, e.Faults, e.Losses), nil
+	output := e.settleReferences(root.Append(make([]byte, 0, len(e.Doc.JSON))))
+	return output, slices.Concat(e.Doc.Faults, e.Faults, e.Losses), nil
 }
 
 func (e *exporter) isV3() bool {
 	return e.Doc.Release > index.V20
-}
-
-// toV2 reports whether OpenAPI 3 is on its way to Swagger 2.0.
-func (e *exporter) toV2() bool {
-	return e.converting && e.isV3()
 }
 
 var exactVersion30 = regexp.MustCompile(`^3\.0\.[0-4]$`)

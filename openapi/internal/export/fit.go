@@ -21,7 +21,11 @@ import (
 // turns those into extensions.
 
 func (e *exporter) setAsideUnfitValues(schema *jsontree.Node) {
-	for _, name := range []string{"default", "example"} {
+	names := []string{"default", "example"}
+	if !e.isV3() { // no loader of Swagger 2.0 checks an example
+		names = names[:1]
+	}
+	for _, name := range names {
 		switch value := schema.Get(name); {
 		case value == nil || e.fits(value, schema):
 		case slices.Contains([]string{"{}", `""`, "0"}, string(value.Raw)): // Kubernetes' placeholders, which say nothing
@@ -97,9 +101,16 @@ func (f *fitting) fits(value, schema *jsontree.Node) bool {
 		return false
 	}
 	if value.Kind == jsontree.Null && (!isReference || schema.Len() > 1) {
-		return schema.Get("nullable").True() && f.fitsEnum(value, schema)
+		return f.isNullable(schema) && f.fitsEnum(value, schema)
 	}
 	return f.fitsCombinators(value, schema) && f.fitsEnum(value, schema) && f.fitsType(value, schema)
+}
+
+func (f *fitting) isNullable(schema *jsontree.Node) bool {
+	if f.isV3() {
+		return schema.Get("nullable").True()
+	}
+	return schema.Get("x-nullable").True()
 }
 
 func (f *fitting) fitsCombinators(value, schema *jsontree.Node) bool {

@@ -14,22 +14,19 @@ func (e *exporter) refusal(n *jsontree.Node, s *repair.Shape) string {
 	switch s.Role {
 	case repair.Server: // which is adapted
 	case repair.Parameter:
-		switch in := n.Get("in").Text(); {
-		case in == "querystring":
-			return "OpenAPI 3.0 has no parameter for the whole query string"
-		case in == "cookie" && e.toV2():
-			return "Swagger 2.0 has no cookie parameters"
+		if n.Get("in").Text() == "querystring" {
+			return fmt.Sprintf(
+				"OpenAPI 3.0 has no parameter for the whole query string, such as %q",
+				n.Get("name").Text(),
+			)
 		}
 	case repair.Example:
 		if value := n.Get("value"); (value == nil || value.Is(jsontree.Null)) && n.Get("externalValue").Text() == "" {
 			return "strict loaders refuse an example without a value"
 		}
 	case repair.SecurityScheme:
-		switch kind := n.Get("type").Text(); {
-		case kind == "mutualTLS":
+		if n.Get("type").Text() == "mutualTLS" {
 			return "OpenAPI 3.0 has no mutualTLS security scheme"
-		case e.toV2() && (kind == "openIdConnect" || n.Get("in").Text() == "cookie"):
-			return "Swagger 2.0 has no security scheme of this kind"
 		}
 	case repair.Requirement:
 		for member := range n.All {
@@ -52,9 +49,10 @@ func (e *exporter) refusal(n *jsontree.Node, s *repair.Shape) string {
 var adaptations = map[repair.Role]func(*exporter, *jsontree.Node){
 	repair.Schema:    (*exporter).prepareSchema,
 	repair.Parameter: (*exporter).adaptValue,
+	repair.Items:     (*exporter).adaptConstraints,
 	repair.Header:    (*exporter).adaptValue,
 	repair.Encoding:  (*exporter).adaptStyle,
-	repair.MediaType: (*exporter).adaptMediaType,
+	repair.MediaType: (*exporter).setAsideUnfitExamples,
 	repair.Server:    (*exporter).adaptServer,
 	repair.Scopes:    (*exporter).adaptScopes,
 	repair.Response:  func(_ *exporter, n *jsontree.Node) { n.Ensure("description", jsontree.NewString("")) },
@@ -70,6 +68,8 @@ func (e *exporter) adaptValue(n *jsontree.Node) {
 	if e.isV3() {
 		e.adaptStyle(n)
 		e.setAsideUnfitExamples(n)
+	} else {
+		e.adaptConstraints(n)
 	}
 }
 
@@ -83,13 +83,6 @@ func (e *exporter) adaptStyle(n *jsontree.Node) {
 		}
 		n.Set("explode", jsontree.NewBool(true))
 	}
-}
-
-func (e *exporter) adaptMediaType(n *jsontree.Node) {
-	if e.converting {
-		n.Ensure("schema", jsontree.NewObject()) // the converter counts on one
-	}
-	e.setAsideUnfitExamples(n)
 }
 
 // adaptServer serves loaders that want a URL, and each variable used and with a default.
@@ -171,18 +164,24 @@ func (e *exporter) prepareSchema(n *jsontree.Node) {
 	if writeOnly := n.Get("writeOnly"); writeOnly.True() && n.Get("readOnly").True() {
 		e.setAside(n, writeOnly, `in OpenAPI 3.0 "writeOnly" cannot stand beside "readOnly"`)
 	}
-	if format := n.Get("format"); e.toV2() && format.Text() == "binary" && !e.Within("multipart/form-data") {
-		e.setAside(n, format, "Swagger 2.0 has files only in forms, so this is a plain string")
+	e.adaptConstraints(n)
+	if !e.isV3() {
+		e.moveUndeclaredRequired(n)
 	}
-	if e.isV3() {
-		e.setAsideUnfitValues(n)
+}
+
+// adaptConstraints takes a schema or, in Swagger 2.0, a parameter, a header or their items.
+func (e *exporter) adaptConstraints(n *jsontree.Node) {
+	if repeated := dropRepeatedValues(n.Get("enum")); repeated != nil {
+		e.Adjust("strict loaders refuse an enum that has %s twice; it is written once", repeated)
 	}
+	e.setAsideUnfitValues(n)
 }
 
 // setAsideIgnored keeps what a reference's version ignores beside it from coming into force when that is isolated.
 func (e *exporter) setAsideIgnored(schema *jsontree.Node) {
 	ignored := assertions
-	if !e.isV3() && !e.converting { // it stays in place, and Kubernetes' loader refuses only these
+	if !e.isV3() { // it stays in place, and Kubernetes' loader refuses only these
 		ignored = assertions[:2]
 	}
 	for _, name := range ignored {
@@ -202,7 +201,7 @@ func (e *exporter) finishSchema(n *jsontree.Node) {
 	}
 	e.pointAtName(ref)
 	// Siblings would be refused or lost. In Swagger 2.0, Kubernetes itself writes descriptions and extensions there.
-	if n.Len() > 1 && (e.isV3() || e.converting) {
+	if n.Len() > 1 && e.isV3() {
 		alone := jsontree.NewObject(*ref)
 		ref.Drop()
 		all := n.Ensure("allOf", jsontree.NewArray())

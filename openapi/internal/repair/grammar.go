@@ -153,7 +153,7 @@ func (g *Grammar) definePaths(operationFields, itemFields fields) {
 		"summary":             str,
 		"description":         str,
 		"deprecated":          boolean,
-		"tags":                strs.repeated(),
+		"tags":                strs.as(Set).repeated(),
 		"parameters":          parameters,
 		"responses":           responses,
 		"security":            securityShape(),
@@ -170,7 +170,10 @@ func (g *Grammar) definePaths(operationFields, itemFields fields) {
 }
 
 func securityShape() *Shape {
-	return arrayOf(mapOf(strs).then(checkSecurityRequirement).as(Requirement)).then(dropIfEmptied).as(Requirements)
+	return arrayOf(
+		mapOf(strs.as(Set)).then(checkSecurityRequirement).as(Requirement),
+	).then(dropIfEmptied).
+		as(Requirements)
 }
 
 // defineRoot takes the fields that the document has in this version only.

@@ -12,9 +12,9 @@ func newSwagger2() *Grammar {
 	g.defineSchema("#/definitions/")
 	g.Schema.fields["discriminator"] = str
 
-	items := object("items", nil).then(finishSimpleType)
+	items := object("items", nil).then(finishSimpleType).as(Items)
 	items.fields = valueConstraints().and(fields{"type": str, "items": items, "collectionFormat": oneOf("csv", "ssv", "tsv", "pipes")})
-	header := object("header", items.fields.and(fields{"description": str})).then(finishSimpleType)
+	header := object("header", items.fields.and(fields{"description": str})).then(finishSimpleType).as(Header)
 
 	g.Parameter = object("parameter", header.fields.and(fields{
 		"name": str, "in": str, "required": boolean, "allowEmptyValue": boolean, "schema": g.Schema,
@@ -25,7 +25,7 @@ func newSwagger2() *Grammar {
 		"#/responses/",
 		fields{"schema": g.Schema.first(prepareResponseSchema), "headers": mapOf(header), "examples": mapOf(anything)},
 	)
-	mediaTypes, schemes := strs.repeated(), arrayOf(oneOf("http", "https", "ws", "wss")).repeated()
+	mediaTypes, schemes := strs.as(Set).repeated(), arrayOf(oneOf("http", "https", "ws", "wss")).as(Set).repeated()
 	g.definePaths(fields{"consumes": mediaTypes, "produces": mediaTypes, "schemes": schemes}, fields{})
 
 	g.SecurityScheme = object("security scheme", fields{

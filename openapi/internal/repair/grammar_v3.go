@@ -17,12 +17,11 @@ func newOpenAPI3() *Grammar {
 	const at = componentsAt
 	g := &Grammar{PathItem: &Shape{}}
 	g.defineSchema(at + "schemas/")
-	g.Schema.fields["nullable"] = boolean // which converts to x-nullable
 	g.Schema.fields["discriminator"] = object(
 		"discriminator",
 		fields{"propertyName": str, "mapping": mapOf(str.then(checkMapping).as(Mapping))},
 		"propertyName",
-	).since(index.V30)
+	)
 
 	variable := object(
 		"server variable",
@@ -58,12 +57,12 @@ func newOpenAPI3() *Grammar {
 	}).as(Encoding)
 	described := fields{
 		"schema":   g.Schema,
-		"example":  anything.since(index.V30),
-		"examples": mapOf(g.Example).since(index.V30),
+		"example":  anything,
+		"examples": mapOf(g.Example),
 	}
 	g.MediaType = object(
 		"media type",
-		described.and(fields{"encoding": mapOf(encoding).since(index.V30)}),
+		described.and(fields{"encoding": mapOf(encoding)}),
 	).then(finishExamples).
 		as(MediaType)
 	content := mapOf(g.MediaType)
@@ -78,35 +77,35 @@ func newOpenAPI3() *Grammar {
 		then(finishRequestBody).reportedAs(diag.InvalidParameter).in(at + "requestBodies/").repeated()
 	g.Response = responseShape(
 		at+"responses/",
-		fields{"headers": mapOf(header), "content": content, "links": mapOf(link).since(index.V30)},
+		fields{"headers": mapOf(header), "content": content, "links": mapOf(link)},
 	)
 	callbacks := mapOf(
 		&Shape{Noun: "callback", kind: jsontree.Object, Each: g.PathItem, extensible: true, Section: at + "callbacks/"},
-	).since(index.V30)
+	)
 	g.definePaths(
-		fields{"requestBody": g.RequestBody, "callbacks": callbacks, "servers": servers.since(index.V30)},
+		fields{"requestBody": g.RequestBody, "callbacks": callbacks, "servers": servers},
 		fields{
-			"summary":     str.since(index.V30),
-			"description": str.since(index.V30),
-			"servers":     servers.since(index.V30),
+			"summary":     str,
+			"description": str,
+			"servers":     servers,
 		},
 	)
 
 	g.SecurityScheme = securitySchemeV3().in(at + "securitySchemes/").as(SecurityScheme)
 	g.defineRoot(fields{
 		"openapi":           anything,
-		"servers":           servers.as(Servers),
+		"servers":           servers,
 		"webhooks":          anything.since(index.V31),
 		"jsonSchemaDialect": anything.since(index.V31),
 		"components": object("components", fields{
 			"schemas":         namedSchemas,
 			"responses":       mapOf(g.Response),
 			"parameters":      mapOf(g.Parameter),
-			"examples":        mapOf(g.Example).since(index.V30),
+			"examples":        mapOf(g.Example),
 			"requestBodies":   mapOf(g.RequestBody),
 			"headers":         mapOf(header),
 			"securitySchemes": mapOf(g.SecurityScheme),
-			"links":           mapOf(link).since(index.V30),
+			"links":           mapOf(link),
 			"callbacks":       callbacks,
 			"pathItems":       anything.since(index.V31),
 		}),

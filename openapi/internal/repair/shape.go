@@ -22,12 +22,13 @@ const (
 	Mapping // of a discriminator: a reference to a schema
 	Parameter
 	Header
+	Items // of a parameter or a header in Swagger 2.0
+	Set   // a list in which a repeated item means nothing
 	MediaType
 	Encoding
 	Example
 	Response
 	Server
-	Servers
 	SecurityScheme
 	Scopes
 	Requirement // of security

@@ -143,22 +143,22 @@ func (l *Log) Lose(format string, args ...any) bool {
 	return false
 }
 
+// Adjust reports a valid part that is written in another way, with the same meaning.
+func (l *Log) Adjust(format string, args ...any) {
+	l.add(&l.Losses, diag.NotConvertible, diag.Repaired, format, args)
+}
+
 func (l *Log) add(list *diag.Warnings, code diag.Code, action diag.Action, format string, args []any) {
 	limit := l.Doc.Limits.Warnings
 	if l.Muted || len(*list) > limit {
 		return
 	}
 	if len(*list) == limit {
-		*list = append(
-			*list,
-			l.Doc.Warning(
-				diag.LimitExceeded,
-				diag.Skipped,
-				"",
-				"further warnings are %v",
-				&diag.LimitError{Limit: "Warnings", Value: limit},
-			),
-		)
+		if list == &l.Faults { // many losses are no fault of the document, so that notice keeps their code
+			code = diag.LimitExceeded
+		}
+		past := &diag.LimitError{Limit: "Warnings", Value: limit}
+		*list = append(*list, l.Doc.Warning(code, diag.Skipped, "", "further warnings are %v", past))
 		return
 	}
 	warning := l.Doc.Warning(code, action, l.Place()[1:], format, args...)
