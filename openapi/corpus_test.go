@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kubefluent/kubefluent/internal/testkit"
+	"github.com/kubefluent/kubefluent/internal/testkit/roundtrip"
 	"github.com/kubefluent/kubefluent/openapi"
 )
 
@@ -24,6 +25,9 @@ func TestCorpusLoadsWithEveryOperationAndRepairs(t *testing.T) {
 			assert.Equal(t, columns[2], strconv.Itoa(len(doc.Operations())))
 			requireStableRepair(t, doc)
 			assertStrictLoadersAccept(t, doc)
+			outcome := roundtrip.Check(t, doc)
+			assertStrictLoadersAccept(t, outcome.Converted)
+			t.Logf("%d of %d facts came back", outcome.Kept, outcome.Facts)
 		})
 	}
 }

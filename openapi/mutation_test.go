@@ -14,6 +14,7 @@ import (
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/testkit"
+	"github.com/kubefluent/kubefluent/internal/testkit/roundtrip"
 	"github.com/kubefluent/kubefluent/openapi"
 )
 
@@ -90,6 +91,7 @@ func checkMutant(t *testing.T, before map[string]string, mutant testkit.Mutant, 
 	if strict {
 		requireStableRepair(t, doc)
 		assertStrictLoadersAccept(t, doc)
+		roundtrip.Check(t, doc)
 	}
 }
 

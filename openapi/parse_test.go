@@ -14,6 +14,7 @@ import (
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/testkit"
+	"github.com/kubefluent/kubefluent/internal/testkit/roundtrip"
 	"github.com/kubefluent/kubefluent/openapi"
 )
 
@@ -65,6 +66,7 @@ func TestFaultyDocuments(t *testing.T) {
 			testkit.Golden(t, path+".want", got.String())
 			requireStableRepair(t, doc)
 			assertStrictLoadersAccept(t, doc)
+			roundtrip.Check(t, doc)
 		})
 	}
 }

@@ -3,6 +3,7 @@ package e2e
 import (
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -14,7 +15,9 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/kube-openapi/pkg/util/proto"
 
+	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/discovery/heal"
+	"github.com/kubefluent/kubefluent/internal/testkit/roundtrip"
 	"github.com/kubefluent/kubefluent/openapi"
 	"github.com/kubefluent/kubefluent/openapi/kin"
 	"github.com/kubefluent/kubefluent/openapi/kube"
@@ -107,5 +110,48 @@ func TestTheTypeConverterFailsOnlyTheBrokenKinds(t *testing.T) {
 		require.ErrorContains(t, err, "not declared in schema")
 		_, err = converter.ObjectToTyped(object(t, `{apiVersion: nospec.example.com/v1alpha1, kind: Widget}`))
 		require.ErrorContains(t, err, "nospec.example.com")
+	})
+}
+
+func TestAStockClustersDocumentsSurviveARoundTrip(t *testing.T) {
+	t.Parallel()
+	onControlled(t, func(t *testing.T, s site) {
+		config, paths := s.cluster.Config(lab.Admin), []string{}
+		listed, _ := clientdiscovery.NewDiscoveryClientForConfigOrDie(config).OpenAPIV3().Paths() // 1.17 has none
+		for name := range listed {
+			isSample := name == "apis/autoscaling/v2" || name == "apis/policy/v1" || name == "version"
+			if isSample || *exhaustive && !strings.Contains(name, "example") { // other tests' CRDs come and go
+				paths = append(paths, "/openapi/v3/"+name)
+			}
+		}
+		if *exhaustive || len(paths) == 0 { // it takes a minute under the race detector
+			paths = append(paths, "/openapi/v2")
+		}
+		for _, path := range paths {
+			body, _ := downloadDocument(t, config, path, "application/json")
+			doc, err := openapi.Parse(body)
+			require.NoError(t, err)
+			outcome := roundtrip.Check(t, doc)
+			for _, w := range outcome.Warnings {
+				if !strings.Contains(w.Pointer, "example") {
+					assert.Equal(t, diag.NotConvertible, w.Code, "%s: %s", path, w)
+					assert.Regexp(
+						t,
+						`/oneOf$`,
+						w.Pointer,
+						"%s: only IntOrString and Quantity lose anything: %s",
+						path,
+						w,
+					)
+				}
+			}
+			t.Logf(
+				"%s: %d of %d facts came back; %d warnings",
+				path,
+				outcome.Kept,
+				outcome.Facts,
+				len(outcome.Warnings),
+			)
+		}
 	})
 }
