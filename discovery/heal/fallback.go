@@ -48,7 +48,9 @@ func (h *healer) buildV2(d document) (*entry, error) {
 	}
 	h.faults.log(d.context(), skipped...)
 	return h.cache.getOrMake(d.context(), d.key(builtFromV3), entry{digest: digestOf(digests)}, func() (entry, error) {
-		repaired, err := h.repairText(d, merge.ToV2(parts))
+		merged, losses := merge.ToV2(parts, h.options.Limits)
+		h.faults.log(d.context(), losses...)
+		repaired, err := h.repairText(d, merged)
 		return ownEntry(repaired), err
 	})
 }

@@ -119,7 +119,9 @@ func (h *healer) standIn(d document, cause error) (_ *entry, ok bool) {
 	if err != nil {
 		return nil, false
 	}
-	h.faults.log(d.context(), unusable(d.path, cause, diag.FellBack, "one built from "+v3Path+" stands in"))
+	const outcome = "one built from " + v3Path + " stands in. Like the server's own, it has no default, nullable, " +
+		"allOf, anyOf, oneOf or not in its schemas"
+	h.faults.log(d.context(), unusable(d.path, cause, diag.FellBack, outcome))
 	return built, true
 }
 

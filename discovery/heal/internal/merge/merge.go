@@ -1,18 +1,16 @@
 // Package merge builds a cluster's Swagger 2.0 document from its OpenAPI 3.0 documents.
 //
-// It writes what the API server would. A general converter does not: kubectl
-// reads a wrapped reference as "anything", and refuses a null, or an unknown
-// field, that the v3 schema allows.
+// Package convert rewrites the operations. The schemas are written here, as the API server would write them, because
+// kubectl reads a wrapped reference as "anything", and refuses a null, or an unknown field, that the v3 schema allows.
 package merge
 
 import (
 	"bytes"
 	"fmt"
 	"slices"
-	"strings"
 
+	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/jsontree"
-	"github.com/kubefluent/kubefluent/internal/pathtemplate"
 )
 
 const kindsExtension = "x-kubernetes-group-version-kind"
@@ -24,10 +22,16 @@ type Part struct {
 	JSON []byte
 }
 
-// ToV2 merges documents. As in the API server, the first to have a path keeps it,
-// and a schema that differs from an earlier one of its name gets a suffix.
-func ToV2(parts []Part) []byte {
-	m := merger{paths: jsontree.NewObject(), hasPath: map[string]bool{}, byName: map[string]*definition{}}
+// ToV2 merges documents. As in the API server, the first to have a path keeps it, and a schema that differs from an
+// earlier one of its name gets a suffix. The warnings name what the operations have lost.
+func ToV2(parts []Part, limits diag.Limits) ([]byte, diag.Warnings) {
+	m := merger{
+		limits:  limits,
+		paths:   jsontree.NewObject(),
+		schemes: jsontree.NewObject(),
+		hasPath: map[string]bool{},
+		byName:  map[string]*definition{},
+	}
 	version := "unversioned"
 	for _, part := range parts {
 		root := new(jsontree.Parser).Parse(part.JSON)
@@ -42,21 +46,29 @@ func ToV2(parts []Part) []byte {
 	for _, d := range m.definitions {
 		definitions.Children = append(definitions.Children, d.node())
 	}
+	info := jsontree.NewObject(
+		jsontree.NewString("Kubernetes").Named("title"),
+		jsontree.NewString(version).Named("version"),
+	)
 	document := jsontree.NewObject(
 		jsontree.NewString("2.0").Named("swagger"),
-		jsontree.NewObject(jsontree.NewString("Kubernetes").Named("title"), jsontree.NewString(version).Named("version")).
-			Named("info"),
+		info.Named("info"),
 		m.paths.Named("paths"),
 		definitions.Named("definitions"),
 	)
-	return document.Append(nil)
+	if m.schemes.Len() > 0 {
+		document.Set("securityDefinitions", m.schemes)
+	}
+	return document.Append(nil), m.losses
 }
 
 type merger struct {
-	paths       jsontree.Node
-	hasPath     map[string]bool
-	definitions []*definition
-	byName      map[string]*definition
+	limits         diag.Limits
+	paths, schemes jsontree.Node
+	hasPath        map[string]bool
+	definitions    []*definition
+	byName         map[string]*definition
+	losses         diag.Warnings
 }
 
 // definition is a schema apart from its kinds, since each document gives a shared schema only its own.
@@ -111,19 +123,5 @@ func (m *merger) freeName(taken string, own *jsontree.Node) string {
 		if name := fmt.Sprintf("%s_v%d", taken, n); m.byName[name] == nil && own.Get(name) == nil {
 			return name
 		}
-	}
-}
-
-func (m *merger) addPaths(c converter, root string) {
-	for item := range c.root.Get("paths").All {
-		path := string(item.Name)
-		// An add-on without v3 has its whole v2 document listed for each of its group-versions.
-		owner := pathtemplate.APIService(path)
-		if !strings.HasPrefix(path, "/") || m.hasPath[path] || owner != "" && owner != pathtemplate.APIService(root) {
-			continue
-		}
-		converted := c.pathItem(item)
-		converted.Fold()
-		m.paths.Children, m.hasPath[path] = append(m.paths.Children, converted.Named(path)), true
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/discovery/heal/internal/merge"
 	"github.com/kubefluent/kubefluent/internal/jsontree"
 )
@@ -15,7 +16,8 @@ func withSchemas(schemas string) merge.Part {
 }
 
 func section(name string, parts ...merge.Part) string {
-	root := new(jsontree.Parser).Shallow(merge.ToV2(parts))
+	merged, _ := merge.ToV2(parts, diag.Limits{})
+	root := new(jsontree.Parser).Shallow(merged)
 	return string(root.Get(name).Raw)
 }
 
@@ -60,14 +62,24 @@ func TestOperationsAreConvertedAndStayWithTheirOwner(t *testing.T) {
 		"patch": {"operationId": "patchBox", "x-kubernetes-action": "patch",
 			"parameters": [{"name": "dryRun", "in": "query", "schema": {"type": "string", "uniqueItems": true}}],
 			"requestBody": {"required": true, "content": {"application/merge-patch+json": {"schema": {"$ref": "#/components/schemas/Patch"}}}},
-			"responses": {"200": {"description": "OK", "content": {"text/plain": {"schema": {"type": "string"}}, "application/json": {"schema": {"type": "object"}}}},
+			"responses": {"200": {"description": "OK", "headers": {"ETag": {"schema": {"type": "string"}}}, "content": {"text/plain": {"schema": {"type": "string"}}, "application/json": {"schema": {"type": "object"}}}},
 				"4XX": {"description": "Refused"}}}}},
-		"components": {"parameters": {"tags": {"name": "tags", "in": "query", "schema": {"type": "array", "items": {"type": "object"}}}}}}`),
+		"security": [{"Token": []}],
+		"components": {"securitySchemes": {"Token": {"type": "http", "scheme": "basic"}}, "parameters": {"tags": {"name": "tags", "in": "query", "schema": {"type": "array", "items": {"type": "object"}}}}}}`),
 	}
 	assert.JSONEq(t, `{"/apis/a/v1/boxes": {
-		"parameters": [{"name": "tags", "in": "query", "type": "array", "items": {"type": "string"}}],
+		"parameters": [{"name": "tags", "in": "query", "type": "array", "items": {"type": "string"}, "collectionFormat": "multi",
+			"x-schema": {"type": "array", "items": {"type": "object"}}}],
 		"patch": {"operationId": "patchBox", "x-kubernetes-action": "patch",
 			"parameters": [{"name": "body", "in": "body", "required": true, "schema": {"$ref": "#/definitions/Patch"}}, {"name": "dryRun", "in": "query", "type": "string", "uniqueItems": true}],
-			"consumes": ["application/merge-patch+json"], "produces": ["application/json", "text/plain"],
-			"responses": {"200": {"description": "OK", "schema": {"type": "object"}}}}}}`, section("paths", addOn, addOn))
+			"consumes": ["application/merge-patch+json"], "produces": ["text/plain", "application/json"], "security": [{"Token": []}],
+			"responses": {"200": {"description": "OK", "schema": {"type": "object"}, "headers": {"ETag": {"type": "string"}}},
+				"x-4XX": {"description": "Refused"}}}}}`, section("paths", addOn, addOn))
+	assert.JSONEq(t, `{"Token": {"type": "basic"}}`, section("securityDefinitions", addOn))
+
+	_, losses := merge.ToV2([]merge.Part{addOn}, diag.Limits{})
+	for _, lost := range []string{"session", "simple types", "text/plain", "4XX"} {
+		assert.Contains(t, fmt.Sprint([]diag.Warning(losses)), lost)
+	}
+	assert.Len(t, losses.Only(diag.NotConvertible), 4)
 }

@@ -1,120 +1,61 @@
 package merge
 
 import (
-	"maps"
-	"slices"
 	"strings"
 
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/internal/convert"
 	"github.com/kubefluent/kubefluent/internal/jsontree"
+	"github.com/kubefluent/kubefluent/internal/pathtemplate"
 )
 
-var methods = []string{"get", "put", "post", "delete", "options", "head", "patch"}
-
-// maxHops bounds a chain of references.
-const maxHops = 16
-
-// resolve follows the reference of a shared parameter, body or response.
-func (c converter) resolve(n *jsontree.Node, section string) *jsontree.Node {
-	for range maxHops {
-		name, ok := strings.CutPrefix(n.Get("$ref").Text(), "#/components/"+section+"/")
-		if !ok {
-			return n
-		}
-		n = c.root.Get("components").Get(section).Get(name)
+// addPaths adds the operations of one document, and the security schemes that they name.
+func (m *merger) addPaths(c converter, root string) {
+	output, losses, err := convert.OperationsToV2(c.root, c.schema, m.limits)
+	if err != nil {
+		m.lose(root, "", "its paths are left out: "+err.Error())
+		return
 	}
-	return nil
-}
-
-func (c converter) pathItem(from *jsontree.Node) jsontree.Node {
-	item := pick(from)
-	for member := range from.All {
-		if method := string(member.Name); slices.Contains(methods, method) {
-			item.Set(method, c.operation(member))
-		}
+	for _, loss := range losses {
+		m.lose(root, loss.Pointer, loss.Message)
 	}
-	setList(&item, "parameters", c.parameters(from))
-	return item
-}
-
-func setList(object *jsontree.Node, name string, items []jsontree.Node) {
-	if len(items) > 0 {
-		object.Set(name, jsontree.NewArray(items...))
+	for scheme := range output.Get("securityDefinitions").All {
+		scheme.Fold() // a copy, which lets the document go
+		m.schemes.Ensure(string(scheme.Name), *scheme)
 	}
-}
-
-func (c converter) operation(from *jsontree.Node) jsontree.Node {
-	operation := pick(from, "operationId", "tags", "summary", "description", "deprecated", "externalDocs")
-	parameters, consumes, produces := c.parameters(from), mediaTypes{}, mediaTypes{}
-	if body := c.resolve(from.Get("requestBody"), "requestBodies"); body != nil {
-		parameter := pick(body, "description", "required")
-		parameter.Set("name", jsontree.NewString("body"))
-		parameter.Set("in", jsontree.NewString("body"))
-		parameter.Set("schema", c.schema(consumes.add(body)))
-		parameters = slices.Insert(parameters, 0, parameter)
-	}
-	responses := jsontree.NewObject()
-	for written := range from.Get("responses").All {
-		status := string(written.Name)
-		if strings.ContainsAny(status, "xX") { // an extension, or a range such as 4XX, which v2 lacks
+	for item := range output.Get("paths").All {
+		path := string(item.Name)
+		// An add-on without v3 has its whole v2 document listed for each of its group-versions.
+		owner := pathtemplate.APIService(path)
+		if !strings.HasPrefix(path, "/") || m.hasPath[path] || owner != "" && owner != pathtemplate.APIService(root) {
 			continue
 		}
-		written = c.resolve(written, "responses")
-		response := pick(written, "description")
-		if schema := produces.add(written); schema != nil {
-			response.Set("schema", c.schema(schema))
-		}
-		responses.Set(status, response)
+		inheritSecurity(item, output.Get("security"))
+		item.Fold()
+		m.paths.Children, m.hasPath[path] = append(m.paths.Children, item.Named(path)), true
 	}
-	setList(&operation, "parameters", parameters)
-	setList(&operation, "consumes", consumes.list())
-	setList(&operation, "produces", produces.list())
-	operation.Set("responses", responses)
-	return operation
 }
 
-// mediaTypes are those of one operation's requests, or of its responses.
-type mediaTypes map[string]bool
-
-// add notes the media types of a body or a response, and returns its schema: that of JSON, or else the first.
-func (types mediaTypes) add(message *jsontree.Node) (schema *jsontree.Node) {
-	for content := range message.Get("content").All {
-		types[string(content.Name)] = true
-		if schema == nil || string(content.Name) == "application/json" {
-			schema = content.Get("schema")
+// inheritSecurity moves a document's requirements to its operations, because the merged documents do not share them.
+func inheritSecurity(item, requirements *jsontree.Node) {
+	for member := range item.All {
+		if requirements != nil && member.Get("responses") != nil {
+			member.Ensure("security", *requirements)
 		}
 	}
-	return schema
 }
 
-func (types mediaTypes) list() (names []jsontree.Node) {
-	for _, name := range slices.Sorted(maps.Keys(types)) {
-		names = append(names, jsontree.NewString(name))
+func (m *merger) lose(root, pointer, message string) {
+	if len(m.losses) < m.limits.WithDefaults().Warnings {
+		m.losses = append(m.losses, diag.Warning{
+			Code:       diag.NotConvertible,
+			Action:     diag.Skipped,
+			Subject:    root,
+			Source:     "/openapi/v3" + root,
+			Pointer:    pointer,
+			APIService: pathtemplate.APIService(root),
+			Message:    message,
+			Remedy:     diag.NotConvertible.Remedy(),
+		})
 	}
-	return names
-}
-
-func (c converter) parameters(owner *jsontree.Node) (parameters []jsontree.Node) {
-	for from := range owner.Get("parameters").All {
-		if from = c.resolve(from, "parameters"); from == nil || from.Get("in").Text() == "cookie" {
-			continue
-		}
-		parameter, value := pick(from, "name", "in", "description", "required"), simpleType(from.Get("schema"))
-		for member := range value.All {
-			parameter.Set(string(member.Name), *member)
-		}
-		parameters = append(parameters, parameter)
-	}
-	return parameters
-}
-
-// simpleType returns the type of a parameter, which v2 can only send as text.
-func simpleType(schema *jsontree.Node) jsontree.Node {
-	switch value := pick(schema, constraints...); schema.Get("type").Text() {
-	case "array":
-		value.Set("items", simpleType(schema.Get("items")))
-		return value
-	case "string", "integer", "number", "boolean":
-		return value
-	}
-	return jsontree.NewObject(jsontree.NewString("string").Named("type"))
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/kubefluent/kubefluent/internal/jsontree"
 )
 
-// converter writes the pieces of one document as Swagger 2.0. It does not change the document.
+// converter writes the schemas of one document as Swagger 2.0. It does not change the document.
 type converter struct {
 	root     *jsontree.Node
 	newNames map[string]string // of schemas
@@ -18,24 +18,11 @@ func (c converter) nameOf(schema string) string {
 	return cmp.Or(c.newNames[schema], schema)
 }
 
-// constraints are the same in both versions, for schemas and for parameters.
-var constraints = []string{
+var schemaFields = []string{
 	"type", "format", "enum", "pattern", "multipleOf", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum",
-	"minLength", "maxLength", "minItems", "maxItems", "uniqueItems",
+	"minLength", "maxLength", "minItems", "maxItems", "uniqueItems", "minProperties", "maxProperties", "required",
+	"title", "description", "readOnly", "example", "externalDocs",
 }
-
-var schemaFields = append(
-	[]string{
-		"title",
-		"description",
-		"required",
-		"minProperties",
-		"maxProperties",
-		"readOnly",
-		"example",
-		"externalDocs",
-	},
-	constraints...)
 
 // pick returns an object with some members of another, and its extensions.
 func pick(from *jsontree.Node, names ...string) jsontree.Node {
