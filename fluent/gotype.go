@@ -2,6 +2,7 @@ package fluent
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"path"
 	"reflect"
@@ -80,6 +81,22 @@ func (h handle) checkGoType(t target) error {
 		g.version,
 		g.kind,
 		t.GroupVersionKind().GroupVersion(),
+	)
+}
+
+// checkSubresourceKind refuses to read a subresource of another kind into the Go type of its parent.
+// A Deployment that is filled from a Scale would seem to have no containers.
+func (h handle) checkSubresourceKind(ctx context.Context) error {
+	if h.subresource == nil || h.goType.kind == "" {
+		return nil
+	}
+	t, err := h.locate(ctx, nil)
+	if err != nil || h.goType.kind != t.Kind || t.kind.Kind == "" || t.kind.Kind == t.Kind {
+		return err
+	}
+	return fmt.Errorf(
+		"the Go type is a %s, but the subresource %q of %s is a %s; call As with that type",
+		t.Kind, *h.subresource, t.Name, t.kind.Kind,
 	)
 }
 

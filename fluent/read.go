@@ -27,6 +27,9 @@ func (r Resource[T]) Get(ctx context.Context, name string, options ...Option) (*
 	if err != nil {
 		return nil, err
 	}
+	if err := r.checkSubresourceKind(ctx); err != nil {
+		return nil, err
+	}
 	return decode[T](r.get(ctx, name, s))
 }
 

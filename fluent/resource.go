@@ -81,6 +81,9 @@ func (r Resource[T]) AllNamespaces() Resource[T] {
 }
 
 // Subresource returns the handle on a part of each object, such as "status" or "scale".
+//
+// Some subresources have a kind of their own: "scale" is an autoscaling/v1 Scale. Use [As] with that type. With the
+// parent's type, Get is an error, and the result of a write has only the fields that both kinds share.
 func (r Resource[T]) Subresource(name string) Resource[T] {
 	r.subresource = &name
 	return r
