@@ -21,8 +21,8 @@ import (
 // leads nowhere. Each segment is escaped, so a name cannot reach another path.
 //
 // Where the path has a resource's plural, its short name, singular or kind will
-// do, as in "ns", "shop", "deploy". The health checks, such as /readyz, and /metrics
-// can be reached although no document lists them.
+// do, as in "ns", "shop", "deploy". The server's own paths, such as /readyz, /metrics and /statusz,
+// can be reached although no document describes them. So can any other path that the server lists at "/".
 type Node struct {
 	client   *Client
 	segments []string

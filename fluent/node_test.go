@@ -214,6 +214,23 @@ func TestPathsThatNoDocumentListsCostOneRequest(t *testing.T) {
 	}
 }
 
+func TestAPathThatTheServerListsIsReachable(t *testing.T) {
+	c, server := smallCluster(t)
+	server.Inject("/", small.Body(`{"paths": ["/futurez", "/things/"]}`))
+	for _, path := range []string{"/futurez", "/things/", "/statusz", "/flagz", "/debug/pprof/heap"} {
+		server.Inject(path, small.Body(path))
+		var said string
+		require.NoError(t, c.Path(path).Get(t.Context(), &said))
+		assert.Equal(t, path, said)
+	}
+	assert.ErrorContains(t, c.Path("/otherz").Get(t.Context(), nil), `there is no "otherz" here`)
+	assert.ErrorAs(t, c.Path("/futurez").Delete(t.Context(), nil), new(*fluent.PathError))
+
+	c, server = smallCluster(t)
+	server.Inject("/", fluenttest.Status(http.StatusForbidden))
+	assert.ErrorContains(t, c.Path("/futurez").Get(t.Context(), nil), "list of paths, at /, could not be read")
+}
+
 func TestOnDemandACallFetchesTheDocumentThatItNeeds(t *testing.T) {
 	server, err := fluenttest.NewServer(fluenttest.Sample())
 	require.NoError(t, err)

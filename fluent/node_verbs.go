@@ -7,9 +7,12 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubefluent/kubefluent/discovery"
@@ -177,6 +180,9 @@ func (n Node) find(ctx context.Context, method string) (Node, *openapi.Operation
 			operation, unread = found.operationOnDemand(ctx, method) // the group, or the path, may be new
 		}
 	}
+	if operation == nil && method == http.MethodGet {
+		operation = found.operationListedAtRoot(ctx, miss)
+	}
 	var attempt *discovery.Attempt
 	switch {
 	case operation != nil:
@@ -209,6 +215,29 @@ func (n Node) operationOnDemand(ctx context.Context, method string) (operation *
 		func(o *openapi.Operation) bool { return !strings.HasPrefix(o.Path, root) },
 	)
 	return operationAt(newBranch(nearby).reach(n.segments), method, n.slash), nil
+}
+
+// operationListedAtRoot asks the server for its own list of paths, so that one that a later release adds is reachable.
+// If that list cannot be read, it says so in the miss.
+func (n Node) operationListedAtRoot(ctx context.Context, miss *PathError) *openapi.Operation {
+	if n.client.conn == nil || len(n.segments) == 0 || n.segments[0] == "api" || n.segments[0] == "apis" {
+		return nil
+	}
+	var root metav1.RootPaths
+	plain := settings{query: url.Values{}, header: http.Header{}}
+	body, err := n.client.do(ctx, call{settings: plain, method: http.MethodGet, path: "/"})
+	if err == nil {
+		err = decodeInto(body, &root)
+	}
+	if err != nil && !apierrors.IsNotFound(err) {
+		miss.problem += "; the server's own list of paths, at /, could not be read: " + err.Error()
+	}
+	for _, listed := range root.Paths {
+		if strings.TrimSuffix(listed, "/") == n.path() {
+			return newGet(listed)
+		}
+	}
+	return nil
 }
 
 // isCollection goes by the operation's action or, where an add-on gives none, by the shape of a Kubernetes path.

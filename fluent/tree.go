@@ -42,23 +42,22 @@ func newTree(catalog *discovery.Catalog) *tree {
 	var unlisted []*openapi.Operation
 	if catalog.Source() != discovery.SourceFile {
 		for _, path := range unlistedPaths {
-			unlisted = append(
-				unlisted,
-				&openapi.Operation{
-					Method: http.MethodGet,
-					Path:   path,
-					ID:     pathtemplate.OperationID(http.MethodGet, path),
-				},
-			)
+			unlisted = append(unlisted, newGet(path))
 		}
 	}
 	return &tree{catalog: catalog, root: newBranch(catalog.Operations()), unlisted: newBranch(unlisted)}
 }
 
-// unlistedPaths are kube-apiserver's own. One check of its health is at a path such as /readyz/poststarthook/NAME.
+// unlistedPaths are kube-apiserver's own, which no document describes. The server lists most of them at "/", but few
+// users may read that list. One check of its health is at a path such as /readyz/poststarthook/NAME.
 var unlistedPaths = []string{
 	"/healthz", "/healthz/{check:*}", "/livez", "/livez/{check:*}", "/readyz", "/readyz/{check:*}",
 	"/metrics", "/metrics/slis", "/openapi/v2", "/openapi/v3", "/openapi/v3/{path:*}",
+	"/statusz", "/flagz", "/debug/{path:*}",
+}
+
+func newGet(path string) *openapi.Operation {
+	return &openapi.Operation{Method: http.MethodGet, Path: path, ID: pathtemplate.OperationID(http.MethodGet, path)}
 }
 
 // reach returns every branch that the segments lead to, the best match first.

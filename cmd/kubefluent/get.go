@@ -33,6 +33,10 @@ func (a *app) getCommand() *cobra.Command {
 		Args:              takes(1, 2),
 		ValidArgsFunction: a.completeResource,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if strings.HasPrefix(args[0], "/") || strings.Count(args[0], "/") > 1 {
+				const advice = "get takes a resource, such as pods; `kubectl get --raw` reads a path"
+				return failed(fmt.Errorf("%q is a path: %s", args[0], advice))
+			}
 			if len(args) == 1 {
 				args = strings.SplitN(args[0], "/", 2)
 			}

@@ -2,15 +2,19 @@ package e2e
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -150,6 +154,19 @@ func TestSubresourcesAndWaiting(t *testing.T) {
 		)
 		assert.EqualValues(t, 3, scale.Spec.Replicas)
 
+		asDeployment := fluent.As[appsv1.Deployment](deployments).Subresource("scale")
+		_, err = asDeployment.Get(ctx, "web")
+		require.ErrorContains(t, err, `the subresource "scale" of deployments is a Scale`)
+		_, err = asDeployment.Patch(ctx, "web", types.MergePatchType, []byte(`{"spec":{"replicas":4}}`))
+		require.NoError(t, err)
+		modified, err := asDeployment.Modify(
+			ctx,
+			"web",
+			func(d *appsv1.Deployment) error { *d.Spec.Replicas++; return nil },
+		)
+		require.NoError(t, err)
+		assert.EqualValues(t, 5, *modified.Spec.Replicas)
+
 		short, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
 		_, err = deployments.WaitForCondition(short, "web", "Available")
@@ -205,6 +222,28 @@ func TestTheTreeCallsAnyMethod(t *testing.T) {
 		assert.Equal(t, []string{"a"}, s.names(t, "cm"))
 		require.NoError(t, maps.DeleteCollection(ctx, nil))
 		assert.True(t, apierrors.IsNotFound(maps.Path("a").Get(ctx, &got)))
+	})
+}
+
+func TestEveryPathThatTheServerListsIsInTheTree(t *testing.T) {
+	t.Parallel()
+	onControlled(t, func(t *testing.T, s site) {
+		body, _ := downloadDocument(t, s.cluster.Config(lab.Admin), "/", "application/json")
+		var root metav1.RootPaths
+		require.NoError(t, json.Unmarshal(body, &root))
+		paths := slices.DeleteFunc(root.Paths, func(path string) bool { return strings.HasPrefix(path, "/api") })
+		require.Contains(t, paths, "/metrics")
+		if s.cluster.Version >= "1.37" {
+			require.Subset(t, paths, []string{"/statusz", "/flagz"})
+		}
+		for _, path := range append(paths, "/debug/pprof/cmdline") {
+			err := s.Path(path).Get(t.Context(), nil)
+			if err != nil { // a health check may fail, and /logs may be off, but the server must have been asked
+				assert.ErrorAs(t, err, new(*apierrors.StatusError), path)
+				assert.NotErrorAs(t, err, new(*fluent.PathError), path)
+				assert.NotContains(t, []string{"/statusz", "/flagz", "/debug/pprof/cmdline"}, path, err)
+			}
+		}
 	})
 }
 
