@@ -89,7 +89,9 @@ func (c *Catalog) parseName(typed string) query {
 
 func (q query) String() string {
 	switch {
-	case q.typed != "" || !q.hasGroup:
+	case q.typed == "" && !q.hasGroup:
+		return "an empty name"
+	case q.typed != "":
 		return q.typed
 	case q.version != "":
 		return q.groupVersion().String() + " " + q.name
@@ -100,7 +102,7 @@ func (q query) String() string {
 }
 
 func (q query) isMalformed() bool {
-	return strings.ContainsAny(q.typed, "/, ")
+	return strings.ContainsAny(q.typed, "/, ") || q.typed == "" && !q.hasGroup
 }
 
 func (q query) groupVersion() schema.GroupVersion {

@@ -63,7 +63,7 @@ func TestNotServedSaysWhyAndWhatToChange(t *testing.T) {
 		"gates.hose.example.com":                `there is no group "hose.example.com" (did you mean "house.example.com"?)`,
 		"pods,nodes":                            "a name is one RESOURCE",
 		"all":                                   "a category",
-		"":                                      "nothing has that name",
+		"":                                      "an empty name is not served: a name is one",
 		"servicecidrs.v1beta1.networking.k8s":   "there is no group",
 	} {
 		_, err := catalog.Resolve(name)

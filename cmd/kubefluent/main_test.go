@@ -73,6 +73,7 @@ func TestExitCodesAndMessages(t *testing.T) {
 		{"resolve --demo all", 0, "statefulsets", ""},
 		{"resolve --demo ingresses.v1beta1.extensions", 1, "", "removed in Kubernetes 1.22"},
 		{"get --demo widgets.noid.example.com/one", 0, "default    one", ""},
+		{"get --demo /readyz", 1, "", `"/readyz" is a path`},
 		{"get --demo pods", 1, "", "this is a recording"},
 		{"explain --demo deploy.spec", 0, "LabelSelector, required", ""},
 		{"validate --demo -f @manifests/builtin.yaml @manifests/custom.yaml", 0, "18 valid", ""},
