@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/internal/readable"
 	"github.com/kubefluent/kubefluent/openapi/internal/export"
 	"github.com/kubefluent/kubefluent/openapi/internal/index"
 )
@@ -14,6 +15,7 @@ import (
 // operations and schemas that it returns are shared: do not change them.
 type Document struct {
 	handle
+	rawText
 	index          *index.Document
 	info           Info
 	mediaTypes     map[string][]string // Swagger 2.0's document-wide "consumes" and "produces"
@@ -24,7 +26,11 @@ type Document struct {
 	schemas        sync.Map // reference → *Schema
 }
 
-type handle = index.Handle
+// These give other packages of this module the index and the text, without an exported method.
+type (
+	handle  = index.Handle
+	rawText = readable.Text
+)
 
 // GroupVersionKind identifies a Kubernetes type. It converts to and from apimachinery's type of that name.
 type GroupVersionKind struct {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/jsontree"
+	"github.com/kubefluent/kubefluent/internal/readable"
 	"github.com/kubefluent/kubefluent/openapi/internal/index"
 	"github.com/kubefluent/kubefluent/openapi/internal/repair"
 	"github.com/kubefluent/kubefluent/openapi/internal/source"
@@ -52,6 +53,7 @@ func Parse(data []byte, opts ...Option) (*Document, error) {
 
 func newDocument(indexed *index.Document, root *jsontree.Node) *Document {
 	d := &Document{handle: indexed.Handle(), index: indexed, operations: []*Operation{}}
+	d.rawText = readable.Hold(indexed.JSON)
 	d.warnings = slices.Concat(indexed.Faults, d.readOperations(root))
 	d.info = Info{
 		Format: indexed.Version, Source: indexed.Name, Partial: indexed.Partial,
