@@ -3,11 +3,10 @@ package heal
 import (
 	"fmt"
 	"math"
-	"slices"
-	"strings"
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/internal/jsontree"
+	"github.com/kubefluent/kubefluent/internal/readable"
 	"github.com/kubefluent/kubefluent/openapi"
 )
 
@@ -28,7 +27,7 @@ func (h *healer) judgeJSON(d document, data []byte) (entry, error) {
 	case doc.Info().IsV2() != d.isV2():
 		return entry{}, parseError{fmt.Errorf("the document is of version %s", doc.Info().Format)}
 	}
-	faults, unreadable := doc.Check(), unreadableParts(doc.Info(), data)
+	faults, unreadable := doc.Check(), readable.Faults(d.path, d.isV2(), data)
 	if len(faults) == 0 && len(unreadable) == 0 {
 		return entry{valid: true}, nil
 	}
@@ -36,19 +35,8 @@ func (h *healer) judgeJSON(d document, data []byte) (entry, error) {
 	if err != nil {
 		return entry{}, err
 	}
-	h.faults.log(d.context(), unexplained(unreadable, faults)...)
+	h.faults.log(d.context(), readable.Unexplained(unreadable, faults)...)
 	return ownEntry(repaired), nil
-}
-
-// unexplained drops the unreadable parts that have a fault within them, whose warning says more.
-func unexplained(unreadable, faults diag.Warnings) diag.Warnings {
-	faulty := map[string]bool{}
-	for _, fault := range faults {
-		for place := fault.Pointer; strings.Contains(place, "/"); place = place[:strings.LastIndex(place, "/")] {
-			faulty[place] = true
-		}
-	}
-	return slices.DeleteFunc(unreadable, func(w diag.Warning) bool { return faulty[w.Pointer] })
 }
 
 func (h *healer) repair(d document, doc *openapi.Document) ([]byte, error) {
@@ -58,7 +46,7 @@ func (h *healer) repair(d document, doc *openapi.Document) ([]byte, error) {
 	}
 	h.faults.log(d.context(), warnings.Without(diag.NotConvertible)...)
 	root := new(jsontree.Parser).Parse(repaired)
-	makeReadable(&root)
+	readable.Repair(&root)
 	return root.Append(make([]byte, 0, len(repaired))), nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -18,6 +19,7 @@ import (
 	"github.com/kubefluent/kubefluent/discovery"
 	"github.com/kubefluent/kubefluent/fluent/generate/internal/types"
 	"github.com/kubefluent/kubefluent/internal/crd"
+	"github.com/kubefluent/kubefluent/internal/parallel"
 	"github.com/kubefluent/kubefluent/manifest"
 	"github.com/kubefluent/kubefluent/openapi"
 )
@@ -32,7 +34,7 @@ func FromCRDs(ctx context.Context, documents []manifest.Document, options Option
 	}
 	definitions, warnings, incomplete := findDefinitions(documents)
 	versions := make([][]*api, len(definitions))
-	if err := each(ctx, len(definitions), func(i int) error {
+	if err := parallel.AtMost(ctx, runtime.GOMAXPROCS(0), len(definitions), func(i int) error {
 		versions[i] = readDefinition(definitions[i].Object, definitions[i].File)
 		definitions[i] = manifest.Document{} // so that the input and the output need not both be in memory
 		return nil
@@ -217,15 +219,11 @@ func parseSchema(
 	raw json.RawMessage,
 	source string,
 ) (s *openapi.Schema, warnings diag.Warnings) {
-	const place = "/components/schemas/" + crd.OnlySchema
-	doc, err := openapi.Parse(crd.AsDocument(raw))
+	s, warnings, err := crd.CheckSchema(raw)
 	if err != nil {
 		warnings = diag.Warnings{warning(diag.InvalidSchema, diag.Skipped, kind.GroupVersion(), "", err.Error())}
-	} else {
-		s, warnings = doc.Schema(crd.OnlySchema), doc.Check()
 	}
-	for i, w := range warnings {
-		warnings[i].Pointer = strings.TrimPrefix(w.Pointer, place)
+	for i := range warnings {
 		warnings[i].Subject = kind.Kind + fieldPath(warnings[i].Pointer)
 		warnings[i].Source, warnings[i].APIService = source, apiService(kind.GroupVersion())
 	}

@@ -13,7 +13,6 @@ import (
 	"strings"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubefluent/kubefluent/diag"
@@ -21,6 +20,7 @@ import (
 	"github.com/kubefluent/kubefluent/fluent/generate/internal/gocode"
 	"github.com/kubefluent/kubefluent/fluent/generate/internal/tree"
 	"github.com/kubefluent/kubefluent/fluent/generate/internal/types"
+	"github.com/kubefluent/kubefluent/internal/parallel"
 	"github.com/kubefluent/kubefluent/openapi"
 )
 
@@ -148,7 +148,7 @@ func (a *api) layOut(o Options, folder, packageName string) (tree.Version, []typ
 
 func (o *Output) fill(ctx context.Context, writers []types.Writer) error {
 	var mutex sync.Mutex
-	return each(ctx, len(writers), func(i int) error {
+	return parallel.AtMost(ctx, runtime.GOMAXPROCS(0), len(writers), func(i int) error {
 		name, content, err := writers[i]()
 		writers[i] = nil // its schemas can go
 		mutex.Lock()
@@ -156,16 +156,6 @@ func (o *Output) fill(ctx context.Context, writers []types.Writer) error {
 		o.Files[name] = content
 		return err
 	})
-}
-
-// each runs tasks that need only a processor, concurrently, until the context ends.
-func each(ctx context.Context, count int, task func(i int) error) error {
-	var running errgroup.Group
-	running.SetLimit(runtime.GOMAXPROCS(0))
-	for i := 0; i < count && ctx.Err() == nil; i++ {
-		running.Go(func() error { return task(i) })
-	}
-	return cmp.Or(running.Wait(), context.Cause(ctx))
 }
 
 func warning(code diag.Code, action diag.Action, gv schema.GroupVersion, subject, message string) diag.Warning {
