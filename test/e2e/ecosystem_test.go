@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"net/http"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -24,17 +23,6 @@ import (
 	"github.com/kubefluent/kubefluent/test/lab"
 )
 
-// recentRelease returns the newest release under test. It skips the test if that release is too old for today's
-// kubectl and Helm, which need /openapi/v3 and WebSocket streams.
-func recentRelease(t *testing.T) string {
-	t.Helper()
-	release := slices.Max(releases())
-	if release < "1.34" {
-		t.Skip("this test needs Kubernetes 1.34 or later")
-	}
-	return release
-}
-
 func clientGoModels(config *rest.Config) (proto.Models, error) {
 	document, err := clientdiscovery.NewDiscoveryClientForConfigOrDie(config).OpenAPISchema()
 	if err != nil {
@@ -45,7 +33,7 @@ func clientGoModels(config *rest.Config) (proto.Models, error) {
 
 func TestHealingRescuesUnmodifiedClientGo(t *testing.T) {
 	t.Parallel()
-	plain := faulty(t, recentRelease(t)).Config(lab.Admin)
+	plain := faulty(t, newest()).Config(lab.Admin)
 	healed := rest.CopyConfig(plain)
 	healed.Wrap(heal.Transport(heal.Options{}))
 	healed.Timeout = 2 * patience   // a busy server is slow to merge its documents
@@ -75,7 +63,7 @@ func TestARepairedClusterPassesKinOpenAPI(t *testing.T) {
 		t,
 		gateway(
 			t,
-			faulty(t, recentRelease(t)).Config(lab.Admin),
+			faulty(t, newest()).Config(lab.Admin),
 			func(http.ResponseWriter, *http.Request) bool { return false },
 		),
 	)

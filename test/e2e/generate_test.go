@@ -72,7 +72,7 @@ func vetGenerated(t *testing.T, output *generate.Output) {
 
 func TestGeneratedCodeOfAFaultyClusterPassesVet(t *testing.T) {
 	t.Parallel()
-	for _, release := range newestOrBoth() {
+	for _, release := range releases() {
 		cluster, output := faulty(t, release), &generate.Output{}
 		require.EventuallyWithT(t, func(c *assert.CollectT) { // on a busy machine any add-on can be late
 			var err error

@@ -102,7 +102,7 @@ items:
 
 func TestKubectlFailsAloneAndWorksUnderHeal(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, faulty(t, recentRelease(t)))
+	s := newSite(t, faulty(t, newest()))
 	kubectl := newForeignClient(t, s, lab.Kubectl)
 	pod := s.runningPod(t).Name
 	_, err := kubernetes.NewForConfigOrDie(kubectl.config).CoreV1().Pods(s.namespace).
@@ -179,7 +179,7 @@ func TestKubectlFailsAloneAndWorksUnderHeal(t *testing.T) {
 
 func TestHelmFailsAloneAndWorksUnderHeal(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, faulty(t, recentRelease(t)))
+	s := newSite(t, faulty(t, newest()))
 	helm, chart := newForeignClient(t, s, lab.Helm), t.TempDir()
 	require.NoError(t, os.Mkdir(filepath.Join(chart, "templates"), 0o700))
 	require.NoError(
@@ -232,7 +232,7 @@ func TestUnderHealARequestWithoutTheTokenNeverReachesTheServer(t *testing.T) {
 	var reached atomic.Int64
 	counted := gateway(
 		t,
-		faulty(t, recentRelease(t)).Config(lab.Admin),
+		faulty(t, newest()).Config(lab.Admin),
 		func(http.ResponseWriter, *http.Request) bool { reached.Add(1); return false },
 	)
 	cmd := foreignClient{

@@ -48,7 +48,7 @@ func downloadDocument(t *testing.T, config *rest.Config, path, accept string) (b
 
 func TestHealPassesAStockClustersDocumentsAsSent(t *testing.T) {
 	t.Parallel()
-	config := controlled(t, recentRelease(t)).Config(lab.Admin)
+	config := controlled(t, newest()).Config(lab.Admin)
 	assertAsSent := func(path, accept string) {
 		if _, etag := downloadDocument(
 			t,
@@ -81,7 +81,7 @@ type swagger struct {
 func TestTheV2ThatHealBuildsAgreesWithTheServers(t *testing.T) {
 	onlyIfExhaustive(t, "it takes a minute under the race detector")
 	t.Parallel()
-	s := newSite(t, faulty(t, recentRelease(t)))
+	s := newSite(t, faulty(t, newest()))
 	withoutV2 := gateway(t, s.cluster.Config(lab.Admin), refusing("/openapi/v2", http.StatusInternalServerError))
 	read := func(config *rest.Config) (document swagger) {
 		body, _ := downloadDocument(t, config, "/openapi/v2", "application/json")
