@@ -82,6 +82,9 @@ func (c *checker) checkRoot(ctx context.Context, content, old map[string]any) {
 		c.checkConstraints(content, c.schema, root)
 	}
 	c.checkMetadata(content)
+	if c.rulesWithheld {
+		c.doubt(root, "the CEL rules were not run, because the CRD in this input is refused and a rule is too costly")
+	}
 	if c.rules != nil && !c.misshapen {
 		c.checkRules(ctx, content, old)
 	}

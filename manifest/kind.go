@@ -36,6 +36,8 @@ type kindInfo struct {
 	release       uint // 0 if the server's is unknown
 	// rules is nil if the kind has no CEL rules, or if they are not to be run.
 	rules *rule.Program
+	// rulesWithheld marks a kind whose rules are too costly to run.
+	rulesWithheld bool
 }
 
 // describeKinds looks the kinds up concurrently, so that those that are missing share a rediscovery.

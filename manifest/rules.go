@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"strconv"
@@ -78,30 +77,6 @@ func asDecoded(content map[string]any) (decoded map[string]any, _ error) {
 	}
 	err = kjson.Unmarshal(data, &decoded)
 	return decoded, err
-}
-
-// checkRulesCompile doubts a CRD with a rule that does not compile: it is wrong, or needs a newer CEL than ours.
-func (c *checker) checkRulesCompile(rules Rules) {
-	const extension = "x-kubernetes-validations"
-	for i, version := range c.definition.Spec.Versions {
-		if version.Schema == nil || !bytes.Contains(version.Schema.OpenAPIV3Schema, []byte(extension)) {
-			continue
-		}
-		var program *rule.Program
-		if s := version.ParsedSchema(); s != nil {
-			program = rule.Compile(rules, s)
-		}
-		if program == nil {
-			continue
-		}
-		for _, u := range program.Uncompiled {
-			at := (*field)(nil).child("spec").child("versions").item(i).child("schema").child("openAPIV3Schema")
-			for _, key := range u.Path {
-				at = at.child(key)
-			}
-			c.doubt(at.child(extension).item(u.Index), "the rule does not compile here: %s", u.Reason)
-		}
-	}
 }
 
 // parseField reads a path as the server writes it. That escapes nothing, so the object tells where each key ends.

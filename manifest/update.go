@@ -18,6 +18,7 @@ import (
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/discovery"
 	"github.com/kubefluent/kubefluent/fluent"
+	"github.com/kubefluent/kubefluent/internal/crd"
 	"github.com/kubefluent/kubefluent/internal/parallel"
 	"github.com/kubefluent/kubefluent/internal/skew"
 )
@@ -25,7 +26,7 @@ import (
 // readTimeout keeps a conversion webhook that hangs from holding up the other verdicts.
 const readTimeout = 10 * time.Second
 
-// checkAsUpdates judges again, beside its stored object, each custom resource whose findings that could change.
+// checkAsUpdates judges again, beside its stored object, each custom resource or CRD whose verdict that object could change.
 func (r *run) checkAsUpdates(ctx context.Context, documents []Document, found []findings) {
 	var wanted []int
 	resolvers := map[schema.GroupVersionKind]func() (discovery.Resource, error){}
@@ -34,8 +35,8 @@ func (r *run) checkAsUpdates(ctx context.Context, documents []Document, found []
 			continue
 		}
 		k := r.kinds[d.Object.GroupVersionKind()]
-		if k.readsOld() ||
-			k.custom && k.refusal == nil && len(found[i].problems) > 0 && skew.Ratcheting.MayBeIn(k.release) {
+		mayBeExcused := k.custom && k.refusal == nil && len(found[i].problems) > 0 && skew.Ratcheting.MayBeIn(k.release)
+		if k.readsOld() || mayBeExcused || found[i].isRefusedDefinition {
 			wanted = append(wanted, i)
 			resolvers[k.kind] = sync.OnceValues(func() (discovery.Resource, error) {
 				return r.cluster.ResolveKind(ctx, k.kind, k.kind.GroupKind().WithVersion(""))
@@ -55,6 +56,8 @@ func (r *run) checkAsUpdates(ctx context.Context, documents []Document, found []
 	for n, i := range wanted {
 		switch d, err := &documents[i], failures[n]; {
 		case ctx.Err() != nil, apierrors.IsNotFound(err), errors.As(err, new(*discovery.NotServedError)):
+		case err == nil && found[i].isRefusedDefinition:
+			found[i] = r.check(ctx, d, crd.From(d.Object), d.Object.Object, stored[n].Object)
 		case err == nil:
 			found[i] = r.checkUpdate(ctx, d, stored[n])
 		case r.kinds[d.Object.GroupVersionKind()].readsOld():

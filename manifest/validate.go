@@ -40,18 +40,19 @@ type Result struct {
 	_ struct{}
 }
 
-// Rules runs the CEL rules of CRDs. Only package manifest/cel implements it.
+// Rules runs the CEL rules of CRDs, and the server's validation of a CRD itself. Only package manifest/cel implements it.
 type Rules interface {
 	rule.Compiler
 }
 
 // Validator is [Validate] with options.
 type Validator struct {
-	// Rules comes from cel.NewRules. If it is nil, CEL rules are not run.
+	// Rules comes from cel.NewRules. If it is nil, CEL rules are not run, and a CRD is checked only against its schema.
 	Rules Rules
 	// Live judges a custom resource that the cluster already has as an update of
 	// it: rules about oldSelf run, and a value that does not change is excused
-	// as the server excuses it. An object is read only if it could change the verdict.
+	// as the server excuses it. A CRD that would be refused as a new one is also
+	// judged as an update. An object is read only if it could change the verdict.
 	Live bool
 	// Namespace is where Live looks for an object that names none. The default is "default".
 	Namespace string
@@ -84,11 +85,16 @@ func (v Validator) Validate(ctx context.Context, cluster *discovery.Cluster, doc
 	}
 	r.describeKinds(ctx, documents)
 	found := make([]findings, len(documents))
-	for i := range documents {
-		if d := &documents[i]; d.Object != nil && ctx.Err() == nil {
-			found[i] = r.check(ctx, d, decoded[i], d.Object.Object, nil)
+	checkEach := func(areDefinitions bool) {
+		for i := range documents {
+			if d := &documents[i]; d.Object != nil && (decoded[i] != nil) == areDefinitions && ctx.Err() == nil {
+				found[i] = r.check(ctx, d, decoded[i], d.Object.Object, nil)
+			}
 		}
 	}
+	checkEach(true)
+	r.withholdCostlyRules(documents, decoded, found)
+	checkEach(false)
 	if v.Live {
 		r.checkAsUpdates(ctx, documents, found)
 	}
@@ -127,9 +133,13 @@ func (r *run) check(
 		constraints: r.constraints,
 		defaults:    r.defaults,
 	}
-	c.checkRoot(ctx, content, old)
-	if definition != nil && r.Rules != nil && skew.ValidationRules.MayBeIn(r.release) {
-		c.checkRulesCompile(r.Rules)
+	if !r.checksDefinition(d) {
+		c.checkRoot(ctx, content, old)
+		return c.findings
+	}
+	c.checkRoot(ctx, content, nil) // a server excuses unchanged values only in a custom resource
+	if len(c.problems) == 0 {
+		c.checkDefinition(ctx, r.Rules, content, old)
 	}
 	return c.findings
 }
@@ -137,6 +147,8 @@ func (r *run) check(
 // findings is what is wrong with an object, and what may be.
 type findings struct {
 	problems, doubts []Problem
+	// isRefusedDefinition marks a CRD that the server's validation code refuses, whether or not that is certain.
+	isRefusedDefinition bool
 }
 
 func (f findings) result(d Document) Result {

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/validation"
 	structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 	servercel "k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel/model"
@@ -20,8 +20,8 @@ import (
 
 // converter gives a schema the server's form, with the rules that compile and what decides their types.
 type converter struct {
-	hasRules, readsOld bool
-	uncompiled         []rule.Uncompiled
+	hasRules, readsOld, isCostly bool
+	uncompiled                   []rule.Uncompiled
 }
 
 func (c *converter) convert(s *openapi.Schema, path []string) *structuralschema.Structural {
@@ -98,13 +98,15 @@ func (c *converter) addRules(node *structuralschema.Structural, rules []openapi.
 			if results[i].Program != nil {
 				node.XValidations = append(node.XValidations, r)
 				c.readsOld = c.readsOld || results[i].UsesOldSelf
+				cost := max(results[i].MaxCost, results[i].MessageExpressionMaxCost)
+				c.isCostly = c.isCostly || cost > validation.StaticEstimatedCostLimit
 			}
 			if fault := cmp.Or(results[i].Error, results[i].MessageExpressionError); fault != nil {
 				failure = fault
 			}
 		}
 		if failure != nil {
-			reason, _, _ := strings.Cut(failure.Error(), "\n") // the rest draws an arrow under the rule
+			reason := firstLine(failure.Error())
 			c.uncompiled = append(
 				c.uncompiled,
 				rule.Uncompiled{Path: slices.Clone(path), Index: i, Text: r.Rule, Reason: reason},

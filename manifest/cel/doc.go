@@ -1,10 +1,12 @@
-// Package cel runs the CEL rules of CRDs (x-kubernetes-validations) for a [manifest.Validator].
+// Package cel gives a [manifest.Validator] the API server's own code for CRDs.
+// It runs the CEL rules (x-kubernetes-validations) on custom resources, and it
+// validates each CRD itself: its structure, defaults, list keys and rules.
 //
-// It uses the API server's own code and cost limits, so a rule means here what
-// it means there. That code is large, which is why it is a package of its own:
-// a program links it only if it calls [NewRules].
+// A rule has the same meaning and the same cost limits here as in the server.
+// The server's code is large, which is why this is a package of its own: a
+// program links that code only if it calls [NewRules].
 //
-// The functions that a rule may call are those of the k8s.io/apiserver that
-// the program is built with. If a rule does not compile with them, its CRD and
-// its custom resources are [manifest.Unchecked], never [manifest.Valid].
+// The functions that a rule may call are those of the k8s.io/apiserver that the
+// program is built with. If the server is newer than that library, and a rule
+// does not compile, the CRD and its custom resources are [manifest.Unchecked].
 package cel

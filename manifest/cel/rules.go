@@ -23,26 +23,46 @@ import (
 	"github.com/kubefluent/kubefluent/openapi"
 )
 
-// NewRules returns the value for [manifest.Validator.Rules]. It is safe for
-// concurrent use. It keeps each schema that it has compiled, so reuse it for the same CRDs.
+// NewRules returns the value for [manifest.Validator.Rules]. It is safe for concurrent use.
+// It keeps each schema that it has compiled and each verdict on a CRD, so reuse it for the same CRDs.
 func NewRules() manifest.Rules {
-	return rule.NewCompiler(new(cache).compile)
+	c := new(cache)
+	return rule.NewCompiler(rule.Engine{Compile: c.compile, CheckDefinition: c.checkDefinition})
 }
 
 type cache struct {
 	programs sync.Map // a schema's hash → func() *rule.Program
+	refusals sync.Map // a rule.Definition's hash → []rule.Refusal
+}
+
+func hashOf[T any](value T) (string, error) {
+	hash := sha256.New()
+	err := json.NewEncoder(hash).Encode(value)
+	return string(hash.Sum(nil)), err
 }
 
 func (c *cache) compile(schema *openapi.Schema) *rule.Program {
-	hash := sha256.New()
-	if err := json.NewEncoder(hash).Encode(schema); err != nil {
+	key, err := hashOf(schema)
+	if err != nil {
 		return compile(schema)
 	}
-	cached, _ := c.programs.LoadOrStore(
-		string(hash.Sum(nil)),
-		sync.OnceValue(func() *rule.Program { return compile(schema) }),
-	)
+	cached, _ := c.programs.LoadOrStore(key, sync.OnceValue(func() *rule.Program { return compile(schema) }))
 	return cached.(func() *rule.Program)()
+}
+
+func (c *cache) checkDefinition(ctx context.Context, definition rule.Definition) ([]rule.Refusal, error) {
+	key, err := hashOf(definition)
+	if err != nil {
+		return nil, err
+	}
+	if cached, ok := c.refusals.Load(key); ok {
+		return cached.([]rule.Refusal), nil
+	}
+	refusals, err := guard.Call(func() ([]rule.Refusal, error) { return checkDefinition(ctx, definition) })
+	if err == nil && ctx.Err() == nil { // a rule that was interrupted reads as a refusal
+		c.refusals.Store(key, refusals)
+	}
+	return refusals, err
 }
 
 func compile(schema *openapi.Schema) *rule.Program {
@@ -58,6 +78,7 @@ func compile(schema *openapi.Schema) *rule.Program {
 	return &rule.Program{
 		Uncompiled: c.uncompiled,
 		ReadsOld:   c.readsOld,
+		IsCostly:   c.isCostly,
 		Run: func(ctx context.Context, request rule.Request) ([]rule.Violation, error) {
 			return guard.Call(func() ([]rule.Violation, error) { return run(ctx, validator(), root, request) })
 		},

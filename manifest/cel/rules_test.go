@@ -159,16 +159,16 @@ func TestWithoutTheDefaultsABrokenRuleIsUnchecked(t *testing.T) {
 	assert.Equal(t, "valid []", summary(results[1]))
 }
 
-func TestARuleThatDoesNotCompileIsUnchecked(t *testing.T) {
+func TestARuleThatDoesNotCompileIsUncheckedOnANewerServer(t *testing.T) {
 	oven, crd := fixture(t)
-	_, cluster := serve(t, 34)
-	for _, rule := range []string{"self.fromTheFuture()", "self +", "self + 1"} {
+	_, cluster := serve(t, 99)
+	for _, rule := range []string{"self.fromTheFuture()", "self +"} {
 		future := edit(t, crd, "6 / self > 0", rule)
 		results := validate(t, offline, cluster, oven, future)
 		assert.Regexp(t, `^unchecked \[spec.fan-speed: the rule ".*" does not compile here: .+\]$`, summary(results[0]))
 		assert.Regexp(
 			t,
-			`^unchecked \[spec.versions\[0\].*fan-speed.x-kubernetes-validations\[0\]: the rule does not compile here`,
+			`^unchecked \[spec.versions\[0\].*fan-speed.x-kubernetes-validations\[0\].rule: .*a newer server may accept it`,
 			summary(results[1]),
 		)
 		assert.Contains(t, strings.Split(oven+"\n---\n"+future, "\n")[results[1].Problems[0].Line-1], rule)
@@ -183,12 +183,12 @@ func TestARuleThatDoesNotCompileIsUnchecked(t *testing.T) {
 
 func TestACostlyRuleStopsAtTheServersLimit(t *testing.T) {
 	oven, crd := fixture(t)
-	_, cluster := serve(t, 34)
 	costly := "true"
 	for range 12 {
 		costly = "[0,1,2,3,4,5,6,7,8,9].all(x, 'aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa'.contains('aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa' + string(x)) || " + costly + ")"
 	}
-	documents := decode(t, oven, edit(t, crd, "6 / self > 0", `"`+costly+`"`))
+	_, cluster := serve(t, 34, edit(t, crd, "6 / self > 0", `"`+costly+`"`))
+	documents := decode(t, oven)
 	results, err := offline.Validate(t.Context(), cluster, documents)
 	require.NoError(t, err)
 	assert.Regexp(t, `^invalid \[spec.fan-speed: .*cost limit exceeded`, summary(results[0]))

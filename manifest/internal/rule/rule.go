@@ -7,27 +7,54 @@ import (
 	"github.com/kubefluent/kubefluent/openapi"
 )
 
-// Compiler compiles the rules of a custom resource. It is safe for concurrent use.
+// Compiler compiles the rules of a custom resource, and validates a CRD itself. It is safe for concurrent use.
 //
 // Its method is not exported, because users hold a Compiler, and must not come to depend on this package's types.
 type Compiler interface {
-	compile(schema *openapi.Schema) *Program
+	engine() *Engine
 }
 
-type compiler struct {
-	run func(*openapi.Schema) *Program
+// Engine holds the functions of package cel.
+type Engine struct {
+	Compile         func(*openapi.Schema) *Program
+	CheckDefinition func(context.Context, Definition) ([]Refusal, error)
 }
 
-func (c *compiler) compile(schema *openapi.Schema) *Program { return c.run(schema) }
+type compiler struct{ functions Engine }
 
-// NewCompiler returns the Compiler that calls compile.
-func NewCompiler(compile func(*openapi.Schema) *Program) Compiler {
-	return &compiler{compile}
+func (c *compiler) engine() *Engine { return &c.functions }
+
+// NewCompiler returns the Compiler that calls an engine.
+func NewCompiler(engine Engine) Compiler {
+	return &compiler{engine}
+}
+
+// CheckDefinition returns the reasons for which the server would refuse a CRD.
+func CheckDefinition(ctx context.Context, c Compiler, definition Definition) ([]Refusal, error) {
+	return c.engine().CheckDefinition(ctx, definition)
+}
+
+// Definition is the create or the update of a CRD at apiextensions.k8s.io/v1.
+type Definition struct {
+	Object map[string]any
+	// Old is nil in a create.
+	Old map[string]any
+	// Release is the server's minor release, or 0 if that is unknown.
+	Release uint
+}
+
+// Refusal is one reason to refuse a CRD.
+type Refusal struct {
+	// Field is a path as in a [Violation].
+	Field   string
+	Message string
+	// IsCertain is false if the server may be newer than the validation code, and may have lifted the refusal.
+	IsCertain bool
 }
 
 // Compile returns nil if the schema has no rules.
 func Compile(c Compiler, schema *openapi.Schema) *Program {
-	return c.compile(schema)
+	return c.engine().Compile(schema)
 }
 
 // Program is the rules of one schema.
@@ -36,6 +63,8 @@ type Program struct {
 	Uncompiled []Uncompiled
 	// ReadsOld reports whether any rule mentions oldSelf.
 	ReadsOld bool
+	// IsCostly reports whether the estimated cost of a rule is more than a server accepts.
+	IsCostly bool
 	// Run returns an error if it could not run all the rules.
 	Run func(context.Context, Request) ([]Violation, error)
 }
