@@ -54,7 +54,7 @@ func checkDefinition(ctx context.Context, request rule.Definition) ([]rule.Refus
 	return slices.Compact(refusals), nil
 }
 
-// decodeDefinition returns a CRD in the server's internal form, without the rules if the release ignores those.
+// decodeDefinition returns a CRD in the server's internal form, without what a release would ignore.
 func decodeDefinition(content map[string]any, release uint) (*apiextensions.CustomResourceDefinition, error) {
 	data, err := json.Marshal(content)
 	if err != nil {
@@ -74,15 +74,28 @@ func decodeDefinition(content map[string]any, release uint) (*apiextensions.Cust
 	if err != nil {
 		return nil, err
 	}
-	if !skew.ValidationRules.MayBeIn(release) {
-		dropRules := func(s *apiextensions.JSONSchemaProps, _ *field.Path, _ *validation.CELSchemaContext) {
-			s.XValidations = nil
-		}
-		for _, root := range schemasOf(&definition) {
-			walk(root.schema, root.path, nil, dropRules)
-		}
+	for _, root := range schemasOf(&definition) {
+		walk(
+			root.schema,
+			root.path,
+			nil,
+			func(s *apiextensions.JSONSchemaProps, _ *field.Path, _ *validation.CELSchemaContext) {
+				dropIgnored(s, release)
+			},
+		)
 	}
 	return &definition, nil
+}
+
+// dropIgnored takes from a schema what the library may check, and an older server does not.
+func dropIgnored(s *apiextensions.JSONSchemaProps, release uint) {
+	if !skew.ValidationRules.MayBeIn(release) {
+		s.XValidations = nil
+	}
+	hasRange := s.Type == "integer" && s.Format == "int32" || s.Type == "number" && s.Format == "float"
+	if hasRange && !skew.NumberRanges.MayBeIn(release) {
+		s.Format = ""
+	}
 }
 
 // validate returns what the server's own code refuses in a create or, if stored is not nil, in an update.
