@@ -47,6 +47,8 @@ type mode struct {
 func (c *checker) report(at *field, format string, args ...any) {
 	if len(c.problems) < maxProblems {
 		c.problems = append(c.problems, c.document.problem(at, format, args...))
+	} else {
+		c.omitsProblems = true
 	}
 }
 
@@ -59,6 +61,8 @@ func (c *checker) reportShape(at *field, format string, args ...any) {
 func (c *checker) doubt(at *field, format string, args ...any) {
 	if len(c.doubts) < maxProblems {
 		c.doubts = append(c.doubts, c.document.problem(at, format, args...))
+	} else {
+		c.omitsDoubts = true
 	}
 }
 
@@ -85,7 +89,7 @@ func (c *checker) checkRoot(ctx context.Context, content, old map[string]any) {
 	if c.rulesWithheld {
 		c.doubt(root, "the CEL rules were not run, because the CRD in this input is refused and a rule is too costly")
 	}
-	if c.rules != nil && !c.misshapen {
+	if c.rules != nil && !c.misshapen && !c.omitsProblems {
 		c.checkRules(ctx, content, old)
 	}
 }
@@ -93,7 +97,7 @@ func (c *checker) checkRoot(ctx context.Context, content, old map[string]any) {
 func (c *checker) check(value any, declared *openapi.Schema, at *field, m mode) {
 	s := declared.Target()
 	switch {
-	case s == nil, len(c.problems) >= maxProblems:
+	case s == nil, c.omitsProblems:
 		return
 	case value == nil: // a Go type takes it for its zero value
 		if c.custom && !c.lossy && !m.discarded && !s.Nullable && (s.Type != "" || s.IntOrString) {

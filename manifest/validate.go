@@ -35,6 +35,7 @@ type Result struct {
 	Name       string `json:"name"`
 	Status     Status `json:"status"`
 	// Problems are in order of line. If the status is Unchecked, they say why.
+	// If there are more than 1,000, the last one says that the list is not complete.
 	Problems []Problem `json:"problems"`
 
 	_ struct{}
@@ -147,6 +148,8 @@ func (r *run) check(
 // findings is what is wrong with an object, and what may be.
 type findings struct {
 	problems, doubts []Problem
+	// omitsProblems and omitsDoubts are set if there are more than maxProblems.
+	omitsProblems, omitsDoubts bool
 	// isRefusedDefinition marks a CRD that the server's validation code refuses, whether or not that is certain.
 	isRefusedDefinition bool
 }
@@ -173,5 +176,11 @@ func (f findings) result(d Document) Result {
 		result.Problems,
 		func(a, b Problem) int { return cmp.Or(a.Line-b.Line, strings.Compare(a.Field, b.Field)) },
 	)
+	if f.omitsProblems || result.Status == Unchecked && f.omitsDoubts {
+		result.Problems = append(
+			result.Problems,
+			d.problem(nil, "there are more problems; only %d are listed", maxProblems),
+		)
+	}
 	return result
 }

@@ -165,7 +165,7 @@ func wideObject(count int) string {
 
 func TestAWideObjectGetsABoundedReport(t *testing.T) {
 	problems := validate(t, sample(t), wideObject(400))[1].Problems
-	require.Len(t, problems, 1000)
+	require.Len(t, problems, 1001)
 	assert.Regexp(t, `^choices\[400\]: should be one of \[field0 .* field29 …\]$`, problems[0].String())
 	assert.Equal(t, 49, strings.Count(fmt.Sprint(problems), "did you mean"))
 }
@@ -209,5 +209,19 @@ func TestFormatsCountFromTheReleaseThatChecksThem(t *testing.T) {
 			fields = append(fields, problem.Field)
 		}
 		assert.Equal(t, want, fields, release)
+	}
+}
+
+func TestAListOfProblemsSaysWhenItIsCutShort(t *testing.T) {
+	cluster := sample(t)
+	for count, wantListed := range map[int]int{1000: 1000, 1001: 1001, 50_000: 1001} {
+		finalizers := strings.Repeat("1, ", count)
+		problems := validate(t, cluster, "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, finalizers: ["+finalizers+"]}}")[0].Problems
+		require.Len(t, problems, wantListed)
+		assert.Equal(
+			t,
+			count > 1000,
+			problems[wantListed-1].String() == "there are more problems; only 1000 are listed",
+		)
 	}
 }
