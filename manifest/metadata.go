@@ -59,7 +59,7 @@ func (c *checker) checkMetadata(content map[string]any) {
 	switch {
 	case c.nameless, name == "" && c.kind.Kind == "LimitRange": // which the server names itself
 	case name != "", prefix != "":
-		c.checkNames(metadata, at, c.nameRule())
+		c.checkNames(metadata, at, c.nameRule(content))
 	case c.schema != nil && (metadata["name"] == nil || metadata["name"] == ""):
 		c.report(at.child("name"), "required")
 	}
@@ -218,33 +218,4 @@ func (c *checker) reportFirst(at *field, faults []string) {
 		message, _, _ := strings.Cut(faults[0], " (e.g.")
 		c.report(at, "%s", message)
 	}
-}
-
-// nameRule returns what the server asks of the kind's names or, where that is not known, what any server does.
-func (c *checker) nameRule() apivalidation.ValidateNameFunc {
-	switch kind := c.kind.Kind; {
-	case c.custom:
-		return apivalidation.NameIsDNSSubdomain
-	case !skew.IsBuiltIn(c.kind.Group),
-		c.kind.Group == "rbac.authorization.k8s.io",
-		slices.Contains(looselyNamed, kind):
-		return nameIsPathSegment
-	case kind == "Service" && !skew.RelaxedServiceNames.MayBeIn(c.release):
-		return apivalidation.NameIsDNS1035Label
-	case kind == "Namespace", kind == "Service":
-		return apivalidation.NameIsDNSLabel
-	}
-	return apivalidation.NameIsDNSSubdomain
-}
-
-var looselyNamed = []string{
-	"APIService", "CertificateSigningRequest", "ClusterTrustBundle", "CSIDriver", "Event", "IPAddress",
-	"LeaseCandidate", "PodDisruptionBudget", "StorageVersion",
-}
-
-func nameIsPathSegment(name string, isPrefix bool) []string {
-	if strings.ContainsAny(name, "/%") || !isPrefix && (name == "." || name == "..") {
-		return []string{`must not be "." or "..", or hold "/" or "%"`}
-	}
-	return nil
 }

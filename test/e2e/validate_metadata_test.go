@@ -12,6 +12,7 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	crdvalidation "k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/version"
 	"sigs.k8s.io/yaml"
 
@@ -53,6 +54,55 @@ func TestValidationKnowsWhichKindsNeedAPrefixedFinalizer(t *testing.T) {
 				refusal,
 			)
 			verdicts[refused]++
+		}
+		t.Log(verdicts)
+		assert.Len(t, verdicts, 2)
+	})
+}
+
+// unjudgedNames are the kinds whose names have a grammar of their own, of which validation knows only a part.
+var unjudgedNames = []string{
+	"APIService",
+	"ClusterTrustBundle",
+	"CSIDriver",
+	"CustomResourceDefinition",
+	"IPAddress",
+	"LeaseCandidate",
+}
+
+func TestValidationKnowsWhatEachKindMayBeCalled(t *testing.T) {
+	t.Parallel()
+	onEachRelease(t, func(t *testing.T, s site) {
+		verdicts := map[bool]int{}
+		for _, resource := range s.Catalog().Resources() {
+			kind := resource.GroupVersionKind()
+			if !skew.IsBuiltIn(kind.Group) || !slices.Contains(resource.Verbs, "create") ||
+				!slices.Contains(resource.Verbs, "get") {
+				continue
+			}
+			for _, name := range []string{"a.b", "1a", "A:b", strings.Repeat("a", 53), strings.Repeat("a", 64)} {
+				input := documents(
+					t,
+					fmt.Sprintf(
+						`{apiVersion: %s, kind: %s, metadata: {name: %q}}`,
+						kind.GroupVersion(),
+						kind.Kind,
+						name,
+					),
+				)
+				_, refusal := s.Kind(kind).Namespace(s.namespace).Create(t.Context(), input[0].Object, fluent.DryRun())
+				if refusal != nil && !apierrors.IsInvalid(refusal) {
+					continue // it did not get as far as validation
+				}
+				isRefused := strings.Contains(fmt.Sprint(refusal), fmt.Sprintf("Invalid value: %q", name))
+				results, err := manifest.Validate(t.Context(), s.Cluster(), input)
+				require.NoError(t, err)
+				weRefuse := strings.Contains(fmt.Sprint(results[0].Problems), "metadata.name")
+				if !slices.Contains(unjudgedNames, kind.Kind) || weRefuse {
+					assert.Equal(t, isRefused, weRefuse, "%s: %v", kind, refusal)
+				}
+				verdicts[isRefused]++
+			}
 		}
 		t.Log(verdicts)
 		assert.Len(t, verdicts, 2)
@@ -126,7 +176,7 @@ func TestValidationOfMetadataAgreesWithTheServer(t *testing.T) {
 	}
 }
 
-// No server after 1.34 is at hand, so this asks the newest server's code.
+// This asks the newest server's code, so that it runs without a server of that release.
 func TestValidationOfFormatsAgreesWithTheNewestServersCode(t *testing.T) {
 	t.Parallel()
 	server, err := fluenttest.NewServer(fluenttest.Sample())
