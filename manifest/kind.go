@@ -25,6 +25,8 @@ type kindInfo struct {
 	schema *openapi.Schema
 	// refusal is why no object of the kind can be valid, and doubt is why none can be checked.
 	refusal, doubt error
+	// lacksSchema is set if there is known to be no schema, and not if one could not be fetched.
+	lacksSchema bool
 
 	custom bool // a CRD's, and not a Go type's
 	// lossy marks a CRD's schema from /openapi/v2, which lacks its defaults and more.
@@ -68,7 +70,9 @@ func (r *run) describe(ctx context.Context, kind schema.GroupVersionKind) *kindI
 	if k.refusal == nil && k.doubt == nil &&
 		(k.schema == nil || len(k.schema.Properties) == 0 || k.custom && saysNothing(k.schema)) {
 		k.schema, k.doubt = nil, fmt.Errorf("no schema says which fields %s has", kind.Kind)
+		k.lacksSchema = true
 	}
+	k.lacksSchema = k.lacksSchema || k.refusal != nil
 	return k
 }
 

@@ -24,6 +24,8 @@ const (
 	Invalid Status = "invalid"
 	// Unchecked means that nothing was found wrong, but that something could not be checked, such as a kind with no schema.
 	Unchecked Status = "unchecked"
+	// Skipped is given only with [Validator.IgnoreMissingSchemas].
+	Skipped Status = "skipped"
 )
 
 // Result is what [Validate] found in one document.
@@ -34,7 +36,7 @@ type Result struct {
 	Kind       string `json:"kind"`
 	Name       string `json:"name"`
 	Status     Status `json:"status"`
-	// Problems are in order of line. If the status is Unchecked, they say why.
+	// Problems are in order of line. If the status is Unchecked or Skipped, they say why.
 	// If there are more than 1,000, the last one says that the list is not complete.
 	Problems []Problem `json:"problems"`
 
@@ -57,6 +59,9 @@ type Validator struct {
 	Live bool
 	// Namespace is where Live looks for an object that names none. The default is "default".
 	Namespace string
+	// IgnoreMissingSchemas makes an object [Skipped] if its kind is not served or has no schema, as kubeconform does.
+	// If no OpenAPI document of a served API can be fetched, its objects stay [Unchecked].
+	IgnoreMissingSchemas bool
 
 	_ struct{}
 }
@@ -134,6 +139,11 @@ func (r *run) check(
 		constraints: r.constraints,
 		defaults:    r.defaults,
 	}
+	if r.IgnoreMissingSchemas && c.lacksSchema {
+		c.doubt(nil, "%v", cmp.Or(c.refusal, c.kindInfo.doubt))
+		c.isSkipped = true
+		return c.findings
+	}
 	if !r.checksDefinition(d) {
 		c.checkRoot(ctx, content, old)
 		return c.findings
@@ -152,6 +162,7 @@ type findings struct {
 	omitsProblems, omitsDoubts bool
 	// isRefusedDefinition marks a CRD that the server's validation code refuses, whether or not that is certain.
 	isRefusedDefinition bool
+	isSkipped           bool
 }
 
 func (f findings) result(d Document) Result {
@@ -167,6 +178,8 @@ func (f findings) result(d Document) Result {
 	result.APIVersion, result.Kind, result.Name = d.Object.GetAPIVersion(), d.Object.GetKind(), d.Object.GetName()
 	switch {
 	case len(result.Problems) > 0:
+	case f.isSkipped:
+		result.Status, result.Problems = Skipped, f.doubts
 	case len(f.doubts) > 0:
 		result.Status, result.Problems = Unchecked, f.doubts
 	default:

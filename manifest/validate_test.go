@@ -225,3 +225,28 @@ func TestAListOfProblemsSaysWhenItIsCutShort(t *testing.T) {
 		)
 	}
 }
+
+func TestMissingSchemasCanBeIgnored(t *testing.T) {
+	for _, tc := range []struct {
+		input               string
+		byDefault, ignoring manifest.Status
+	}{
+		{"{apiVersion: absent.example.com/v1, kind: A, metadata: {name: a}}", manifest.Invalid, manifest.Skipped},
+		{"{apiVersion: absent.example.com/v1, kind: A, metadata: {name: a}, b: 1, b: 2}", manifest.Invalid, manifest.Invalid},
+		{"{apiVersion: down.example.com/v1alpha1, kind: Widget, metadata: {name: a}}", manifest.Unchecked, manifest.Unchecked},
+		{"{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, bogus: 1}", manifest.Invalid, manifest.Invalid},
+		{"{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}", manifest.Valid, manifest.Valid},
+	} {
+		cluster := sample(t)
+		assert.Equal(t, tc.byDefault, validate(t, cluster, tc.input)[0].Status, tc.input)
+		results, err := manifest.Validator{
+			IgnoreMissingSchemas: true,
+		}.Validate(
+			t.Context(),
+			cluster,
+			decode(t, tc.input),
+		)
+		require.NoError(t, err)
+		assert.Equal(t, tc.ignoring, results[0].Status, tc.input)
+	}
+}

@@ -14,10 +14,12 @@ import (
 
 func (a *app) validateCommand() *cobra.Command {
 	var input files
+	var ignoreMissingSchemas bool
 	cmd := &cobra.Command{
 		Use:   "validate -f PATH...",
 		Short: "Check manifests against the API's schemas",
 		Long: `Check manifests against the API's schemas and CEL rules, and against the CRDs among them. No object is sent to the server.
+A CRD is checked with the API server's own validation code.
 A custom resource that the cluster already has is judged as an update of it.
 
 An object with no usable schema, or with a rule that cannot be run, is "unchecked", which fails only under --strict.`,
@@ -40,6 +42,8 @@ An object with no usable schema, or with a rule that cannot be run, is "unchecke
 				Rules:     cel.NewRules(),
 				Live:      a.spec == "" && a.snapshot == "" && !a.demo,
 				Namespace: a.namespace,
+
+				IgnoreMissingSchemas: ignoreMissingSchemas,
 			}
 			results, err := validator.Validate(cmd.Context(), c.Cluster(), documents)
 			if stop(); err != nil {
@@ -49,6 +53,8 @@ An object with no usable schema, or with a rule that cannot be run, is "unchecke
 		},
 	}
 	input.addFlags(cmd)
+	cmd.Flags().
+		BoolVar(&ignoreMissingSchemas, "ignore-missing-schemas", false, "skip the objects whose kind is not served or has no schema")
 	return cmd
 }
 
@@ -57,30 +63,28 @@ func (a *app) printResults(results []manifest.Result) error {
 	for _, result := range results {
 		counts[result.Status]++
 	}
+	skipped := ""
+	if counts[manifest.Skipped] > 0 {
+		skipped = fmt.Sprintf(", %d skipped", counts[manifest.Skipped])
+	}
 	err := a.print(map[string][]manifest.Result{"results": results}, func(w io.Writer) {
 		for _, r := range results {
-			if r.Status == manifest.Valid {
+			if r.Status == manifest.Valid || r.Status == manifest.Skipped {
 				continue
 			}
-			fmt.Fprintln(
-				w,
-				text.Line(
-					strings.Join(
-						strings.Fields(fmt.Sprintf("%s:%d: %s %s %s", r.File, r.Line, r.Kind, r.Name, r.Status)),
-						" ",
-					),
-				),
-			)
+			words := strings.Fields(fmt.Sprintf("%s:%d: %s %s %s", r.File, r.Line, r.Kind, r.Name, r.Status))
+			fmt.Fprintln(w, text.Line(strings.Join(words, " ")))
 			for _, problem := range r.Problems {
 				fmt.Fprintf(w, "  line %d: %s\n", problem.Line, problem)
 			}
 		}
 		fmt.Fprintf(
 			w,
-			"%d valid, %d invalid, %d unchecked.\n",
+			"%d valid, %d invalid, %d unchecked%s.\n",
 			counts[manifest.Valid],
 			counts[manifest.Invalid],
 			counts[manifest.Unchecked],
+			skipped,
 		)
 	})
 	switch {

@@ -273,6 +273,10 @@ func TestValidationNeedsNoRightsAndSurvivesBrokenAddOns(t *testing.T) {
 			[]manifest.Status{"valid", "invalid", "valid", "invalid", "invalid", "unchecked", "unchecked", "invalid"},
 			statuses,
 		)
+		absent := savedManifest(t, widget("absent", "size: 1"))
+		skipping := []string{"validate", "--strict", "--ignore-missing-schemas", "-f", absent}
+		skipped := command[map[string][]manifest.Result](t, s.cluster.Config(lab.Nobody), 0, skipping...)["results"]
+		assert.Equal(t, manifest.Skipped, skipped[0].Status)
 		assert.JSONEq(
 			t,
 			`"integer"`,
