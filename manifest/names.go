@@ -14,7 +14,7 @@ import (
 // nameRule returns what the server asks of the kind's names or, where that is not known, what any server does.
 func (c *checker) nameRule(content map[string]any) apivalidation.ValidateNameFunc {
 	switch kind := c.kind.Kind; {
-	case c.custom:
+	case c.custom, c.kind.GroupVersion().String() == "events.k8s.io/v1":
 		return apivalidation.NameIsDNSSubdomain
 	case !skew.IsBuiltIn(c.kind.Group),
 		c.kind.Group == "rbac.authorization.k8s.io",
