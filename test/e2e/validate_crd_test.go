@@ -186,12 +186,16 @@ func compareDefinitions(t *testing.T, s site, cases []definitionCase) map[string
 		}
 		for who, ours := range map[string]manifest.Result{"command": byCommand.Results[i], "newest libraries": byTest[i]} {
 			counts[fmt.Sprintf("%s: %s, by the server %s", who, ours.Status, want)]++
-			mayDoubt := who == "command" && s.cluster.Version > oldestLibraries
+			isServerNewer := who == "command" && s.cluster.Version > oldestLibraries
+			if isServerNewer &&
+				(ours.Status == manifest.Unchecked || strings.Contains(c.what, "format: int32") && ours.Status == manifest.Valid) {
+				continue // the server may have lifted a refusal, and it checks the range of an int32
+			}
 			if who != "command" && s.cluster.Version < "1.37" &&
 				strings.Contains(c.what, "self.metadata.name.matches") {
 				continue // the newest libraries know that a name is short, so their estimate of the cost is lower
 			}
-			if ours.Status != want && (ours.Status != manifest.Unchecked || !mayDoubt) {
+			if ours.Status != want {
 				t.Errorf(
 					"%s: the %s: %s %.400s; the server: %.400s",
 					c.what,
