@@ -53,7 +53,7 @@ func newTree(catalog *discovery.Catalog) *tree {
 var unlistedPaths = []string{
 	"/healthz", "/healthz/{check:*}", "/livez", "/livez/{check:*}", "/readyz", "/readyz/{check:*}",
 	"/metrics", "/metrics/slis", "/openapi/v2", "/openapi/v3", "/openapi/v3/{path:*}",
-	"/statusz", "/flagz", "/debug/{path:*}",
+	"/statusz", "/flagz", "/debug/pprof/", "/debug/{path:*}",
 }
 
 func newGet(path string) *openapi.Operation {

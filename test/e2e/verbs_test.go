@@ -236,12 +236,12 @@ func TestEveryPathThatTheServerListsIsInTheTree(t *testing.T) {
 		if s.cluster.Version >= "1.37" {
 			require.Subset(t, paths, []string{"/statusz", "/flagz"})
 		}
-		for _, path := range append(paths, "/debug/pprof/cmdline") {
+		for _, path := range append(paths, "/debug/pprof/heap") {
 			err := s.Path(path).Get(t.Context(), nil)
 			if err != nil { // a health check may fail, and /logs may be off, but the server must have been asked
 				assert.ErrorAs(t, err, new(*apierrors.StatusError), path)
 				assert.NotErrorAs(t, err, new(*fluent.PathError), path)
-				assert.NotContains(t, []string{"/statusz", "/flagz", "/debug/pprof/cmdline"}, path, err)
+				assert.NotContains(t, []string{"/statusz", "/flagz", "/debug/pprof/heap"}, path, err)
 			}
 		}
 	})
