@@ -134,7 +134,11 @@ func goCommand(t *testing.T, dir, stdin string, args ...string) string {
 
 var (
 	directive = regexp.MustCompile(`(?m)^\s*(//[^ \n]|//\s*(\+\w|go:))`)
-	imported  = regexp.MustCompile(`(?m)^\t(?:\w+ )?"([^"/]*\.[^"]*)"$`)
+	// ownMarker matches the markers that the generator writes. Any other comes from a description, and must be quoted.
+	ownMarker = regexp.MustCompile(
+		`(?m)^\t?// \+(kubebuilder:(validation:|pruning:|default=)|(default|listType|listMapKey|mapType|structType)=|required$|nullable$)`,
+	)
+	imported = regexp.MustCompile(`(?m)^\t(?:\w+ )?"([^"/]*\.[^"]*)"$`)
 )
 
 // checkText holds what is true of every file.
@@ -147,7 +151,7 @@ func checkText(t *testing.T, output *generate.Output) {
 		if !bytes.Equal(formatted, content) {
 			assert.Equal(t, string(formatted), string(content), name)
 		}
-		assert.Empty(t, directive.FindString(string(content)), name)
+		assert.Empty(t, directive.FindString(ownMarker.ReplaceAllString(string(content), "ours")), name)
 		for _, match := range imported.FindAllSubmatch(content, -1) {
 			assert.True(
 				t,

@@ -53,7 +53,7 @@ func exportedDeclarations(t *testing.T, dir string) map[string]string {
 		}
 		file, err := parser.ParseFile(token.NewFileSet(), name, content, parser.SkipObjectResolution)
 		require.NoError(t, err)
-		resolveAliases(file)
+		resolveAliases(file) // an alias is used only in the file that declares it
 		declareFile(file, func(owner string, identifier *ast.Ident, spelled string) {
 			if identifier.IsExported() {
 				declarations[path.Dir(name)+" "+owner+"."+identifier.Name] = spelled

@@ -64,6 +64,31 @@ func (f *File) MemberComment(paragraphs ...string) {
 	f.body.WriteString(comment("\t", paragraphs...))
 }
 
+// A marker is a comment that controller-gen reads. The caller has quoted any text within it, so it is one line.
+
+// PackageMarker adds a marker to the package's comment.
+func (f *File) PackageMarker(marker string) {
+	f.packageComment += "//\n// +" + marker + "\n"
+}
+
+// TypeMarkers appends the markers of the next type. They stand apart from its comment, in which gofmt would replace
+// the two quotes of an empty string in a CEL rule with one curly quote.
+func (f *File) TypeMarkers(markers []string) {
+	if len(markers) > 0 {
+		f.body.WriteByte('\n')
+	}
+	for _, marker := range markers {
+		f.Printf("// +%s", marker)
+	}
+}
+
+// FieldMarkers appends the markers of the next field.
+func (f *File) FieldMarkers(markers []string) {
+	for _, marker := range markers {
+		f.Printf("\t// +%s", marker)
+	}
+}
+
 // Bytes returns the file as it was written.
 func (f *File) Bytes() []byte {
 	var out bytes.Buffer

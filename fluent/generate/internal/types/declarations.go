@@ -3,6 +3,7 @@ package types
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -18,8 +19,12 @@ func (p *Package) typesFile(k *kind) *gocode.File {
 	f := p.newFile(k.file + "_types.go")
 	metaLibrary.in(f)
 	root := k.structs[0]
+	f.TypeMarkers(root.markers())
 	f.Comment(fmt.Sprintf("%s is the kind %s of %s.", k.goName, k.Name, p.gv), k.Schema.Description)
 	f.Printf("type %s struct {\nmetav1.TypeMeta `json:\",inline\"`", k.goName)
+	if slices.Contains(k.Schema.Required, "metadata") {
+		f.FieldMarkers([]string{"required"})
+	}
 	if k.Pruned {
 		f.Printf("metav1.ObjectMeta `json:\"metadata,omitzero\"`")
 	} else {
@@ -35,6 +40,7 @@ func (p *Package) typesFile(k *kind) *gocode.File {
 	)
 
 	for _, t := range k.structs[1:] {
+		f.TypeMarkers(t.markers())
 		f.Comment(t.at.describe(t.name, t.schema)...)
 		if len(t.fields) == 0 && !t.hasOthers {
 			f.Printf("type %s struct{}", t.name)
@@ -45,6 +51,11 @@ func (p *Package) typesFile(k *kind) *gocode.File {
 	}
 	for _, e := range k.enums {
 		e.write(f)
+	}
+	for _, alias := range k.aliases {
+		f.TypeMarkers(alias.markers)
+		f.Comment(alias.at.describe(alias.name, &openapi.Schema{})...)
+		f.Printf("type %s = %s", alias.name, alias.base.name)
 	}
 	return f
 }
@@ -70,7 +81,8 @@ func (t *structType) writeFields(f *gocode.File) {
 			cmp.Or(field.schema.Description, cmp.Or(field.schema.Target(), field.schema).Description),
 			field.notes(),
 		)
-		f.Printf("%s %s `%s`", field.name, field.goType.in(f), field.tag())
+		f.FieldMarkers(field.markers())
+		f.Printf("%s %s `%s`", field.name, field.goType.declaredIn(f), field.tag())
 	}
 	if t.hasOthers {
 		f.Printf("\n// OtherFields holds, by JSON name, what the declared fields cannot: see the package's comment.")
@@ -113,6 +125,7 @@ An entry for a declared field is sent until that field is changed.`
 func (p *Package) writeRegister() (string, []byte, error) {
 	f := p.newFile("register.go")
 	f.DescribePackage(fmt.Sprintf("Package %s holds the types of %q.\n\n%s", p.Name, p.gv, packageComment))
+	f.PackageMarker(validation + "Optional") // an older controller-gen takes a field with omitzero for required
 	f.Comment("SchemeGroupVersion is the group and version of these types.")
 	f.Printf(
 		"var SchemeGroupVersion = %s.GroupVersion{Group: %q, Version: %q}",

@@ -33,7 +33,7 @@ func (p *Package) enumOr(base *goType, s *openapi.Schema, at place) *goType {
 		return base
 	}
 	e.name, at.kind.enums = p.names.Claim(at.name), append(at.kind.enums, e)
-	return &goType{name: e.name}
+	return &goType{name: e.name, isEnum: true}
 }
 
 func enumValue(base *goType, raw json.RawMessage) (value string, fits bool) {
@@ -56,6 +56,7 @@ func (e *enumType) nameConstants(names gocode.Scope) {
 }
 
 func (e *enumType) write(f *gocode.File) {
+	f.TypeMarkers(prefixed(validation, e.base.valueMarkers(e.schema)))
 	f.Comment(e.at.describe(e.name, e.schema)...)
 	f.Printf("type %s %s", e.name, e.base.name)
 	f.Comment("The known values of " + e.name + ".")

@@ -29,6 +29,11 @@ type goType struct {
 	elem *goType
 	// keep is set if the type does not give back every valid value as it came.
 	keep string
+
+	// These say where the markers of a value stand. structure is set for the form generated.
+	structure *structType
+	alias     *aliasType
+	isEnum    bool
 }
 
 // library is an import.
@@ -82,15 +87,31 @@ func (t *goType) orNil() *goType {
 	return t
 }
 
+func (t *goType) withoutPointer() *goType {
+	if t.form == pointer {
+		return t.elem
+	}
+	return t
+}
+
+// declaredIn spells the type of a field, which is the one place where an alias is used.
+func (t *goType) declaredIn(f *gocode.File) string {
+	if t.alias != nil {
+		return t.alias.name
+	}
+	if t.elem != nil {
+		return containerPrefixes[t.form] + t.elem.declaredIn(f)
+	}
+	return t.in(f)
+}
+
+var containerPrefixes = map[form]string{pointer: "*", slice: "[]", stringMap: "map[string]"}
+
 // in spells the type, and imports what that needs.
 func (t *goType) in(f *gocode.File) string {
 	switch {
-	case t.form == pointer:
-		return "*" + t.elem.in(f)
-	case t.form == slice:
-		return "[]" + t.elem.in(f)
-	case t.form == stringMap:
-		return "map[string]" + t.elem.in(f)
+	case t.elem != nil:
+		return containerPrefixes[t.form] + t.elem.in(f)
 	case t.from != library{}:
 		return t.from.in(f) + "." + t.name
 	}

@@ -1,7 +1,8 @@
 // Package types turns the schemas of one group-version into a Go package.
 //
 // A type is named by its path from the kind, so a name depends on no other unless the two clash.
-// Then kinds come before lists, lists before other types, nearer types before deeper ones, and constants last.
+// Then kinds come before lists, lists before other types, nearer types before deeper ones, then constants,
+// and aliases last.
 package types
 
 import (
@@ -45,6 +46,7 @@ type kind struct {
 	// root comes first among the structs.
 	structs []*structType
 	enums   []*enumType
+	aliases []*aliasType
 }
 
 // NewPackage names and lays out every type.
@@ -68,7 +70,7 @@ func NewPackage(dir, name string, gv schema.GroupVersion, kinds []Kind) *Package
 		k.goListName = p.names.Claim(gocode.Verbatim(k.ListName))
 		root := p.declareStruct(k.Schema, k.goName, place{kind: k})
 		if root.isRoot = true; p.named[k.Schema] == nil {
-			p.named[k.Schema] = &goType{form: generated, name: k.goName}
+			p.named[k.Schema] = root.goType()
 		}
 	}
 	for i := 0; i < len(p.pending); i++ { // each may add more
@@ -77,6 +79,11 @@ func NewPackage(dir, name string, gv schema.GroupVersion, kinds []Kind) *Package
 	for _, k := range p.kinds {
 		for _, e := range k.enums {
 			e.nameConstants(p.names)
+		}
+	}
+	for _, k := range p.kinds {
+		for _, alias := range k.aliases {
+			alias.name = p.names.Claim(alias.at.name + "Value")
 		}
 	}
 	return p

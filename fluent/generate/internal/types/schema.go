@@ -19,10 +19,12 @@ type place struct {
 	described bool
 	// keepsUnknown is set for the items of a list that does.
 	keepsUnknown bool
+	// nesting counts the lists and maps between the field and this place.
+	nesting int
 }
 
 func (at place) inside(step string) place {
-	at.path, at.described = at.path+step, false
+	at.path, at.described, at.nesting = at.path+step, false, at.nesting+1
 	return at
 }
 
@@ -61,7 +63,7 @@ func (p *Package) newType(s *openapi.Schema, at place) *goType {
 		return boolType
 	case "array":
 		at.keepsUnknown = at.keepsUnknown || s.PreserveUnknownFields
-		return p.elementOf(s.Items, at.inside("[]")).within(slice)
+		return p.elementOf(slice, s.Items, at.inside("[]")).within(slice)
 	case "object":
 		return p.objectType(s, at)
 	}
@@ -76,17 +78,20 @@ func (p *Package) objectType(s *openapi.Schema, at place) *goType {
 	case declaresFields(s):
 	case allowsMore(s):
 		at.keepsUnknown = false
-		return p.elementOf(s.AdditionalProperties, at.inside(".*")).within(stringMap)
+		return p.elementOf(stringMap, s.AdditionalProperties, at.inside(".*")).within(stringMap)
 	case isOpen(s, at):
 		return openType
 	}
-	return &goType{form: generated, name: p.declareStruct(s, p.names.Claim(at.name), at).name}
+	return p.declareStruct(s, p.names.Claim(at.name), at).goType()
 }
 
-func (p *Package) elementOf(s *openapi.Schema, at place) *goType {
+func (p *Package) elementOf(container form, s *openapi.Schema, at place) *goType {
 	t := p.typeOf(s, at)
 	if isNullable(s) {
 		return t.orNil()
+	}
+	if container == stringMap || at.nesting > 1 {
+		return withAlias(t, targetOf(s), at)
 	}
 	return t
 }

@@ -24,6 +24,12 @@ type structType struct {
 	fields []field
 	// hasOthers is set if the fields alone cannot hold every object that a server may return.
 	hasOthers bool
+	// hasUntagged is set if the name of a property cannot stand in a struct tag, so that it has no field.
+	hasUntagged bool
+}
+
+func (t *structType) goType() *goType {
+	return &goType{form: generated, name: t.name, structure: t}
 }
 
 type field struct {
@@ -82,7 +88,7 @@ func (p *Package) addFields(t *structType) {
 	required := sets.New(t.schema.Required...)
 	for _, jsonName := range slices.SortedFunc(maps.Keys(properties), gocode.PlainFirst) {
 		if !fitsInTag(jsonName) {
-			t.hasOthers = true
+			t.hasOthers, t.hasUntagged = true, true
 			continue
 		}
 		f := field{

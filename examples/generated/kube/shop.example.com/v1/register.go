@@ -8,6 +8,8 @@
 // A struct with OtherFields keeps there the fields that the schema does not declare, explicit nulls, and the
 // spelling of values such as times and quantities.
 // An entry for a declared field is sent until that field is changed.
+//
+// +kubebuilder:validation:Optional
 package v1
 
 import (

@@ -34,19 +34,28 @@ type StorefrontList struct {
 // StorefrontSpec is spec in Storefront.
 type StorefrontSpec struct {
 	// The memory for product pages.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:Pattern=`^[0-9.]+(([KMGTPE]i)|[numkMGTPE])?$`
 	CacheSize *resource.Quantity `json:"cacheSize,omitempty" keep:"value"`
 
 	// The name that customers type.
 	//
 	// Required.
+	// +required
 	Host *string `json:"host,omitempty"`
 
 	// How many servers run. Zero closes the shop.
 	//
 	// The default is 1.
+	// +kubebuilder:default=1
+	// +kubebuilder:validation:Format=""
 	Replicas *int64 `json:"replicas,omitempty"`
 
 	// Settings that only the theme knows.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=object
+	// +kubebuilder:pruning:PreserveUnknownFields
 	Theme json.RawMessage `json:"theme,omitzero"`
 
 	// Which features are on.
@@ -58,14 +67,19 @@ type StorefrontSpec struct {
 
 // StorefrontStatus is status in Storefront.
 type StorefrontStatus struct {
+	// +listType=map
+	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitzero" keep:"value"`
 
 	// How many servers are ready.
+	// +kubebuilder:validation:Format=""
 	Replicas *int64 `json:"replicas,omitempty"`
 
 	// OtherFields holds, by JSON name, what the declared fields cannot: see the package's comment.
 	OtherFields map[string]json.RawMessage `json:"-"`
 }
+
+// +kubebuilder:validation:Enum={"basic","premium"}
 
 // StorefrontSpecTier is spec.tier in Storefront.
 type StorefrontSpecTier string
