@@ -28,13 +28,15 @@ func (a *app) generateCommand() *cobra.Command {
 		check   bool
 	)
 	cmd := &cobra.Command{
-		Use:   "generate [-f PATH...] --out DIR --package IMPORT [GROUP...]",
+		Use:   "generate [-f PATH...] --out DIR --package IMPORT [GROUP[/VERSION[/Kind]]...]",
 		Short: "Write Go types and a typed tree for an API",
 		Long: `Write Go types, and a tree that the compiler checks, for the groups of a cluster or, with -f, for CRD files alone.
 
-A group is GROUP or GROUP/VERSION, and the core group is "core". With none, all are generated.
+Each argument is a GROUP, a GROUP/VERSION or one GROUP/VERSION/Kind. The core group is "core".
+Without arguments, everything is generated.
 Only files that an earlier run wrote are replaced or removed.`,
 		Example: `  kubefluent generate --out kube --package example.com/shop/kube cert-manager.io apps/v1
+  kubefluent generate --out kube --package example.com/shop/kube gateway.networking.k8s.io/v1/HTTPRoute
   kubefluent generate -f crds/ --out kube --package example.com/shop/kube
   kubefluent generate -f crds/ --out kube --package example.com/shop/kube --check`,
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -24,7 +24,7 @@ import (
 // For a custom resource it reads the CRD itself, if this user may.
 //
 // A group that is unavailable is a warning, and [Output.Write] leaves its files as they are.
-// A group that the options name, and that the cluster does not list, is a [*discovery.NotServedError].
+// A group or a kind that the options name, and that the cluster does not list, is a [*discovery.NotServedError].
 func FromCluster(ctx context.Context, cluster *discovery.Cluster, options Options) (*Output, error) {
 	if err := options.Validate(); err != nil {
 		return nil, err
@@ -39,10 +39,13 @@ func FromCluster(ctx context.Context, cluster *discovery.Cluster, options Option
 		return nil, err
 	}
 	apis := make([]*api, len(chosen))
-	parallel.Each(len(chosen), func(i int) {
-		apis[i] = known.byGV[chosen[i]]
-		apis[i].describe(ctx, cluster)
-	})
+	for i, gv := range chosen {
+		apis[i] = known.byGV[gv]
+		if err := apis[i].keepChosenKinds(options); err != nil {
+			return nil, err
+		}
+	}
+	parallel.Each(len(apis), func(i int) { apis[i].describe(ctx, cluster) })
 	warnings := concerning(catalog.Warnings(), chosen)
 	for _, a := range apis {
 		warnings = append(warnings, a.warnings...)

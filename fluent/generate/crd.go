@@ -44,13 +44,9 @@ func FromCRDs(ctx context.Context, documents []manifest.Document, options Option
 	byGV := map[schema.GroupVersion]*api{}
 	for _, v := range slices.Concat(versions...) {
 		if a := byGV[v.gv]; a != nil {
-			a.resources, a.kinds, a.warnings = append(
-				a.resources,
-				v.resources...), append(
-				a.kinds,
-				v.kinds...), append(
-				a.warnings,
-				v.warnings...)
+			a.resources = append(a.resources, v.resources...)
+			a.kinds = append(a.kinds, v.kinds...)
+			a.warnings = append(a.warnings, v.warnings...)
 		} else {
 			byGV[v.gv] = v
 		}
@@ -68,7 +64,11 @@ func FromCRDs(ctx context.Context, documents []manifest.Document, options Option
 	}
 	apis := make([]*api, len(chosen))
 	for i, gv := range chosen {
-		apis[i], warnings = byGV[gv], append(warnings, byGV[gv].warnings...)
+		apis[i] = byGV[gv]
+		if err := apis[i].keepChosenKinds(options); err != nil {
+			return nil, err
+		}
+		warnings = append(warnings, apis[i].warnings...)
 	}
 	output, err := render(ctx, options, apis, nil)
 	if err != nil {

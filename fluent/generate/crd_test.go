@@ -17,6 +17,7 @@ import (
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/fluent/generate"
+	"github.com/kubefluent/kubefluent/manifest"
 )
 
 const thingTypes = "a.example.com/v1/thing_types.go"
@@ -172,5 +173,29 @@ func TestGroupsAreChosenAndNamed(t *testing.T) {
 	for group, want := range map[string]string{"cert-manager": `did you mean "cert-manager.io"?`, "cert-manager.io/v2": "its versions are v1", "x": "the groups are cert-manager.io, "} {
 		_, err := generate.FromCRDs(t.Context(), definitions, options(group))
 		require.ErrorContains(t, err, want)
+	}
+}
+
+func TestAnArgumentCanNameOneKind(t *testing.T) {
+	const group = "a.example.com"
+	definitions := func() []manifest.Document {
+		return decode(t, definition(group, "Thing", ""), definition(group, "Other", "a: {type: nonsense}"))
+	}
+	one := fromCRDs(t, definitions(), group+"/v1/Thing")
+	assert.Equal(t, fromCRDs(t, definitions()[:1]).Files, one.Files)
+	assert.Empty(t, one.Warnings, "the fault is in a kind that was left out")
+
+	all := fromCRDs(t, definitions())
+	for _, arguments := range [][]string{{group + "/v1/Thing", group + "/v1/Other"}, {group + "/v1/Thing", group}} {
+		assert.Equal(t, all, fromCRDs(t, definitions(), arguments...))
+	}
+	for argument, want := range map[string]string{
+		group + "/v1/thing": `did you mean "Thing"?`,
+		group + "/v1/Box":   "the kinds are Other, Thing",
+		group + "/v2/Thing": "its versions are v1",
+		group + "/Thing":    "its versions are v1",
+	} {
+		_, err := generate.FromCRDs(t.Context(), definitions(), options(argument))
+		assert.ErrorContains(t, err, want, argument)
 	}
 }

@@ -28,7 +28,8 @@ import (
 type Options struct {
 	// Package is the import path of the output folder, such as "example.com/shop/kube".
 	Package string
-	// Groups are those to generate, each as GROUP or GROUP/VERSION. The core group is "core". None means all.
+	// Groups says what to generate, each as GROUP, GROUP/VERSION or GROUP/VERSION/Kind. The core group is "core".
+	// If it is empty, everything is generated.
 	Groups []string
 
 	_ struct{}
@@ -86,6 +87,8 @@ type api struct {
 	warnings   diag.Warnings
 	// unavailable is set if it is unknown what it serves, and unsure if anything about it could not be asked.
 	unavailable, unsure bool
+	// onlyResources is set if the options name single kinds, so that the tree gets no other path of the group-version.
+	onlyResources bool
 }
 
 // render writes the code for some group-versions, and for the operations that belong to none.
@@ -132,6 +135,9 @@ func treeFile(folder string) string {
 // layOut returns a group-version's part of the tree, and the writers of its types.
 func (a *api) layOut(o Options, folder, packageName string) (tree.Version, []types.Writer) {
 	version := tree.Version{Name: a.gv.Version, Resources: a.resources, Operations: a.operations, TypeOf: builtInType}
+	if a.onlyResources {
+		version.Operations = nil
+	}
 	if len(a.kinds) == 0 {
 		return version, nil
 	}
