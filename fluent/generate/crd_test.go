@@ -199,3 +199,11 @@ func TestAnArgumentCanNameOneKind(t *testing.T) {
 		assert.ErrorContains(t, err, want, argument)
 	}
 }
+
+func TestAListIsAlsoRegisteredUnderItsUsualKind(t *testing.T) {
+	person := strings.Replace(definition("a.example.com", "Person", ""), "plural:", "listKind: Crowd, plural:", 1)
+	const register, usual = "a.example.com/v1/register.go", `WithKind("PersonList"), &Crowd{}`
+	assert.Contains(t, code(t, fromCRDs(t, decode(t, person)), register), usual)
+	taken := fromCRDs(t, decode(t, person, definition("a.example.com", "PersonList", "")))
+	assert.NotContains(t, code(t, taken, register), usual)
+}

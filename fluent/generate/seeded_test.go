@@ -71,7 +71,7 @@ func (s seeder) value(schema object, open bool, depth int) any {
 	case "string":
 		return s.pick("", "a", "<é>\n")
 	case "integer":
-		return s.pick(int64(0), int64(-1), int64(1)<<53+1)
+		return s.pick(int64(0), int64(-1), int64(1)<<53+1, int64(7), int64(8), 1000000000.5)
 	case "number":
 		return s.pick(int64(0), 0.1, 1e300, int64(1)<<53+1)
 	case "boolean":

@@ -23,6 +23,7 @@ import (
 	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -51,8 +52,8 @@ func generateAll(ctx context.Context, cluster *lab.Cluster) (*generate.Output, e
 	return generate.FromCluster(ctx, loaded, generate.Options{Package: "example.com/m/kube"})
 }
 
-// vetGenerated vets code against the newest k8s.io/api that is supported.
-func vetGenerated(t *testing.T, output *generate.Output) {
+// moduleWith returns the folder of a module that has some generated code, and the newest libraries that are supported.
+func moduleWith(t *testing.T, output *generate.Output) string {
 	t.Helper()
 	dir := t.TempDir()
 	goMod := strings.NewReplacer(
@@ -65,7 +66,12 @@ func vetGenerated(t *testing.T, output *generate.Output) {
 	require.NoError(t, os.WriteFile(dir+"/go.sum", testkit.Read(t, "../go.sum"), 0o600))
 	_, err := output.Write(dir + "/kube")
 	require.NoError(t, err)
-	said, err := exec.CommandContext(t.Context(), "go", "vet", "-C", dir, "./...").CombinedOutput()
+	return dir
+}
+
+func vetGenerated(t *testing.T, output *generate.Output) {
+	t.Helper()
+	said, err := exec.CommandContext(t.Context(), "go", "vet", "-C", moduleWith(t, output), "./...").CombinedOutput()
 	require.NoError(t, err, string(said))
 	t.Logf("%d files, %d warnings", len(output.Files), len(output.Warnings))
 }
@@ -203,6 +209,7 @@ func TestGeneratedCodeOnARealServer(t *testing.T) {
 			return
 		}
 		checkApplyOwnsOnlyWhatIsSet(t, storefronts)
+		checkControllerRuntimeApplies(t, client.NewNamespacedClient(o.GetClient(), s.namespace))
 		assert.Equal(t, "shop.example.com has 0 servers\nit wants 1\n", s.runExample(t, "generated"))
 		checkGivesTheExample(
 			t,
@@ -232,10 +239,83 @@ func checkApplyOwnsOnlyWhatIsSet(t *testing.T, storefronts fluent.Resource[shopv
 	assert.Equal(t, "512Mi", applied.Spec.CacheSize.String())
 }
 
+func checkControllerRuntimeApplies(t *testing.T, c client.Client) {
+	t.Helper()
+	storefront := &shopv1.Storefront{Spec: &shopv1.StorefrontSpec{Host: new("applied.example.com")}}
+	storefront.Name = "applied"
+	require.NoError(t, c.Apply(t.Context(), storefront.ApplyConfiguration(), client.FieldOwner("shop")))
+	assert.NotEmpty(t, storefront.ResourceVersion, "the object holds the response")
+	assert.Equal(t, "applied.example.com", storefront.GetSpec().GetHost())
+
+	status := &shopv1.Storefront{Status: &shopv1.StorefrontStatus{Replicas: new(int64(7))}}
+	status.Name, status.Namespace = storefront.Name, storefront.Namespace
+	owner := client.FieldOwner("shop")
+	require.NoError(t, c.Status().Apply(t.Context(), status.ApplyConfiguration(), owner, client.ForceOwnership))
+	assert.EqualValues(t, 7, status.GetStatus().GetReplicas())
+	assert.Equal(t, "applied.example.com", status.GetSpec().GetHost())
+}
+
+func TestControllerRuntimesFakeClientAppliesAGeneratedType(t *testing.T) {
+	t.Parallel()
+	scheme := runtime.NewScheme()
+	require.NoError(t, kube.AddToScheme(scheme))
+	checkControllerRuntimeApplies(
+		t,
+		fake.NewClientBuilder().WithScheme(scheme).WithStatusSubresource(&shopv1.Storefront{}).Build(),
+	)
+}
+
 // checkGivesTheExample holds that a cluster gives the same code as the CRDs' files.
 func checkGivesTheExample(t *testing.T, config *rest.Config) {
 	t.Helper()
 	result := command[map[string][]any](t, config, 0, "generate", "--check", "--strict", "shop.example.com",
 		"--out", generatedExample+"/kube", "--package", kubefluentModule+"/examples/generated/kube")
 	assert.Len(t, result["files"], 8)
+}
+
+const crowdCRD = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: persons.crowd.example.com},
+	spec: {group: crowd.example.com, scope: Namespaced, names: {plural: persons, kind: Person, listKind: Crowd},
+	versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {
+	spec: {type: object, properties: {age: {type: integer}, city: {type: string}}}}}}}]}}`
+
+// crowdProgram lists twice into one list, directly and then through a cache.
+const crowdProgram = `package main
+import ("context"; "fmt"; "os"; "k8s.io/apimachinery/pkg/runtime"; ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"; "sigs.k8s.io/controller-runtime/pkg/client"; v1 "example.com/m/kube/crowd.example.com/v1")
+func must[T any](value T, err error) T { if err != nil { panic(err) }; return value }
+func main() {
+	ctx, scheme, config := context.Background(), runtime.NewScheme(), ctrl.GetConfigOrDie()
+	must(0, v1.AddToScheme(scheme))
+	cached := must(cache.New(config, cache.Options{Scheme: scheme}))
+	go cached.Start(ctx)
+	cached.WaitForCacheSync(ctx)
+	direct := must(client.New(config, client.Options{Scheme: scheme}))
+	var crowd v1.Crowd
+	for _, reader := range []client.Reader{direct, direct, cached, cached} {
+		must(0, reader.List(ctx, &crowd, client.InNamespace(os.Args[1])))
+		fmt.Println(len(crowd.Items), crowd.Items[0].Spec.GetCity())
+	}
+}`
+
+func TestControllerRuntimeListsAKindWhoseListHasAnotherName(t *testing.T) {
+	onlyIfExhaustive(t, "it links a program with controller-runtime")
+	t.Parallel()
+	s := newSite(t, controlled(t, newest()))
+	require.NoError(t, s.cluster.Create(t.Context(), crowdCRD))
+	eventually(t, func() error {
+		const person = `{apiVersion: crowd.example.com/v1, kind: Person, metadata: {name: a, namespace: %s}, spec: {city: Oslo}}`
+		return s.cluster.Create(t.Context(), person, s.namespace)
+	})
+	options := generate.Options{Package: "example.com/m/kube", Groups: []string{"crowd.example.com/v1/Person"}}
+	output, err := generate.FromCluster(t.Context(), connect(t, s.cluster.Config(lab.Admin)).Cluster(), options)
+	require.NoError(t, err)
+	dir := moduleWith(t, output)
+	require.NoError(t, os.WriteFile(dir+"/main.go", []byte(crowdProgram), 0o600))
+	require.NoError(t, lab.WriteKubeconfig(s.cluster.Config(lab.Admin), dir+"/kubeconfig"))
+	for _, streams := range []string{"true", "false"} { // a cache that streams its first list never decodes one
+		cmd := exec.CommandContext(t.Context(), "go", "run", "-C", dir, ".", s.namespace)
+		cmd.Env = append(os.Environ(), "KUBECONFIG="+dir+"/kubeconfig", "KUBE_FEATURE_WatchListClient="+streams)
+		printed, _ := runToEnd(t, cmd, "", 0)
+		assert.Equal(t, strings.Repeat("1 Oslo\n", 4), printed)
+	}
 }

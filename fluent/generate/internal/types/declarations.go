@@ -119,8 +119,8 @@ const packageComment = `A field that is nil is not sent, so a server-side apply 
 The Get methods read through nil, and return the zero value there.
 
 A struct with OtherFields keeps there the fields that the schema does not declare, explicit nulls, and the
-spelling of values such as times and quantities.
-An entry for a declared field is sent until that field is changed.`
+stored text of a field whose Go type would change it, such as a time with a zone or a number that is too large.
+Each part of such a field is written as it came, until the program changes that part.`
 
 func (p *Package) writeRegister() (string, []byte, error) {
 	f := p.newFile("register.go")
@@ -129,7 +129,7 @@ func (p *Package) writeRegister() (string, []byte, error) {
 	f.Comment("SchemeGroupVersion is the group and version of these types.")
 	f.Printf(
 		"var SchemeGroupVersion = %s.GroupVersion{Group: %q, Version: %q}",
-		f.Import("schema", "k8s.io/apimachinery/pkg/runtime/schema"),
+		schemaLibrary.in(f),
 		p.gv.Group,
 		p.gv.Version,
 	)
@@ -156,6 +156,9 @@ func (p *Package) writeRegister() (string, []byte, error) {
 	}
 	for _, k := range p.kinds {
 		register(k.ListName, k.goListName)
+		if usual := p.secondListName(k); usual != "" {
+			register(usual, k.goListName)
+		}
 	}
 	f.Printf("%s.AddToGroupVersion(scheme, SchemeGroupVersion)\nreturn nil\n}", metaLibrary.in(f))
 	return formatted(f)

@@ -42,6 +42,7 @@ type library struct{ name, path string }
 var (
 	jsonLibrary    = library{"json", "encoding/json"}
 	metaLibrary    = library{"metav1", "k8s.io/apimachinery/pkg/apis/meta/v1"}
+	schemaLibrary  = library{"schema", "k8s.io/apimachinery/pkg/runtime/schema"}
 	runtimeLibrary = library{"runtime", "k8s.io/apimachinery/pkg/runtime"}
 )
 

@@ -21,6 +21,8 @@ func (p *Package) methodsFile(k *kind) *gocode.File {
 				fmt.Sprintf("out.Items = copySlice(in.Items, (*%s).DeepCopyInto)", t.name),
 			})
 			writeDeepCopyObject(f, k.goListName)
+			p.writeListKind(f, k)
+			p.writeApplyConfiguration(f, k)
 		}
 	}
 	return f
@@ -44,17 +46,33 @@ func (t *structType) writeGetters(f *gocode.File) {
 }
 
 func (t *structType) writeJSON(f *gocode.File) {
-	if t.hasOthers {
-		f.Printf(
-			"\nfunc (in %s) MarshalJSON() ([]byte, error) {\n\treturn encodeFields(&in, in.OtherFields)\n}",
-			t.name,
-		)
-		f.Printf(
-			"\nfunc (in *%s) UnmarshalJSON(data []byte) error {\n\treturn decodeFields(data, in, &in.OtherFields)\n}",
-			t.name,
-		)
+	switch {
+	case t.isPlainRoot:
+		f.Printf(plainJSONMethods, t.name)
+	case t.hasOthers:
+		f.Printf(jsonMethods, t.name)
 	}
 }
+
+const jsonMethods = `
+func (in %[1]s) MarshalJSON() ([]byte, error) {
+	return encodeFields(&in, in.OtherFields)
+}
+
+func (in *%[1]s) UnmarshalJSON(data []byte) error {
+	return decodeFields(data, in, &in.OtherFields)
+}`
+
+const plainJSONMethods = `
+func (in %[1]s) MarshalJSON() ([]byte, error) {
+	type plain %[1]s
+	return encodePlain((*plain)(&in), in.OtherFields)
+}
+
+func (in *%[1]s) UnmarshalJSON(data []byte) error {
+	type plain %[1]s
+	return decodePlain(data, (*plain)(in), &in.OtherFields)
+}`
 
 // copies returns the statements that make a shallow copy deep.
 func (t *structType) copies(f *gocode.File) (statements []string) {

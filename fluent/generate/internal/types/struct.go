@@ -24,6 +24,11 @@ type structType struct {
 	fields []field
 	// hasOthers is set if the fields alone cannot hold every object that a server may return.
 	hasOthers bool
+	// isPlainRoot is set for a kind that has OtherFields only for an integer that does not fit, at any depth.
+	// Its other structs are left without methods for JSON, so that they stay fast, comparable and safe to embed.
+	isPlainRoot bool
+	// applyMethod is the name of a kind's method for controller-runtime's Apply.
+	applyMethod string
 	// hasUntagged is set if the name of a property cannot stand in a struct tag, so that it has no field.
 	hasUntagged bool
 }
@@ -105,6 +110,10 @@ func (p *Package) addFields(t *structType) {
 	}
 	for i := range t.fields {
 		t.fields[i].getter = members.Claim("Get" + t.fields[i].name)
+	}
+	if t.isRoot {
+		t.isPlainRoot, t.hasOthers = !t.hasOthers, true
+		t.applyMethod = members.Claim("ApplyConfiguration") // last, so that it renames no field
 	}
 }
 

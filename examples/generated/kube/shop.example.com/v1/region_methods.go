@@ -15,10 +15,21 @@ func (in *Region) GetSpec() (value *RegionSpec) {
 	return value
 }
 
+func (in Region) MarshalJSON() ([]byte, error) {
+	type plain Region
+	return encodePlain((*plain)(&in), in.OtherFields)
+}
+
+func (in *Region) UnmarshalJSON(data []byte) error {
+	type plain Region
+	return decodePlain(data, (*plain)(in), &in.OtherFields)
+}
+
 func (in *Region) DeepCopyInto(out *Region) {
 	*out = *in
 	in.ObjectMeta.DeepCopyInto(&out.ObjectMeta)
 	out.Spec = in.Spec.DeepCopy()
+	out.OtherFields = copyMap(in.OtherFields, copyJSON)
 }
 
 func (in *Region) DeepCopy() *Region {
@@ -57,6 +68,47 @@ func (in *RegionList) DeepCopyObject() runtime.Object {
 		return nil
 	}
 	return in.DeepCopy()
+}
+
+// ApplyConfiguration returns the object for controller-runtime's client.Apply, which sends the fields that are set.
+// After that call, the object holds the server's response.
+func (in *Region) ApplyConfiguration() runtime.ApplyConfiguration {
+	return (*applyConfigurationOfRegion)(in)
+}
+
+type applyConfigurationOfRegion Region
+
+func (*applyConfigurationOfRegion) IsApplyConfiguration() {}
+
+func (*applyConfigurationOfRegion) GetAPIVersion() *string {
+	apiVersion := SchemeGroupVersion.String()
+	return &apiVersion
+}
+
+func (*applyConfigurationOfRegion) GetKind() *string {
+	kind := "Region"
+	return &kind
+}
+
+func (in *applyConfigurationOfRegion) GetName() *string {
+	return &in.Name
+}
+
+func (in *applyConfigurationOfRegion) GetNamespace() *string {
+	return &in.Namespace
+}
+
+func (in *applyConfigurationOfRegion) WithNamespace(namespace string) {
+	in.Namespace = namespace
+}
+
+func (in *applyConfigurationOfRegion) MarshalJSON() ([]byte, error) {
+	return encodeForApply((*Region)(in), *in.GetAPIVersion(), *in.GetKind())
+}
+
+func (in *applyConfigurationOfRegion) UnmarshalJSON(data []byte) error {
+	*in = applyConfigurationOfRegion{}
+	return (*Region)(in).UnmarshalJSON(data)
 }
 
 func (in *RegionSpec) GetCountries() (value []string) {

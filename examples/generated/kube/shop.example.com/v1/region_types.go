@@ -3,6 +3,8 @@
 package v1
 
 import (
+	"encoding/json"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -14,6 +16,9 @@ type Region struct {
 	metav1.ObjectMeta `json:"metadata,omitzero"`
 
 	Spec *RegionSpec `json:"spec,omitempty"`
+
+	// OtherFields holds, by JSON name, what the declared fields cannot: see the package's comment.
+	OtherFields map[string]json.RawMessage `json:"-"`
 }
 
 // RegionList is a list of Region.

@@ -6,8 +6,9 @@
 // The Get methods read through nil, and return the zero value there.
 //
 // A struct with OtherFields keeps there the fields that the schema does not declare, explicit nulls, and the
-// spelling of values such as times and quantities.
-// An entry for a declared field is sent until that field is changed.
+// stored text of a field whose Go type would change it, such as a time with a zone or a number that is too
+// large.
+// Each part of such a field is written as it came, until the program changes that part.
 //
 // +kubebuilder:validation:Optional
 package v1

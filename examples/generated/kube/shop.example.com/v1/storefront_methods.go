@@ -25,11 +25,22 @@ func (in *Storefront) GetStatus() (value *StorefrontStatus) {
 	return value
 }
 
+func (in Storefront) MarshalJSON() ([]byte, error) {
+	type plain Storefront
+	return encodePlain((*plain)(&in), in.OtherFields)
+}
+
+func (in *Storefront) UnmarshalJSON(data []byte) error {
+	type plain Storefront
+	return decodePlain(data, (*plain)(in), &in.OtherFields)
+}
+
 func (in *Storefront) DeepCopyInto(out *Storefront) {
 	*out = *in
 	in.ObjectMeta.DeepCopyInto(&out.ObjectMeta)
 	out.Spec = in.Spec.DeepCopy()
 	out.Status = in.Status.DeepCopy()
+	out.OtherFields = copyMap(in.OtherFields, copyJSON)
 }
 
 func (in *Storefront) DeepCopy() *Storefront {
@@ -68,6 +79,47 @@ func (in *StorefrontList) DeepCopyObject() runtime.Object {
 		return nil
 	}
 	return in.DeepCopy()
+}
+
+// ApplyConfiguration returns the object for controller-runtime's client.Apply, which sends the fields that are set.
+// After that call, the object holds the server's response.
+func (in *Storefront) ApplyConfiguration() runtime.ApplyConfiguration {
+	return (*applyConfigurationOfStorefront)(in)
+}
+
+type applyConfigurationOfStorefront Storefront
+
+func (*applyConfigurationOfStorefront) IsApplyConfiguration() {}
+
+func (*applyConfigurationOfStorefront) GetAPIVersion() *string {
+	apiVersion := SchemeGroupVersion.String()
+	return &apiVersion
+}
+
+func (*applyConfigurationOfStorefront) GetKind() *string {
+	kind := "Storefront"
+	return &kind
+}
+
+func (in *applyConfigurationOfStorefront) GetName() *string {
+	return &in.Name
+}
+
+func (in *applyConfigurationOfStorefront) GetNamespace() *string {
+	return &in.Namespace
+}
+
+func (in *applyConfigurationOfStorefront) WithNamespace(namespace string) {
+	in.Namespace = namespace
+}
+
+func (in *applyConfigurationOfStorefront) MarshalJSON() ([]byte, error) {
+	return encodeForApply((*Storefront)(in), *in.GetAPIVersion(), *in.GetKind())
+}
+
+func (in *applyConfigurationOfStorefront) UnmarshalJSON(data []byte) error {
+	*in = applyConfigurationOfStorefront{}
+	return (*Storefront)(in).UnmarshalJSON(data)
 }
 
 func (in *StorefrontSpec) GetCacheSize() (value resource.Quantity) {

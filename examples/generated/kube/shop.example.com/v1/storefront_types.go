@@ -21,6 +21,9 @@ type Storefront struct {
 
 	// What the storefront is like.
 	Status *StorefrontStatus `json:"status,omitempty"`
+
+	// OtherFields holds, by JSON name, what the declared fields cannot: see the package's comment.
+	OtherFields map[string]json.RawMessage `json:"-"`
 }
 
 // StorefrontList is a list of Storefront.
