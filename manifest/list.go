@@ -37,11 +37,24 @@ func (p *fileParser) add(n *yaml.Node, linesBefore int, inherited schema.GroupVe
 	if inherited.Kind != "" && content["apiVersion"] == nil && content["kind"] == nil {
 		content["apiVersion"], content["kind"] = inherited.GroupVersion().String(), inherited.Kind
 	}
+	if i := slices.IndexFunc(c.duplicates, startsAnotherObject); i >= 0 {
+		joined := c.duplicates[i]
+		joined.Message += "; if two objects are meant, the separator --- is missing between them"
+		d.Problems = []Problem{joined}
+		p.documents = append(p.documents, d)
+		return
+	}
 	if d.Problems = d.typeProblems(content); d.Problems == nil {
 		d.Object = &unstructured.Unstructured{Object: content}
 	}
 	d.Problems = append(d.Problems, c.duplicates...)
 	p.documents = append(p.documents, d)
+}
+
+// startsAnotherObject holds for a repeated key that only two objects can explain.
+// If the last one counted, the first object would vanish, and a prune would delete it.
+func startsAnotherObject(duplicate Problem) bool {
+	return duplicate.Field == "kind" || duplicate.Field == "metadata"
 }
 
 func (d *Document) typeProblems(content map[string]any) (problems []Problem) {

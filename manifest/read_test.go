@@ -72,7 +72,15 @@ func TestDecode(t *testing.T) {
 		"an object with items":  {"{apiVersion: a.io/v1, kind: Cart, metadata: {name: c}, items: []}", []string{"1 a.io/v1 Cart/c"}},
 		"a misspelled items":    {"{apiVersion: v1, kind: List, item: [" + secretA + "]}", []string{"1 v1 List/"}},
 		"items twice":           {"{apiVersion: v1, kind: List, items: [" + secretA + "], items: []}", []string{"1 v1 List/"}},
-		"an untyped item":       {"apiVersion: v1\nkind: List\nitems:\n- metadata: {name: b}", []string{"4 ! apiVersion: required, and must be a string"}},
+		"a lost separator": {
+			"apiVersion: v1\nkind: A\nmetadata: {name: a}\napiVersion: v1\nkind: B\nmetadata: {name: b}",
+			[]string{"5 ! kind: duplicate key: it is also on line 2; if two objects are meant, the separator --- is missing between them"},
+		},
+		"a lost dash": {
+			"apiVersion: v1\nkind: SecretList\nitems:\n- metadata: {name: a}\n  metadata: {name: b}",
+			[]string{"5 ! metadata: duplicate key: it is also on line 4; if two objects are meant, the separator --- is missing between them"},
+		},
+		"an untyped item": {"apiVersion: v1\nkind: List\nitems:\n- metadata: {name: b}", []string{"4 ! apiVersion: required, and must be a string"}},
 		"one bad document": {
 			secretA + "\n---\na: 1\n\tb: 2\n---\ntext\n---\nkind: A\napiVersion: a/b/c\n---\n" + secretA,
 			[]string{
