@@ -86,7 +86,7 @@ func TestApplyOrdersWaitsAndSettles(t *testing.T) {
 
 func TestADryRunChecksAgainstTheCRDInTheInput(t *testing.T) {
 	t.Parallel()
-	s, group := newSite(t, faulty(t, lastRelease())), unique("g")+".example.com"
+	s, group := newSite(t, faulty(t, newest())), unique("g")+".example.com"
 	colored := strings.Replace(thing(group, "a"), "size: 1", "color: red", 1)
 	_, err := s.tryApply(t, apply.Options{DryRun: true}, colored, thingCRD(group))
 	require.ErrorContains(t, err, "color: unknown field")
@@ -134,7 +134,7 @@ func TestAnObjectFailsAlone(t *testing.T) {
 
 func TestApplyFallsBackOn415(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, faulty(t, lastRelease()))
+	s := newSite(t, faulty(t, newest()))
 	group := unique("g") + ".example.com"
 	s.apply(t, apply.Options{}, thingCRD(group))
 	s.Client = connect(t, gateway(t, s.cluster.Config(lab.Admin), func(w http.ResponseWriter, r *http.Request) bool {
@@ -155,7 +155,7 @@ func TestApplyFallsBackOn415(t *testing.T) {
 // TestABadNetworkOnEachRequestOfAnApply spoils one request of a run that creates, changes and prunes.
 func TestABadNetworkOnEachRequestOfAnApply(t *testing.T) {
 	t.Parallel()
-	cluster, serial := faulty(t, lastRelease()), pruning
+	cluster, serial := faulty(t, newest()), pruning
 	serial.Parallelism = 1
 	input := []string{
 		strings.Replace(configMap("changed"), `"1"`, `"2"`, 1),
@@ -222,7 +222,7 @@ func TestKubePrometheusAppliesSettlesAndPrunes(t *testing.T) {
 	manifests := t.TempDir()
 	require.NoError(t, os.CopyFS(manifests, os.DirFS(testkit.Corpus(t, "manifests/kube-prometheus"))))
 	// Its APIService has no backend, which would break discovery for the tests on a shared cluster.
-	config := private(t, lastRelease()).Config(lab.Admin)
+	config := private(t, newest()).Config(lab.Admin)
 	run := func() *apply.Result {
 		result := command[apply.Result](
 			t,

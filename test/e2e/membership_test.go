@@ -21,11 +21,6 @@ import (
 
 const service = `{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {selector: {a: b}, ports: [{port: 80, protocol: TCP}]}}`
 
-// lastRelease is the newest of the releases that are under test.
-func lastRelease() string {
-	return slices.Max(releases())
-}
-
 // onControlled runs a test on each release under test, with its controllers, in a namespace of its own.
 func onControlled(t *testing.T, test func(t *testing.T, s site)) {
 	t.Helper()
@@ -72,7 +67,7 @@ func TestNoCopyOfAMemberIsPruned(t *testing.T) {
 
 func TestWhatIsReportedAsKeptOutlivesItsNamespace(t *testing.T) {
 	t.Parallel()
-	s, inner := newSite(t, controlled(t, lastRelease())), unique("inner")
+	s, inner := newSite(t, controlled(t, newest())), unique("inner")
 	s.apply(t, pruning, configMap("a"), `{apiVersion: v1, kind: Namespace, metadata: {name: `+inner+`}}`,
 		`{apiVersion: v1, kind: ConfigMap, metadata: {name: b, namespace: `+inner+`}}`)
 	s.copyOf(t, "cm", "a", inner, "a")
@@ -96,7 +91,7 @@ func TestAMemberWithAnOwnerOutlivesAChangeOfFieldManager(t *testing.T) {
 
 func TestAMistypedNamespaceHoldsNoLaterPruneBack(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, faulty(t, lastRelease()))
+	s := newSite(t, faulty(t, newest()))
 	require.NoError(
 		t,
 		s.cluster.Create(

@@ -418,7 +418,7 @@ func TestACustomResourceIsNotReadyBeforeItsControllerHasSpoken(t *testing.T) {
 
 func TestTheCommandShowsADiffAndWaits(t *testing.T) {
 	t.Parallel()
-	s, file := newSite(t, controlled(t, lastRelease())), filepath.Join(t.TempDir(), "web.yaml")
+	s, file := newSite(t, controlled(t, newest())), filepath.Join(t.TempDir(), "web.yaml")
 	require.NoError(t, os.WriteFile(file, []byte(asStream(deployment)), 0o600))
 	type printed struct {
 		Changes []struct{ Action, Diff, Error string }

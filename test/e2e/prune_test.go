@@ -92,7 +92,7 @@ func TestPruneDeletesOnlyWhatLeftTheSet(t *testing.T) {
 
 func TestNothingIsPrunedUnlessEverythingWentIn(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, faulty(t, lastRelease()))
+	s := newSite(t, faulty(t, newest()))
 	s.apply(t, pruning, configMap("a"), configMap("b"))
 	for _, spoiler := range []string{"{unclosed", `{apiVersion: v1, kind: Typo, metadata: {name: b}}`, configMap("Not_A_Name")} {
 		result, err := s.tryApply(t, pruning, configMap("a"), spoiler)
@@ -140,7 +140,7 @@ func TestAKindThatCannotBeAskedIsHeldBack(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t, faulty(t, lastRelease()))
+			s := newSite(t, faulty(t, newest()))
 			s.apply(t, pruning, configMap("a"), configMap("b"), secret)
 			_, err := s.in("cm").Patch(t.Context(), "set", types.MergePatchType,
 				fmt.Appendf(nil, `{"metadata":{"annotations":{"applyset.kubernetes.io/contains-group-kinds":"ConfigMap,%s"}}}`, tc.kind),
@@ -179,7 +179,7 @@ func TestAKindThatCannotBeAskedIsHeldBack(t *testing.T) {
 
 func TestNamespacesAndCRDsAreProtected(t *testing.T) {
 	t.Parallel()
-	s, group, inner := newSite(t, faulty(t, lastRelease())), unique("g")+".example.com", unique("inner")
+	s, group, inner := newSite(t, faulty(t, newest())), unique("g")+".example.com", unique("inner")
 	s.namespace = unique("home") // the input itself creates the parent's namespace
 	namespace := func(name string) string { return `{apiVersion: v1, kind: Namespace, metadata: {name: ` + name + `}}` }
 	contents := strings.Replace(thing(group, "a"), "name: a", "name: a, namespace: "+inner, 1)
@@ -213,7 +213,7 @@ func TestNamespacesAndCRDsAreProtected(t *testing.T) {
 
 func TestAnObjectThatWasReplacedIsNotDeleted(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, faulty(t, lastRelease()))
+	s := newSite(t, faulty(t, newest()))
 	s.apply(t, pruning, configMap("a"), configMap("b"))
 	raced := s
 	raced.Client = connect(
@@ -240,7 +240,7 @@ func TestAForeignParentIsRefused(t *testing.T) {
 		`{applyset.kubernetes.io/tooling: kubefluent/v2}`: "upgrade kubefluent",
 		`{applyset.kubernetes.io/tooling: kubefluent/v1}`: "must have the label",
 	} {
-		s := newSite(t, faulty(t, lastRelease()))
+		s := newSite(t, faulty(t, newest()))
 		s.apply(
 			t,
 			apply.Options{},
@@ -255,7 +255,7 @@ func TestAForeignParentIsRefused(t *testing.T) {
 // TestASetOfFormat1AlwaysOpens spells the stored format out, so that no change to the code can move it.
 func TestASetOfFormat1AlwaysOpens(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, faulty(t, lastRelease()))
+	s := newSite(t, faulty(t, newest()))
 	s.namespace = "format-one"
 	const id = "applyset-Oykjv3YszrfYr7q_Bc5C7hqhe4Q8QJu6yi3hwJua6us-v1"
 	for _, stored := range []string{
@@ -359,7 +359,7 @@ func dying(t *testing.T, cluster *lab.Cluster, left *atomic.Int64) *fluent.Clien
 // time, and then runs again with a third input that shares nothing with the second.
 func TestAnInterruptedRunLosesTrackOfNothing(t *testing.T) {
 	t.Parallel()
-	cluster, serial := faulty(t, lastRelease()), pruning
+	cluster, serial := faulty(t, newest()), pruning
 	serial.Parallelism = 1
 	for allowed := int64(1); ; allowed++ {
 		s, elsewhere := newSite(t, cluster), newSite(t, cluster)

@@ -15,7 +15,7 @@ import (
 // The run's field manager differs from the recorded one, so only the marks can prove who is a member.
 func TestASetWithMarksAlwaysOpens(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, faulty(t, lastRelease()))
+	s := newSite(t, faulty(t, newest()))
 	s.namespace = "recorded"
 	recorded, err := manifest.Read(testkit.Path("sets/c815d8c.yaml"))
 	require.NoError(t, err)

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -107,7 +108,7 @@ func TestMovingFromKubectl(t *testing.T) {
 
 func TestMovingFromKubectlsGenerators(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, controlled(t, lastRelease()))
+	s := newSite(t, controlled(t, newest()))
 	for _, command := range []string{"create deployment web --image web --replicas 5", "expose deployment web --port 80 --labels old=label", "run web --image web"} {
 		_, err := s.kubectl(t, "", strings.Fields(command)...)
 		require.NoError(t, err)
@@ -130,7 +131,7 @@ func TestMovingFromKubectlsGenerators(t *testing.T) {
 
 func TestATakeoverRetriesOnAConflict(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, faulty(t, lastRelease()))
+	s := newSite(t, faulty(t, newest()))
 	_, err := s.in("cm").Create(t.Context(), object(t, configMap("a")), fluent.FieldManager("kubectl-create"))
 	require.NoError(t, err)
 	var patches atomic.Int64
@@ -175,7 +176,7 @@ func TestAKeyThatLeavesStringDataIsRemoved(t *testing.T) {
 
 func TestAFallbackKeepsTheRulesOfServerSideApply(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, controlled(t, lastRelease()))
+	s := newSite(t, controlled(t, newest()))
 	repeating := func(spec, container string) string {
 		return strings.ReplaceAll(
 			workloadOf("Deployment", spec, "", "env: [{name: A, value: a}, {name: A, value: b}], "+container),
@@ -339,7 +340,7 @@ func TestADryRunRatchetsAsTheServerDoes(t *testing.T) {
 
 func TestAnObjectIsAppliedAgainWhileTheServerHasItsOldSchema(t *testing.T) {
 	t.Parallel()
-	s, group := newSite(t, faulty(t, lastRelease())), unique("g")+".example.com"
+	s, group := newSite(t, faulty(t, newest())), unique("g")+".example.com"
 	s.apply(t, apply.Options{}, thingCRD(group))
 	var tries atomic.Int64
 	s.Client = connect(t, gateway(t, s.cluster.Config(lab.Admin), func(w http.ResponseWriter, r *http.Request) bool {
@@ -387,7 +388,9 @@ func TestUnchangedObjectsAreOnlyRead(t *testing.T) {
 
 func TestAMergeOnTheClientLosesNothingWithoutASchema(t *testing.T) {
 	t.Parallel()
-	onlyIfExhaustive(t, "it needs the oldest release, on which every update is merged on the client")
+	if !slices.Contains(releases(), "1.17") {
+		t.Skip("it needs the oldest release, on which every update is merged on the client")
+	}
 	s := newSite(t, controlled(t, "1.17"))
 	s.Client = connect(
 		t,
