@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -40,7 +41,13 @@ func (r *run) prune(ctx context.Context) error {
 	listed := r.listSet(ctx)
 	r.warnOfListing(listed)
 	survey, _ := r.survey(listed) // every object of the input was applied, and so was seen
+	survey.IsAlone = !r.ledger.IsContested()
 	p := &pruner{run: r, sweep: applyset.NewSweep(survey)}
+	for _, it := range r.items {
+		if it.replaced != "" {
+			p.sweep.Replaced(it.replaced)
+		}
+	}
 	r.protectFromPrune(ctx, p.sweep)
 	for _, o := range p.sweep.Leftovers() {
 		if err := p.settle(ctx, o); err != nil {
@@ -126,7 +133,7 @@ func (p *pruner) announce(ctx context.Context) error {
 		return nil
 	}
 	p.announced = true
-	return p.record(ctx, p.ledger.Announce())
+	return p.record(ctx, p.ledger.Announce(time.Now()))
 }
 
 // remove deletes only the version that was judged. If that has changed, it returns the later version and the verdict on that.

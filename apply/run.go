@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubefluent/kubefluent/apply/internal/applyset"
 	"github.com/kubefluent/kubefluent/apply/internal/kinds"
@@ -53,6 +54,8 @@ type item struct {
 	definition *crd.Definition // if it is a CRD
 	// live is the object as it was last seen, if the run needs that.
 	live *unstructured.Unstructured
+	// replaced is the UID that it had before it was recreated, or "".
+	replaced types.UID
 	// isHome is set if this run has created it ahead of the set's parent.
 	isHome bool
 	// mayBeMember is set unless it is certain that the cluster does not have it as a member.

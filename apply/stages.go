@@ -56,7 +56,10 @@ func (r *run) report(it *item, done plan.Outcome, err error) {
 	if r.Diff && done.Action != plan.Unchanged {
 		diff = diffOf(it.Change, done.Before, done.After, it.desired.SetsStatus())
 	}
-	if r.waits() || r.Prune {
+	if done.Action == plan.Recreated && done.Before != nil {
+		it.replaced = done.Before.GetUID()
+	}
+	if r.waits() || r.Prune || it.replaced != "" {
 		r.mutex.Lock()
 		it.live = done.After
 		r.mutex.Unlock()

@@ -105,7 +105,7 @@ func (e Extent) equal(other Extent) bool {
 	return e.Kinds.Equal(other.Kinds) && e.Namespaces.Equal(other.Namespaces)
 }
 
-// claim is where some run may still add members, until a time. The zero value is no claim.
+// claim is where some run may still add or delete members, until a time. The zero value is no claim.
 type claim struct {
 	Extent
 	until time.Time

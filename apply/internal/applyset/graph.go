@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -27,6 +28,8 @@ type Graph struct {
 	asked     sets.Set[kinds.ID]
 	doubts    []doubt
 	deleted   sets.Set[kinds.ID]
+	// isLasting reports whether no run may be deleting an object at this moment, so that it keeps its dependents alive.
+	isLasting func(*Object) bool
 }
 
 // doubt is an object above a protected one that could not be read.
@@ -35,7 +38,7 @@ type doubt struct {
 	err    error
 }
 
-// NewGraph returns an empty graph.
+// NewGraph returns an empty graph, in which an object can go with any one of its owners.
 func NewGraph() *Graph {
 	return &Graph{
 		byID:      map[kinds.ID]*Object{},
@@ -45,6 +48,7 @@ func NewGraph() *Graph {
 		protected: map[kinds.ID]string{},
 		asked:     sets.New[kinds.ID](),
 		deleted:   sets.New[kinds.ID](),
+		isLasting: func(*Object) bool { return false },
 	}
 }
 
@@ -132,6 +136,13 @@ func (g *Graph) Deleted(o *Object) {
 	g.deleted.Insert(o.ID)
 }
 
+// Replaced notes that an object was deleted, and that another one has its name now.
+func (g *Graph) Replaced(uid types.UID) {
+	old := &Object{Object: &metav1.ObjectMeta{UID: uid}, ID: kinds.ID{Name: string(uid)}}
+	g.Add(old)
+	g.Deleted(old)
+}
+
 // Endangered says why deleting an object could take a protected one along, or returns nil.
 func (g *Graph) Endangered(target *Object) error {
 	for _, below := range g.descendants(target) {
@@ -155,7 +166,7 @@ func (g *Graph) GoesWithDeleted(o *Object) bool {
 // isTaken reports whether an object goes because of some targets.
 //
 // An object goes with any of its holders, and with the last of its owners. An
-// owner that is not known, or that is going for another reason, keeps nothing alive.
+// owner that is not known, or that may be going for another reason, keeps nothing alive.
 func (g *Graph) isTaken(id kinds.ID, targets sets.Set[kinds.ID]) bool {
 	lineage := g.lineage(id)
 	going, taken := sets.New[*Object](nil), sets.New[*Object]()
@@ -167,7 +178,7 @@ func (g *Graph) isTaken(id kinds.ID, targets sets.Set[kinds.ID]) bool {
 			if targets.Has(o.ID) || taken.HasAny(holders...) || losesOwners && taken.HasAny(owners...) {
 				taken.Insert(o)
 			}
-			isDeleted := g.deleted.Has(o.ID) || o.GetDeletionTimestamp() != nil
+			isDeleted := g.deleted.Has(o.ID) || o.GetDeletionTimestamp() != nil || !g.isLasting(o)
 			if taken.Has(o) || isDeleted || losesOwners || going.HasAny(holders...) {
 				going.Insert(o)
 			}

@@ -21,7 +21,7 @@ const claimLife = time.Hour
 // So of two that overlap, at least one fails. A run that does neither writes nothing.
 //
 // The run that loses may still create a member after the winner has dropped that member's kind, and then be killed.
-// So while a run adds members, the parent also holds its claim, which other runs search too and do not drop until it expires.
+// So while a run adds or deletes members, the parent also holds its claim, which other runs search too and do not drop until it expires.
 type Ledger struct {
 	Set
 	owner *metav1.OwnerReference
@@ -144,13 +144,18 @@ func (l *Ledger) HasEnrolled() bool {
 }
 
 // Announce comes before the first member is deleted.
-func (l *Ledger) Announce() *Write {
-	return l.write(l.stored, true)
+func (l *Ledger) Announce(now time.Time) *Write {
+	return l.claiming(now)
+}
+
+// IsContested reports whether another run may be adding or deleting members.
+func (l *Ledger) IsContested() bool {
+	return !l.opened.claim.until.IsZero()
 }
 
 // Shrink comes after a prune, and records only where members remain.
 func (l *Ledger) Shrink(remaining Extent, hasDeleted bool) *Write {
-	return l.write(record{remaining, l.stored.claim}, hasDeleted)
+	return l.write(record{remaining, l.opened.claim}, hasDeleted)
 }
 
 // Stored notes that a write was made. In a dry run the parent is nil.

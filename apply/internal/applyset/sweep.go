@@ -20,6 +20,8 @@ type Survey struct {
 	FieldManager string
 	// PruneDefinitions allows deleting Namespaces and CRDs.
 	PruneDefinitions bool
+	// IsAlone is set if nothing else is deleting members at the same time.
+	IsAlone bool
 
 	// Input is the input's objects that exist, and Parent is nil unless there is a parent that must stay.
 	Input  []*Object
@@ -59,6 +61,10 @@ type Sweep struct {
 // NewSweep protects the input, the parent and each leftover that is kept for its own sake.
 func NewSweep(survey Survey) *Sweep {
 	s := &Sweep{Graph: NewGraph(), survey: survey}
+	s.isLasting = func(o *Object) bool {
+		setID := o.GetLabels()[MemberLabel]
+		return survey.IsAlone && (setID == "" || setID == survey.Set.ID)
+	}
 	// One object can be served by two groups, as an Ingress was, so the UID counts too.
 	seenUIDs, seenIDs := sets.New[types.UID](), sets.New[kinds.ID]()
 	for _, o := range survey.Input {
