@@ -221,10 +221,18 @@ func (p *planner) update() (Step, error) {
 			reason,
 		)
 	}
-	if handsOver && !p.DryRun {
-		return p.writeManagers(toHandOver, p.live, p.managers)
+	if handsOver {
+		return p.handOver()
 	}
 	return p.route()
+}
+
+// handOver stores the new managers ahead of the write.
+func (p *planner) handOver() (Step, error) {
+	if p.DryRun {
+		return p.route()
+	}
+	return p.writeManagers(toHandOver, p.live, p.managers)
 }
 
 // apply applies the object server-side.

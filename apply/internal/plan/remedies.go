@@ -43,6 +43,16 @@ var remedies = []struct {
 		then: func(p *planner, _ error) (Step, error) { return p.read() },
 	},
 	{
+		why: "our own last apply was at a version that the server cannot convert the object to",
+		when: func(p *planner, err error) bool {
+			return p.isUpdating() && failsToConvert(err) && p.managers.Ours.APIVersion != p.object.GetAPIVersion()
+		},
+		then: func(p *planner, _ error) (Step, error) {
+			p.managers.Ours.APIVersion = p.object.GetAPIVersion()
+			return p.handOver()
+		},
+	},
+	{
 		why:  "server-side apply fails where a merge on the client works",
 		when: func(p *planner, err error) bool { return p.reasonToFallBack(err) != "" },
 		then: func(p *planner, err error) (Step, error) {
@@ -79,12 +89,9 @@ var fallbacks = []struct {
 		when:   func(_ *planner, err error) bool { return cause.MisreadReplicas.In(err) },
 	},
 	{
-		// That version may lack a field of the manifest, or need a conversion webhook that is broken.
+		// Another manager's entry is not ours to relabel, unless the CRD proves that its version is gone.
 		reason: "server-side apply cannot convert the object to another version that its managedFields name",
-		when: func(p *planner, err error) bool {
-			lacksField := cause.UndeclaredField.In(err) && !cause.UndecodableManifest.In(err)
-			return p.namesOtherVersion() && !cause.IsRefusal(err) && (lacksField || cause.Unconvertible.In(err))
-		},
+		when: func(p *planner, err error) bool { return p.namesOtherVersion() && failsToConvert(err) },
 	},
 	{
 		reason: "server-side apply refuses a list that repeats a key, such as a port or the name of a variable",
@@ -130,6 +137,12 @@ func (p *planner) reasonNotToTryApply() string {
 // isMisread leaves out an undeclared field, which is the manifest's fault.
 func isMisread(err error) bool {
 	return cause.Undecodable.In(err) && !cause.UndeclaredField.In(err)
+}
+
+// failsToConvert holds if another version lacks a field of the manifest, or needs a conversion webhook that is broken.
+func failsToConvert(err error) bool {
+	lacksField := cause.UndeclaredField.In(err) && !cause.UndecodableManifest.In(err)
+	return !cause.IsRefusal(err) && (lacksField || cause.Unconvertible.In(err))
 }
 
 func (p *planner) namesOtherVersion() bool {
