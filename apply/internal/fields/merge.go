@@ -2,7 +2,6 @@ package fields
 
 import (
 	"maps"
-	"reflect"
 	"slices"
 
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
@@ -127,25 +126,4 @@ func displaced(path fieldpath.Path, live, wanted any, s Shape, isUnion bool) (pa
 		}
 	}
 	return paths
-}
-
-// MergePatch returns the JSON merge patch that turns one object into another.
-func MergePatch(from, to map[string]any) map[string]any {
-	patch := map[string]any{}
-	for name := range from {
-		if _, stays := to[name]; !stays {
-			patch[name] = nil
-		}
-	}
-	for name, after := range to {
-		before, wasMap := from[name].(map[string]any)
-		switch inner, isMap := after.(map[string]any); {
-		case reflect.DeepEqual(from[name], after):
-		case wasMap && isMap:
-			patch[name] = MergePatch(before, inner)
-		default:
-			patch[name] = after
-		}
-	}
-	return patch
 }

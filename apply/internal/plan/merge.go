@@ -1,12 +1,14 @@
 package plan
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
 	"strings"
 
+	jsonpatch "github.com/evanphx/json-patch/v5"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -156,27 +158,26 @@ func (p *planner) isShared(path fieldpath.Path) bool {
 }
 
 // patch completes a step that turns an object into other content, on the condition that it is unchanged. With managers, it sets those too.
-func (p *planner) patch(
-	s Step,
-	from *unstructured.Unstructured,
-	to map[string]any,
-	m *owners.Managers,
-) (_ Step, err error) {
-	patch := fields.MergePatch(from.Object, to)
-	metadata := map[string]any{}
-	maps.Copy(metadata, fields.MapAt(patch, "metadata"))
-	patch["metadata"] = metadata
-	if from.GetResourceVersion() != "" {
-		metadata["resourceVersion"] = from.GetResourceVersion()
-	}
+func (p *planner) patch(s Step, from *unstructured.Unstructured, to map[string]any, m *owners.Managers) (Step, error) {
+	// What the original lacks is always in the patch.
+	original, modified := from.DeepCopy(), &unstructured.Unstructured{Object: maps.Clone(to)}
+	modified.Object["metadata"] = maps.Clone(fields.MapAt(to, "metadata"))
+	original.SetResourceVersion("")
+	modified.SetResourceVersion(from.GetResourceVersion())
 	if m != nil {
-		if metadata["managedFields"], err = m.Encode(); err != nil {
+		entries, err := m.Encode()
+		if err != nil {
 			return Step{}, err
 		}
+		original.SetManagedFields(nil)
+		modified.SetManagedFields(entries)
 	}
-	s.Verb = Patch
-	if s.MergePatch, err = json.Marshal(patch); err != nil {
+	before, beforeErr := json.Marshal(original.Object)
+	after, afterErr := json.Marshal(modified.Object)
+	patch, err := jsonpatch.CreateMergePatch(before, after)
+	if err := cmp.Or(beforeErr, afterErr, err); err != nil {
 		return Step{}, err
 	}
+	s.Verb, s.MergePatch = Patch, patch
 	return p.step(s)
 }
