@@ -94,16 +94,6 @@ func (r *run) definitions() fluent.Resource[crd.Definition] {
 	return fluent.As[crd.Definition](r.client.Kind(kinds.CRD.WithVersion("")))
 }
 
-// isRemoved reports whether a kind's CRD proves that an API version is gone.
-func (r *run) isRemoved(ctx context.Context, kind schema.GroupKind, apiVersion string) bool {
-	definition, err := r.definitionOf(ctx, kind)
-	if err != nil {
-		return false
-	}
-	_, isDeclared := definition.Version(schema.FromAPIVersionAndKind(apiVersion, "").Version)
-	return !isDeclared
-}
-
 // shapeOf returns a kind's schema. The CRD goes first, since the published documents trail it.
 // The shape is zero, with no error, only if the kind certainly has no schema.
 func (r *run) shapeOf(ctx context.Context, kind schema.GroupVersionKind) (fields.Shape, error) {

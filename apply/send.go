@@ -15,6 +15,7 @@ import (
 	"github.com/kubefluent/kubefluent/apply/internal/redact"
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/fluent"
+	"github.com/kubefluent/kubefluent/internal/crd"
 	"github.com/kubefluent/kubefluent/internal/skew"
 )
 
@@ -34,7 +35,13 @@ func (r *run) factsFor(ctx context.Context, it *item) plan.Facts {
 		SetID:        r.set.ID,
 		Release:      skew.Minor(r.client.Catalog().ServerVersion()),
 		Kind:         kind,
-		IsRemoved:    func(apiVersion string) bool { return r.isRemoved(ctx, it.desired.ID.Kind, apiVersion) },
+		CRD: func() *crd.Definition {
+			definition, _ := r.definitionOf(
+				ctx,
+				it.desired.ID.Kind,
+			) // without it there is no proof, and so no migration
+			return definition
+		},
 	}
 }
 

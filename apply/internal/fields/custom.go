@@ -2,6 +2,7 @@ package fields
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/kubefluent/kubefluent/openapi"
 )
@@ -29,4 +30,20 @@ func ShapeOfCustomResource(declared *openapi.Schema) Shape {
 	maps.Copy(properties, root.Properties)
 	properties["metadata"], root.Properties = metadataSchema, properties
 	return ShapeOf(&root)
+}
+
+// Lacks reports whether some content has a field that a CRD's schema neither declares nor preserves.
+func (s Shape) Lacks(content any) bool {
+	switch content := content.(type) {
+	case map[string]any:
+		for name, inner := range content {
+			field := s.Field(name)
+			if field.Lacks(inner) || s.IsKnown() && !field.IsKnown() && !s.target.PreserveUnknownFields {
+				return true
+			}
+		}
+	case []any:
+		return slices.ContainsFunc(content, s.item().Lacks)
+	}
+	return false
 }

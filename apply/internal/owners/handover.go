@@ -14,25 +14,19 @@ import (
 
 // Handover says whose fields become ours before an apply.
 type Handover struct {
-	// APIVersion is the manifest's.
-	APIVersion string
 	// FromKubectl takes the fields of kubectl's manifest, and From all the fields of the named managers.
 	FromKubectl bool
 	From        []string
 
 	// The rest is asked only when it is needed, because the answers may cost a request.
 
-	// IsRemoved reports whether the kind's CRD proves that a version is gone.
-	IsRemoved func(apiVersion string) bool
-	Shape     func() fields.Shape
+	Shape func() fields.Shape
 	// Normalize rewrites kubectl's manifest as ours was rewritten.
 	Normalize func(*unstructured.Unstructured)
 }
 
-// Next returns the managedFields that an object needs, so that an apply works and removes what has left the manifest.
+// Next returns the managedFields that an object needs, so that an apply removes what has left the manifest.
 func (h Handover) Next(m Managers, object *unstructured.Unstructured) Managers {
-	// While managedFields name a version that the CRD no longer has, every server-side apply fails.
-	m = m.migrate(h.APIVersion, h.isStale)
 	// A run may have ended between a merge on the client and the record of its fields.
 	m = m.inherit(m.isMerger)
 	if h.FromKubectl {
@@ -45,15 +39,6 @@ func (h Handover) Next(m Managers, object *unstructured.Unstructured) Managers {
 		m = m.inheritStringData(object)
 	}
 	return m
-}
-
-// RemovedVersions returns the versions that [Handover.Next] migrates away from.
-func (h Handover) RemovedVersions(m Managers) []string {
-	return slices.DeleteFunc(m.Versions(), func(apiVersion string) bool { return !h.isStale(apiVersion) })
-}
-
-func (h Handover) isStale(apiVersion string) bool {
-	return apiVersion != h.APIVersion && h.IsRemoved(apiVersion)
 }
 
 // isNamed leaves out what was written through a subresource, such as status or scale, since no manifest has that.

@@ -78,14 +78,14 @@ func (m Managers) without(matches func(Manager) bool) Managers {
 	return m
 }
 
-// migrate records at apiVersion the entries whose version is stale. A manager's updates at two versions become one entry.
-func (m Managers) migrate(apiVersion string, isStale func(apiVersion string) bool) Managers {
-	if isStale(m.Ours.APIVersion) {
+// Migrate records at apiVersion the entries at some stale versions. A manager's updates at two versions become one entry.
+func (m Managers) Migrate(apiVersion string, stale []string) Managers {
+	if slices.Contains(stale, m.Ours.APIVersion) {
 		m.Ours.APIVersion = apiVersion
 	}
 	migrated := Managers{Ours: m.Ours}
 	for _, other := range m.Others {
-		if isStale(other.APIVersion) {
+		if slices.Contains(stale, other.APIVersion) {
 			other.APIVersion = apiVersion
 		}
 		migrated = migrated.with(other)

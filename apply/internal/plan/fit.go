@@ -2,10 +2,11 @@ package plan
 
 import (
 	"fmt"
-	"strings"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/kubefluent/kubefluent/apply/internal/fields"
@@ -13,31 +14,62 @@ import (
 	"github.com/kubefluent/kubefluent/apply/internal/owners"
 	"github.com/kubefluent/kubefluent/apply/internal/prepare"
 	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/internal/text"
 )
 
 // fit works out who must own the live object's fields, and fits the object that is sent to that.
 func (p *planner) fit(recorded owners.Managers) {
-	handover := p.handover()
-	p.managers = handover.Next(recorded, p.live)
-	if removed := handover.RemovedVersions(recorded); len(removed) > 0 {
-		const format = "its managedFields named %s, which its CRD no longer has, so they were migrated to %s"
-		p.warn(
-			diag.ManagersMigrated,
-			diag.Repaired,
-			fmt.Sprintf(format, strings.Join(removed, " and "), handover.APIVersion),
-		)
+	p.managers = recorded
+	p.migrate(p.isRemoved, "its CRD no longer has") // while they name such a version, every server-side apply fails
+	p.managers = p.handover().Next(p.managers, p.live)
+	for _, ignored := range p.desired.Ignored {
+		p.ignore(ignored)
 	}
-	for _, path := range p.desired.Ignored {
-		p.ignore(path)
+}
+
+// migrate records at the manifest's version the entries whose version is unusable.
+func (p *planner) migrate(isUnusable func(apiVersion string) bool, why string) {
+	unusable := slices.DeleteFunc(
+		p.managers.Versions(),
+		func(apiVersion string) bool { return !isUnusable(apiVersion) },
+	)
+	if len(unusable) == 0 {
+		return
 	}
+	own := p.object.GetAPIVersion()
+	p.managers = p.managers.Migrate(own, unusable)
+	message := fmt.Sprintf(
+		"its managedFields named %s, which %s, so they were migrated to %s",
+		text.And(unusable),
+		why,
+		own,
+	)
+	p.warn(diag.ManagersMigrated, diag.Repaired, message)
+}
+
+func (p *planner) isRemoved(apiVersion string) bool {
+	if apiVersion == p.object.GetAPIVersion() || p.CRD() == nil {
+		return false
+	}
+	_, isDeclared := p.CRD().Version(schema.FromAPIVersionAndKind(apiVersion, "").Version)
+	return !isDeclared
+}
+
+// isTooNarrow reports whether the server converts the object to a version by its name alone, and that version lacks a field of it.
+func (p *planner) isTooNarrow(apiVersion string) bool {
+	if apiVersion == p.object.GetAPIVersion() || p.CRD() == nil || p.CRD().Webhook() != nil {
+		return false
+	}
+	version, _ := p.CRD().Version(schema.FromAPIVersionAndKind(apiVersion, "").Version)
+	content := fields.Ownable(p.object.Object)
+	delete(content, "metadata")
+	return fields.ShapeOfCustomResource(version.ParsedSchema()).Lacks(content)
 }
 
 func (p *planner) handover() owners.Handover {
 	return owners.Handover{
-		APIVersion:  p.desired.Object.GetAPIVersion(),
 		FromKubectl: p.Force,
 		From:        p.TakeOver,
-		IsRemoved:   p.IsRemoved,
 		Shape:       p.shape,
 		Normalize:   func(manifest *unstructured.Unstructured) { prepare.Normalize(manifest, p.Kind) },
 	}

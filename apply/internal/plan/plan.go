@@ -14,6 +14,7 @@ import (
 	"github.com/kubefluent/kubefluent/apply/internal/owners"
 	"github.com/kubefluent/kubefluent/apply/internal/prepare"
 	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/internal/crd"
 )
 
 // Facts are the run's options, and what it knows of the cluster.
@@ -26,8 +27,8 @@ type Facts struct {
 	// Release is the server's minor release, or 0 if that is not known.
 	Release uint
 	Kind    prepare.Kind
-	// IsRemoved reports whether the kind's CRD proves that an API version is gone. It may cost a request.
-	IsRemoved func(apiVersion string) bool
+	// CRD returns the kind's CRD, or nil if there is none that may be read. It may cost a request.
+	CRD func() *crd.Definition
 }
 
 // planner is one call of [Next].

@@ -53,6 +53,17 @@ var remedies = []struct {
 		},
 	},
 	{
+		// A merge patch would work, but the server would then drop all managedFields.
+		why: "the CRD proves that another manager's version cannot hold the manifest's fields",
+		when: func(p *planner, err error) bool {
+			return p.isUpdating() && failsToConvert(err) && slices.ContainsFunc(p.managers.Versions(), p.isTooNarrow)
+		},
+		then: func(p *planner, _ error) (Step, error) {
+			p.migrate(p.isTooNarrow, "lacks a field of the manifest")
+			return p.handOver()
+		},
+	},
+	{
 		why:  "server-side apply fails where a merge on the client works",
 		when: func(p *planner, err error) bool { return p.reasonToFallBack(err) != "" },
 		then: func(p *planner, err error) (Step, error) {
@@ -87,11 +98,6 @@ var fallbacks = []struct {
 	{
 		reason: "this release's server-side apply misreads the replicas of a custom resource",
 		when:   func(_ *planner, err error) bool { return cause.MisreadReplicas.In(err) },
-	},
-	{
-		// Another manager's entry is not ours to relabel, unless the CRD proves that its version is gone.
-		reason: "server-side apply cannot convert the object to another version that its managedFields name",
-		when: func(p *planner, err error) bool { return p.namesOtherVersion() && failsToConvert(err) },
 	},
 	{
 		reason: "server-side apply refuses a list that repeats a key, such as a port or the name of a variable",
@@ -143,10 +149,6 @@ func isMisread(err error) bool {
 func failsToConvert(err error) bool {
 	lacksField := cause.UndeclaredField.In(err) && !cause.UndecodableManifest.In(err)
 	return !cause.IsRefusal(err) && (lacksField || cause.Unconvertible.In(err))
-}
-
-func (p *planner) namesOtherVersion() bool {
-	return p.live != nil && !slices.Equal(p.managers.Versions(), []string{p.object.GetAPIVersion()})
 }
 
 func (p *planner) conflictsWithItself(err error) bool {
