@@ -25,5 +25,19 @@
 // It errs toward keeping. Nothing is pruned unless every document was read and
 // applied. A kind that cannot be asked is held back, and stays recorded. The
 // parent grows before anything is applied and shrinks only after the deletions,
-// so a run that is killed at any point loses track of nothing.
+// so a run that is killed at any point loses track of nothing. No deletion takes
+// along an object that is kept or is still in the input, not even through the garbage collector.
+//
+// # Where things are
+//
+// This package only reads, sends and reports. Its internal packages decide, with no client, and hold each special case as a row of a table.
+//
+//	prepare   a document to the desired object: options, and what is left to controllers
+//	plan      each request for one object: fallbacks, remedies for a refusal, recreating
+//	owners    managedFields, and takeovers
+//	applyset  the parent, markers to keep, reasons not to prune, what goes with what
+//	ready     readiness
+//	kinds     the order of kinds
+//	redact    Secrets in diffs and errors
+//	fields    paths, merges and schemas
 package apply
