@@ -52,6 +52,9 @@ const (
 	ManagersMigrated  Code = "managers-migrated"
 	OwnersUnchecked   Code = "owners-unchecked"
 	SetMissing        Code = "set-missing"
+	PruneUnordered    Code = "prune-unordered"
+	HookApplied       Code = "hook-applied"
+	OverrideUnused    Code = "override-unused"
 )
 
 // The doctor's findings. A backend is a conversion webhook, an admission webhook or an aggregated API server.

@@ -53,6 +53,9 @@ var remedies = map[Code]string{
 	ManagersMigrated:  "Nothing to do: each manager owns the same fields as before.",
 	OwnersUnchecked:   "Grant the right that the message names, so that no deletion can take along what must stay.",
 	SetMissing:        "Check the name and the namespace of the set.",
+	PruneUnordered:    "Prune with Wait (--wait), which deletes in stages. If the object is stuck, install its controller again.",
+	HookApplied:       "Render the chart with helm template --no-hooks, or leave the object out.",
+	OverrideUnused:    "Write the kind as the manifests do, such as Job, and check the name.",
 
 	CABundleMissing:        "Set caBundle to the CA that signed the backend's certificate, or repair the injector that should (cert-manager's cainjector, or a package manager such as Crossplane).",
 	CABundlePlaceholder:    "Remove the placeholder, and repair the injector that should have replaced it (usually cert-manager's cainjector).",
