@@ -57,7 +57,7 @@ func startProxy(ctx context.Context, config *rest.Config, options Options) (*pro
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	p := &proxy{url: "https://" + listener.Addr().String(), token: rand.Text(), authority: authority}
 	server := &http.Server{
-		Handler:           p.admit(upstream),
+		Handler:           p.admit(keepBodies(upstream)),
 		TLSConfig:         &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12},
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		ReadHeaderTimeout: time.Minute,

@@ -6,12 +6,14 @@ import (
 	"bufio"
 	"context"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -19,6 +21,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/util/cert"
 
 	"github.com/kubefluent/kubefluent/discovery/heal"
 	"github.com/kubefluent/kubefluent/internal/testkit"
@@ -174,4 +177,42 @@ func TestTheCommandsEnvironmentIsKeptAndSkipsAnHTTPProxy(t *testing.T) {
 		require.NoError(t, heal.Run(t.Context(), small.Serve(t).Config(), cmd, heal.RunOptions{}))
 		assert.Equal(t, want, out.String())
 	}
+}
+
+func TestAWriteSurvivesAServerThatSendsGoAway(t *testing.T) {
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if rand.IntN(20) == 0 {
+			w.Header().Set("Connection", "close") // which is how an API server sends GOAWAY
+		}
+		body, _ := io.ReadAll(r.Body)
+		_, _ = w.Write(body)
+	}))
+	server.EnableHTTP2 = true
+	server.StartTLS()
+	defer server.Close()
+	authority, err := cert.EncodeCertificates(server.Certificate())
+	require.NoError(t, err)
+	config := &rest.Config{Host: server.URL, TLSClientConfig: rest.TLSClientConfig{CAData: authority}}
+	r := start(t.Context(), t, config, heal.RunOptions{})
+	client, err := rest.HTTPClientFor(r.config)
+	require.NoError(t, err)
+	var writers sync.WaitGroup
+	for range 12 {
+		writers.Go(func() {
+			for range 15 {
+				request, _ := http.NewRequestWithContext(
+					t.Context(),
+					http.MethodPost,
+					r.config.Host,
+					strings.NewReader("a"),
+				)
+				if response, err := client.Do(request); assert.NoError(t, err) {
+					echoed, _ := io.ReadAll(response.Body)
+					assert.NoError(t, response.Body.Close())
+					assert.Equal(t, "a", string(echoed))
+				}
+			}
+		})
+	}
+	writers.Wait()
 }
