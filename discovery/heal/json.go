@@ -47,6 +47,7 @@ func (h *healer) repair(d document, doc *openapi.Document) ([]byte, error) {
 	h.faults.log(d.context(), warnings.Without(diag.NotConvertible)...)
 	root := new(jsontree.Parser).Parse(repaired)
 	readable.Repair(&root)
+	describeEmptySchemas(&root)
 	return root.Append(make([]byte, 0, len(repaired))), nil
 }
 

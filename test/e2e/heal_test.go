@@ -133,6 +133,8 @@ func TestKubectlFailsAloneAndWorksUnderHeal(t *testing.T) {
 			0,
 		)
 		assert.Regexp(t, `count\s+<integer>`, printed)
+		printed, _ = runToEnd(t, kubectl.healed(t, "explain", "widgets.dangling.example.com"), "", 0)
+		assert.Regexp(t, `spec\s+<Object>`, printed)
 	})
 	t.Run("get -w", func(t *testing.T) {
 		_, err := s.in("secrets").
