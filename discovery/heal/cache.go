@@ -17,6 +17,7 @@ const (
 	protobufVerdict                // on the server's own protobuf
 	builtFromV3                    // as JSON
 	converted                      // our own protobuf
+	withoutETag                    // no product: a turn at downloading a damaged document that cannot be asked for by ETag
 )
 
 type cacheKey struct {

@@ -34,10 +34,11 @@ type Options struct {
 func Transport(options Options) func(http.RoundTripper) http.RoundTripper {
 	options.Limits = options.Limits.WithDefaults()
 	common := &shared{
-		options: options,
-		reader:  transport.NewReader(options.Limits.Bytes),
-		cache:   newCache(cmp.Or(max(options.CacheBytes, 0), defaultCacheBytes)),
-		faults:  newFaultLog(options.Logger),
+		options:   options,
+		reader:    transport.NewReader(options.Limits.Bytes),
+		cache:     newCache(cmp.Or(max(options.CacheBytes, 0), defaultCacheBytes)),
+		downloads: &downloads{first: map[cacheKey]*download{}},
+		faults:    newFaultLog(options.Logger),
 	}
 	return func(next http.RoundTripper) http.RoundTripper {
 		return &healer{shared: common, next: next}
@@ -46,11 +47,12 @@ func Transport(options Options) func(http.RoundTripper) http.RoundTripper {
 
 // shared is what the transports of one wrapper have in common.
 type shared struct {
-	options Options
-	reader  *transport.Reader
-	cache   *cache
-	faults  *faultLog
-	isOld   sync.Map // a server's address → whether it ignores sendInitialEvents
+	options   Options
+	reader    *transport.Reader
+	cache     *cache
+	faults    *faultLog
+	downloads *downloads
+	isOld     sync.Map // a server's address → whether it ignores sendInitialEvents
 }
 
 type healer struct {

@@ -71,14 +71,36 @@ func (h *healer) serveServersProtobuf(d document) (*http.Response, error) {
 }
 
 // load fetches a document and judges it. The response has no body if the verdict or the client has what is needed.
-func (h *healer) load(d document) (*received, *entry, error) {
-	key, judge := d.key(jsonVerdict), h.judgeJSON
+func (h *healer) load(d document) (sent *received, verdict *entry, err error) {
+	key := d.key(jsonVerdict)
 	if d.protobuf {
-		key, judge = d.key(protobufVerdict), judgeProtobuf
+		key = d.key(protobufVerdict)
+	}
+	if last := h.cache.get(key); last != nil && last.valid { // every client needs its own copy of this one
+		return h.loadNow(d, key)
+	}
+	err = h.downloads.inOrder(d.context(), key, func() (err error) {
+		sent, verdict, err = h.loadNow(d, key)
+		return err
+	})
+	return sent, verdict, err
+}
+
+func (h *healer) loadNow(d document, key cacheKey) (*received, *entry, error) {
+	judge := h.judgeJSON
+	if d.protobuf {
+		judge = judgeProtobuf
 	}
 	last, etag := h.cache.get(key), ""
 	if last != nil && (!last.valid || !d.derived && hasETag(d.client, last.serverETag)) {
 		etag = last.serverETag
+	}
+	if last != nil && !last.valid && etag == "" {
+		release, err := h.cache.takeTurn(d.context(), d.key(withoutETag))
+		if err != nil {
+			return nil, nil, err
+		}
+		defer release()
 	}
 	sent, err := h.fetch(d, etag)
 	if err != nil {
