@@ -30,6 +30,10 @@ func (n *healNotes) WithAttrs([]slog.Attr) slog.Handler       { return n }
 func (n *healNotes) WithGroup(string) slog.Handler            { return n }
 
 func (n *healNotes) Handle(_ context.Context, record slog.Record) error {
+	if record.Level == slog.LevelInfo { // advice on how to run the command
+		_, err := fmt.Fprintln(n, "kubefluent:", text.Line(record.Message))
+		return err
+	}
 	for attr := range record.Attrs {
 		if warning, ok := attr.Value.Any().(diag.Warning); ok {
 			n.note(warning)

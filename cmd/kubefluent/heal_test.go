@@ -34,6 +34,10 @@ func TestHealLeavesStreamsAndExitStatusToTheCommand(t *testing.T) {
 		{[]string{"--", "sh", "-c", "kill -KILL $$"}, 137, "^$", "^$"},
 		{[]string{"--", "sh", "-c", `cat "$KUBECONFIG"`}, 0, "(?s)namespace: home.*current-context: lab", "^$"},
 		{[]string{"-n", "shop", "--", "sh", "-c", `cat "$KUBECONFIG"`}, 0, "namespace: shop", "^$"},
+		{[]string{"true", "--kubeconfig=other"}, 0, "^$", "^kubefluent: .*goes around the proxy.*heal --kubeconfig other"},
+		{[]string{"true", "--kube-context", "other"}, 0, "^$", `only the context "lab".*heal --context other`},
+		{[]string{"true", "--kube-context", "lab", "--", "--kubeconfig"}, 0, "^$", "^$"},
+		{[]string{"--strict", "sh", "-c", `echo >> "$KUBECONFIG"`}, 0, "^$", "run the command without heal"},
 		{[]string{"--"}, 2, "^$", "no command to run"},
 		{[]string{"--", "no-such-program"}, 2, "^$", `could not start.*"no-such-program"`},
 		{[]string{"--", file}, 2, "^$", "could not start.*permission denied"},
@@ -56,7 +60,7 @@ func TestHealLeavesStreamsAndExitStatusToTheCommand(t *testing.T) {
 // TestHealRelaysSignals starts itself as the whole program, so that the signals reach nothing else.
 func TestHealRelaysSignals(t *testing.T) {
 	if file := os.Getenv("HEAL_TEST_KUBECONFIG"); file != "" {
-		const script = `for s in INT QUIT USR1 USR2; do trap "echo $s" $s; done; trap "exit 9" TERM; echo "$KUBECONFIG"; while sleep 0.02; do :; done`
+		const script = `for s in INT QUIT USR1 USR2 ALRM; do trap "echo $s" $s; done; trap "exit 9" TERM; echo "$KUBECONFIG"; while sleep 0.02; do :; done`
 		os.Args = []string{"kubefluent", "heal", "--kubeconfig", file, "--context", "lab", "--", "sh", "-c", script}
 		main()
 	}
@@ -69,7 +73,7 @@ func TestHealRelaysSignals(t *testing.T) {
 	require.True(t, lines.Scan())
 	private := lines.Text()
 
-	for name, signal := range map[string]os.Signal{"INT": syscall.SIGINT, "QUIT": syscall.SIGQUIT, "USR1": syscall.SIGUSR1, "USR2": syscall.SIGUSR2} {
+	for name, signal := range map[string]os.Signal{"INT": syscall.SIGINT, "QUIT": syscall.SIGQUIT, "USR1": syscall.SIGUSR1, "USR2": syscall.SIGUSR2, "ALRM": syscall.SIGALRM} {
 		for range 2 {
 			require.NoError(t, cmd.Process.Signal(signal))
 			require.True(t, lines.Scan())

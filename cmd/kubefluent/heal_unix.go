@@ -13,7 +13,7 @@ import (
 // relayedSignals catches the signals that are meant for the command, until stop is called.
 func relayedSignals() (_ <-chan os.Signal, stop func()) {
 	relayed, dropped := make(chan os.Signal, 8), make(chan os.Signal, 1)
-	for _, s := range []os.Signal{syscall.SIGHUP, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2} {
+	for _, s := range []os.Signal{syscall.SIGHUP, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM} {
 		if !signal.Ignored(s) { // under nohup, the command inherits that
 			signal.Notify(relayed, s)
 		}

@@ -1,10 +1,12 @@
 package heal
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -36,6 +38,9 @@ type RunOptions struct {
 // sends the rest to the configured server alone. The real credentials are
 // neither written down nor shown to the command. Watches, logs, exec and
 // port-forward pass unbuffered. The proxy and the file are gone when Run returns.
+//
+// If the command names a kubeconfig or a context of its own, or changes its kubeconfig, the
+// logger gets a line of advice at the level Info.
 func Run(ctx context.Context, config *rest.Config, cmd *exec.Cmd, options RunOptions) error {
 	if config == nil || cmd == nil {
 		return errors.New("heal.Run needs a client configuration and a command")
@@ -54,16 +59,24 @@ func Run(ctx context.Context, config *rest.Config, cmd *exec.Cmd, options RunOpt
 		return fmt.Errorf("the command's kubeconfig needs a writable folder; set TMPDIR to one: %w", err)
 	}
 	defer os.RemoveAll(dir)
-	kubeconfig, err := p.writeKubeconfig(dir, cmp.Or(options.ContextName, "kubefluent"), options.Namespace)
+	contextName := cmp.Or(options.ContextName, "kubefluent")
+	kubeconfig, written, err := p.writeKubeconfig(dir, contextName, options.Namespace)
 	if err != nil {
 		return fmt.Errorf("writing the command's kubeconfig: %w", err)
 	}
-
+	logger := cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	for _, line := range adviceOn(cmd.Args, contextName) {
+		logger.InfoContext(ctx, line)
+	}
 	cmd.Env = append(bypassProxies(cmd.Environ()), "KUBECONFIG="+kubeconfig) // the last of a name counts
 	if err := cmd.Start(); err != nil {
 		return fmt.Errorf("the command could not start: %w", err)
 	}
-	return wait(ctx, cmd, options.Signals)
+	err = wait(ctx, cmd, options.Signals)
+	if now, readErr := os.ReadFile(kubeconfig); readErr == nil && !bytes.Equal(now, written) {
+		logger.InfoContext(ctx, lostChange)
+	}
+	return err
 }
 
 func wait(ctx context.Context, cmd *exec.Cmd, signals <-chan os.Signal) error {
@@ -87,8 +100,8 @@ func wait(ctx context.Context, cmd *exec.Cmd, signals <-chan os.Signal) error {
 }
 
 // writeKubeconfig returns an absolute path, since the command may change its folder.
-func (p *proxy) writeKubeconfig(dir, name, namespace string) (path string, _ error) {
-	content, err := yaml.Marshal(clientcmdv1.Config{
+func (p *proxy) writeKubeconfig(dir, name, namespace string) (path string, content []byte, err error) {
+	content, err = yaml.Marshal(clientcmdv1.Config{
 		APIVersion:     "v1",
 		Kind:           "Config",
 		CurrentContext: name,
@@ -101,12 +114,12 @@ func (p *proxy) writeKubeconfig(dir, name, namespace string) (path string, _ err
 		},
 	})
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
 	if path, err = filepath.Abs(filepath.Join(dir, "kubeconfig")); err != nil {
-		return "", err
+		return "", nil, err
 	}
-	return path, os.WriteFile(path, content, 0o600)
+	return path, content, os.WriteFile(path, content, 0o600)
 }
 
 // bypassProxies keeps a client from asking a company's proxy for our loopback address, as those in Python and Node.js would.
