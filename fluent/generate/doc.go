@@ -17,8 +17,11 @@
 // Every field can be nil, and is then not sent. An object that a server returns
 // is encoded again as it came.
 //
+// The types carry kubebuilder's markers. So an operator can embed one in its own
+// CRD, and controller-gen gives it the rules of the original.
+//
 // # Damage
 //
-// A field whose schema is broken holds any JSON, and a warning says so. The code
-// for a group that is unavailable stays as it was last written.
+// If the schema of a field is broken, the field holds any JSON, and a warning says
+// so. If a group is unavailable, its code stays as it was last written.
 package generate
