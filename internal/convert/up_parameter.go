@@ -43,7 +43,9 @@ func (u upgrade) simpleValue(from *value) jsontree.Node {
 			u.carry(&converted, member, append([]string{"allowEmptyValue"}, parameterFields...)...)
 		}
 	}
-	u.addStyle(&converted, from, from.get("in").text() == "query")
+	if !addStyle(&converted, from, from.get("in").text() == "query") {
+		u.setAsideFormat(&converted, from)
+	}
 	converted.Set("schema", u.simpleSchema(from))
 	return converted
 }
@@ -81,18 +83,24 @@ func (u upgrade) wholeSchema(from *value, handled ...string) jsontree.Node {
 }
 
 // addStyle restates the collectionFormat of a parameter, on that parameter or on the encoding of a form's field.
-func (u upgrade) addStyle(to *jsontree.Node, from *value, inQueryOrForm bool) {
-	written := from.get("collectionFormat")
-	switch format := cmp.Or(written.text(), "csv"); {
+// It reports false if OpenAPI 3.0 has no such style.
+func addStyle(to *jsontree.Node, from *value, inQueryOrForm bool) bool {
+	switch format := cmp.Or(from.get("collectionFormat").text(), "csv"); {
 	case from.get("type").text() != "array": // the format has no effect
 	case inQueryOrForm && format == "multi", !inQueryOrForm && format == "csv": // the defaults of OpenAPI 3.0
 	case inQueryOrForm && delimiterStyles[format] != "":
 		to.Set("style", jsontree.NewString(delimiterStyles[format]))
 		to.Set("explode", jsontree.NewBool(false))
 	default:
-		name := addExtension(to, written, *written.Node)
-		u.lose(written, "OpenAPI 3.0 has no style for the collectionFormat %q here; it is kept as %q", format, name)
+		return false
 	}
+	return true
+}
+
+func (u upgrade) setAsideFormat(to *jsontree.Node, parameter *value) {
+	format := parameter.get("collectionFormat")
+	name := addExtension(to, format, *format.Node)
+	u.lose(format, "OpenAPI 3.0 has no style for the collectionFormat %q here; it is kept as %q", format.text(), name)
 }
 
 func (u upgrade) formBody(fields []*value, operation *value) jsontree.Node {
@@ -102,8 +110,10 @@ func (u upgrade) formBody(fields []*value, operation *value) jsontree.Node {
 	for _, field := range fields {
 		name, encoding := field.get("name").text(), jsontree.NewObject()
 		schema := u.wholeSchema(field, "name", "in", "required", "collectionFormat")
+		if !addStyle(&encoding, field, true) { // swagger-parser allows no extension on an encoding
+			u.setAsideFormat(&schema, field)
+		}
 		properties.Children = append(properties.Children, schema.Named(name))
-		u.addStyle(&encoding, field, true)
 		setIfAny(&encodings, name, encoding)
 		if field.get("required").isTrue() {
 			required = append(required, name)
