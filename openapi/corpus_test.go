@@ -1,6 +1,7 @@
 package openapi_test
 
 import (
+	"encoding/json"
 	"strconv"
 	"strings"
 	"testing"
@@ -8,8 +9,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kubefluent/kubefluent/internal/crd"
 	"github.com/kubefluent/kubefluent/internal/testkit"
 	"github.com/kubefluent/kubefluent/internal/testkit/roundtrip"
+	"github.com/kubefluent/kubefluent/manifest"
 	"github.com/kubefluent/kubefluent/openapi"
 )
 
@@ -30,4 +33,27 @@ func TestCorpusLoadsWithEveryOperationAndRepairs(t *testing.T) {
 			t.Logf("%d of %d facts came back", outcome.Kept, outcome.Facts)
 		})
 	}
+}
+
+// The schemas of each CRD stand in one document, as an API server would publish them in /openapi/v3.
+func TestTheCorpusCRDsSurviveARoundTrip(t *testing.T) {
+	definitions, err := manifest.Read(testkit.Corpus(t, "crds"))
+	require.NoError(t, err)
+	require.NotEmpty(t, definitions)
+	facts, kept := 0, 0
+	for _, definition := range definitions {
+		schemas := map[string]json.RawMessage{}
+		for _, version := range crd.From(definition.Object).Versions() {
+			if version.Schema != nil && version.Schema.OpenAPIV3Schema != nil {
+				schemas[version.Name] = version.Schema.OpenAPIV3Schema
+			}
+		}
+		data, err := json.Marshal(object{"openapi": "3.0.0", "components": object{"schemas": schemas}})
+		require.NoError(t, err)
+		t.Run(definition.Object.GetName(), func(t *testing.T) {
+			outcome := roundtrip.Check(t, parse(t, data))
+			facts, kept = facts+outcome.Facts, kept+outcome.Kept
+		})
+	}
+	t.Logf("%d of %d facts came back", kept, facts)
 }
