@@ -3,6 +3,7 @@ package generate_test
 import (
 	"fmt"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -150,30 +151,45 @@ func holdsAnyJSON(schema object) bool {
 	return !hasFields && (schema["type"] == nil || schema["type"] == "object")
 }
 
+var (
+	elementPath = regexp.MustCompile(`(\[\]|\{\})$`)
+	// deepPath matches the elements that no marker on a field reaches.
+	deepPath     = regexp.MustCompile(`(\{\}|[\]}]\[\])$`)
+	rootPath     = regexp.MustCompile(`/\w+$`)
+	typeMetaPath = regexp.MustCompile(`/\w+\.(kind|apiVersion)$`)
+)
+
 func whyKeywordIsLost(path, name string, schema object) string {
 	keyword, argument, _ := strings.Cut(name, " ")
-	isElement := strings.HasSuffix(path, "[]") || strings.HasSuffix(path, "{}")
-	isDeep := isElement && (strings.HasSuffix(path, "{}") || strings.ContainsAny(path[len(path)-3:len(path)-2], "]}"))
-	isScalar := slices.Contains([]any{"string", "boolean", "number", "integer"}, schema["type"]) &&
-		schema["format"] != "date-time" && schema["format"] != "byte"
 	switch {
 	case slices.Contains([]string{"oneOf", "anyOf", "allOf", "not", "additionalProperties"}, keyword):
 		return "oneOf, anyOf, allOf, not, and additionalProperties: true"
-	case strings.HasPrefix(keyword, "x-") && !strings.HasPrefix(keyword, "x-kubernetes-"),
-		strings.Contains(keyword, "patch"):
-		return "an extension that a CRD cannot have"
-	case keyword == "required" && (childrenOf(schema)["."+argument] == nil || !strings.ContainsAny(path[strings.LastIndex(path, "/"):], ".") && (argument == "kind" || argument == "apiVersion")):
-		return "a required name that has no field of its own"
-	case strings.Count(path[strings.LastIndex(path, "/")+1:], ".") == 1 && (strings.HasSuffix(path, ".kind") || strings.HasSuffix(path, ".apiVersion")):
+	case keyword == "required" && childrenOf(schema)["."+argument] == nil:
+		return "a required name that is no property"
+	case typeMetaPath.MatchString(path), rootPath.MatchString(path) && (argument == "kind" || argument == "apiVersion"):
 		return "on the kind or the apiVersion of an object"
-	case isElement && (keyword == "default" || strings.HasPrefix(keyword, "x-kubernetes-list") || keyword == "x-kubernetes-map-type" && schema["properties"] == nil):
-		return "a default, a list type or a map type of an element"
-	case isDeep && keyword != "type" && (!isScalar && schema["properties"] == nil || keyword == "format" && schema["type"] == "integer"):
-		return "on a map's value or a nested item that is no plain string, number or struct"
-	case schema["x-kubernetes-int-or-string"] == true && (strings.HasSuffix(keyword, "imum") || keyword == "format" || keyword == "type"):
+	case schema["x-kubernetes-int-or-string"] == true && (strings.HasSuffix(keyword, "imum") || keyword == "format"):
 		return "a bound or a format of an int-or-string"
 	case keyword == "enum" && strings.ContainsAny(fmt.Sprint(schema["enum"])[1:], "<["):
 		return "an enum with null, an object or a list"
+	case elementPath.MatchString(path):
+		return whyElementsKeywordIsLost(path, keyword, schema)
+	}
+	return ""
+}
+
+func whyElementsKeywordIsLost(path, keyword string, schema object) string {
+	isStruct := schema["properties"] != nil
+	isPlain := slices.Contains([]any{"string", "boolean", "number", "integer"}, schema["type"]) &&
+		schema["format"] != "date-time" && schema["format"] != "byte"
+	switch {
+	case keyword == "default", strings.HasPrefix(keyword, "x-kubernetes-list"),
+		keyword == "x-kubernetes-map-type" && !isStruct:
+		return "a default, a list type or a map type of an element"
+	case !deepPath.MatchString(path) || keyword == "type":
+		return ""
+	case !isPlain && !isStruct, keyword == "format" && schema["type"] == "integer":
+		return "on a map's value or a nested item that is no plain string, number or struct"
 	}
 	return ""
 }
