@@ -94,7 +94,8 @@ func assertHealIsInvisible(t *testing.T, cluster *lab.Cluster, config *rest.Conf
 		without, with := clients[words[0]][0], clients[words[0]][1]
 		without.config, with.config = config, config
 		args := slices.Concat(words[1:], []string{"-n", plain.namespace})
-		if _, ok := succeeds(t, without.alone(t, args...), 10*time.Second); !ok {
+		if said, ok := succeeds(t, without.alone(t, args...), 10*time.Second); !ok {
+			t.Logf("%s fails without heal: %.150s", line, said)
 			continue // it is not run under heal either, so that both namespaces go through the same changes
 		}
 		said, ok := succeeds(t, with.healed(t, words[1:]...), 2*patience)
@@ -136,6 +137,7 @@ func sendingGoAway(t *testing.T, config *rest.Config) *rest.Config {
 		if rand.IntN(4) == 0 {
 			w.Header().Set("Connection", "close")
 		}
+		r.Header.Del("Authorization") // so that the proxy adds the cluster's own
 		proxy.ServeHTTP(w, r)
 	}))
 	server.EnableHTTP2 = true
