@@ -18,6 +18,7 @@ type ChangeType string
 const (
 	// Added and Removed are about one resource at one version. When an unavailable
 	// group-version goes before it ever said what it serves, there is one Removed with no resource.
+	// A resource that changes its scope is Removed, and then Added.
 	Added   ChangeType = "added"
 	Removed ChangeType = "removed"
 	// Unavailable and Recovered are about a whole group-version, which may never have said what it serves.
@@ -83,6 +84,12 @@ type seenAPI struct {
 	down      bool
 }
 
+func (s seenAPI) hasInOtherScope(r Resource) bool {
+	return slices.ContainsFunc(s.resources, func(other Resource) bool {
+		return other.Name == r.Name && other.Namespaced != r.Namespaced
+	})
+}
+
 // differences returns how a catalog differs from what was seen, and brings that up to date.
 func (f *follower) differences(seen map[schema.GroupVersion]seenAPI, catalog *Catalog) (changes []Change) {
 	missingIn := func(changeType ChangeType, these, from []Resource) {
@@ -113,8 +120,10 @@ func (f *follower) differences(seen map[schema.GroupVersion]seenAPI, catalog *Ca
 			if now = (seenAPI{resources: a.resources}); was.down {
 				changes = append(changes, Change{Type: Recovered, GroupVersion: a.gv})
 			}
-			missingIn(Added, now.resources, was.resources)
-			missingIn(Removed, was.resources, now.resources)
+			kept := slices.DeleteFunc(slices.Clone(was.resources), now.hasInOtherScope)
+			missingIn(Removed, was.resources, kept) // a CRD of the other scope has replaced these
+			missingIn(Added, now.resources, kept)
+			missingIn(Removed, kept, now.resources)
 		case errors.Is(a.failure, errDamaged): // what it lacks may be in the damaged entry
 			before := len(changes)
 			missingIn(Added, a.resources, was.resources)
