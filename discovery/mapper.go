@@ -40,6 +40,9 @@ func (c *Cluster) RESTMapper() meta.RESTMapper {
 
 // ClusterOf returns the cluster behind a mapper, or false if the mapper is not this package's.
 func ClusterOf(m meta.RESTMapper) (*Cluster, bool) {
+	if wrapper, ok := m.(interface{ Unwrap() meta.RESTMapper }); ok { // as package optional's wrappers
+		return ClusterOf(wrapper.Unwrap())
+	}
 	ours, ok := m.(mapper)
 	return ours.cluster, ok
 }
