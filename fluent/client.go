@@ -45,7 +45,8 @@ func New(ctx context.Context, config *rest.Config, options ...discovery.Option) 
 // the one behind a mapper. The two share their connection, its rate limit and their catalog.
 func FromCluster(cluster *discovery.Cluster) *Client {
 	shared := transport.SharedBy(cluster)
-	return &Client{cluster: cluster, conn: shared.Conn, logger: shared.Logger, trackers: &track.Group{Cluster: cluster}}
+	trackers := &track.Group{Cluster: cluster, Grace: track.DefaultGrace}
+	return &Client{cluster: cluster, conn: shared.Conn, logger: shared.Logger, trackers: trackers}
 }
 
 // Cluster returns what the client knows of the cluster, for a RESTMapper, for schemas and for validation.

@@ -1,8 +1,10 @@
 package fluent
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"net/url"
 	"slices"
@@ -158,41 +160,62 @@ func (r Resource[T]) While(ctx context.Context, run func(context.Context) error,
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	defer stop()
-	tracker := track.New(
-		r.client.trackers,
-		r.groups(),
-		r.find,
-		func(ctx context.Context) (discovery.Resource, error) { return r.usable(ctx, options) },
-	)
+	var checked track.Signal
+	tracker := track.New(r.client.trackers, track.Subject{
+		Groups: r.groups(),
+		Find:   r.find,
+		Check: func(ctx context.Context) track.Check {
+			resource, err := r.usable(ctx, options)
+			return track.Check{Resource: resource, Err: err}
+		},
+		Checked: func(track.State) { checked.Fire() },
+	})
 	tasks.Go(func() { tracker.Run(ctx) })
 
 	log := r.client.logger.With("resource", r.label())
-	var retry track.Retry
+	pauses := track.Backoff(track.LongestPause)
 	for said := ""; ctx.Err() == nil; {
-		verdict := tracker.Verdict()
-		if verdict.Term == nil {
-			if reason := track.ReasonOf(verdict.Err); reason != said && verdict.Err != nil {
+		next, state := checked.Next(), tracker.State()
+		if !state.Usable {
+			if reason := track.ReasonOf(state.Err); reason != said && state.Err != nil {
 				said = reason
-				log.InfoContext(ctx, "waiting for the API", "reason", verdict.Err)
+				log.InfoContext(ctx, "waiting for the API", "reason", state.Err)
 			}
-			verdict.Await(ctx)
+			track.Await(ctx, next)
 			continue
 		}
 		said = ""
-		running, release := track.Within(ctx, verdict.Term)
-		began, err := time.Now(), run(running)
+		running, end := context.WithCancelCause(ctx)
+		tasks.Go(func() { end(awaitNextEpoch(running, tracker, &checked, state.Epoch)) })
+		began := time.Now()
+		err := run(running)
 		if running.Err() == nil && err == nil {
-			release()
+			end(nil)
 			return nil
 		}
 		if running.Err() == nil {
 			tracker.Wake()
 			log.WarnContext(ctx, "the function failed, and will be called again", "error", err)
-			retry.Pause(running, time.Since(began))
+			if time.Since(began) > 2*track.LongestPause {
+				pauses = track.Backoff(track.LongestPause)
+			}
+			_ = transport.Sleep(running, track.Jitter(pauses.Step())) // the loop looks at the context
 		}
-		release()
+		end(nil)
 	}
 	return context.Cause(ctx)
+}
+
+// awaitNextEpoch returns why a resource is no longer usable or no longer the same, or nil if the context ends first.
+func awaitNextEpoch(ctx context.Context, tracker *track.Tracker, checked *track.Signal, epoch int) error {
+	for ctx.Err() == nil {
+		next, state := checked.Next(), tracker.State()
+		if state.Epoch != epoch {
+			return cmp.Or(state.Err, fmt.Errorf("%s has taken over", state.Resource))
+		}
+		track.Await(ctx, next)
+	}
+	return nil
 }
 
 // find is [handle.lookUp] in a catalog, with no request.

@@ -8,7 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 )
 
-// Add makes a controller optional: it runs while all the kinds of the objects are usable.
+// Add makes a controller optional: it runs while all the kinds of the objects are usable, each in any of its namespaces.
 //
 // Setup is usually a reconciler's SetupWithManager, unchanged. It is called anew
 // for each run, on every replica, and what it adds to the manager that it is
@@ -16,8 +16,9 @@ import (
 // called again after a pause. Health checks, webhooks and metrics handlers
 // belong to the whole process, so add them outside of it.
 //
-// The controller also waits for any other kind that it watches and that is not
-// usable, but it finds that out only by trying, so name them here.
+// Name each kind that the controller cannot do without. For a kind that it can do without, ask [Usable]
+// in the set-up function. If it watches any other kind that is not usable, it waits for that kind too,
+// and calls the set-up function now and then to see whether the kind is still wanted.
 func Add(m manager.Manager, name string, setup func(manager.Manager) error, objects ...client.Object) error {
 	return AddFirst(m, name, Version{Setup: setup, Objects: objects})
 }
@@ -36,19 +37,19 @@ type Version struct {
 //
 // A version that is served and fails is waited for: an outage never changes the choice.
 func AddFirst(m manager.Manager, name string, versions ...Version) error {
-	f, err := newFollower(m, "controller", name, versions)
+	added, err := newController(m, "controller", name, versions)
 	if err != nil {
 		return fmt.Errorf("the optional controller %q: %w", name, err)
 	}
-	c := f.cache
+	c := added.cache
 	c.mutex.Lock()
-	taken := slices.ContainsFunc(c.controllers, func(other *follower) bool { return other.name == name })
+	taken := slices.ContainsFunc(c.controllers, func(other *controller) bool { return other.name == name })
 	if !taken {
-		c.controllers = append(c.controllers, f)
+		c.controllers = append(c.controllers, added)
 	}
 	c.mutex.Unlock()
 	if taken {
 		return fmt.Errorf("there is an optional controller %q already", name)
 	}
-	return m.Add(f)
+	return m.Add(added)
 }

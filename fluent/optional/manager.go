@@ -1,15 +1,13 @@
 package optional
 
 import (
-	"context"
+	"cmp"
 	"errors"
-	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -18,6 +16,7 @@ import (
 
 	"github.com/kubefluent/kubefluent/discovery"
 	"github.com/kubefluent/kubefluent/fluent/internal/track"
+	"github.com/kubefluent/kubefluent/fluent/optional/internal/kindcache"
 )
 
 // Option adjusts [NewManager].
@@ -30,7 +29,7 @@ type settings struct {
 // Grace sets how long a controller goes on while its API fails. Its cache may
 // be stale for that long. The default is 30 seconds; with zero it stops at the first failure.
 func Grace(period time.Duration) Option {
-	return func(s *settings) { s.grace = max(period, time.Nanosecond) } // zero would mean the default
+	return func(s *settings) { s.grace = max(period, 0) }
 }
 
 // NewManager is controller-runtime's NewManager, with the cache that optional controllers need.
@@ -39,15 +38,11 @@ func Grace(period time.Duration) Option {
 // Unless the options have a MapperProvider, the mapper is package discovery's, and logs to the manager's logger.
 // [discovery.ClusterOf] reaches its cluster.
 func NewManager(config *rest.Config, options manager.Options, more ...Option) (manager.Manager, error) {
-	var chosen settings
+	chosen := settings{grace: track.DefaultGrace}
 	for _, option := range more {
 		option(&chosen)
 	}
-	log := options.Logger
-	if log.GetSink() == nil {
-		log = ctrllog.Log
-	}
-	log = log.WithName("kubefluent")
+	log := cmp.Or(options.Logger, ctrllog.Log).WithName("kubefluent")
 	ourMapper := discovery.MapperProvider(discovery.WithLogger(slog.New(logr.ToSlogHandler(log))))
 	if options.MapperProvider == nil {
 		options.MapperProvider = ourMapper
@@ -60,85 +55,56 @@ func NewManager(config *rest.Config, options manager.Options, more ...Option) (m
 		newClient = client.New
 	}
 
-	var all *kindCache
+	ours := &managerCache{log: log}
 	options.NewCache = func(config *rest.Config, options cache.Options) (_ cache.Cache, err error) {
-		cluster, isOurs := discovery.ClusterOf(options.Mapper)
-		if !isOurs {
+		var isOurs bool
+		if ours.cluster, isOurs = discovery.ClusterOf(options.Mapper); !isOurs {
 			mapper, err := ourMapper(config, options.HTTPClient)
 			if err != nil {
 				return nil, err
 			}
-			cluster, _ = discovery.ClusterOf(mapper)
+			ours.cluster, _ = discovery.ClusterOf(mapper)
 		}
-		all, err = newKindCache(config, options, newCache, &track.Group{Cluster: cluster, Grace: chosen.grace}, log)
-		return all, err
+		ours.Cache, err = kindcache.New(config, options, kindcache.Options{
+			NewCache:   newCache,
+			Cluster:    ours.cluster,
+			Grace:      chosen.grace,
+			Log:        log,
+			Unusable:   newUnusableError,
+			IsUnusable: func(err error) bool { return errors.As(err, new(*UnusableError)) },
+		})
+		if err != nil {
+			return nil, err
+		}
+		ours.Go(ours.publishMetrics)
+		return ours, nil
 	}
 	options.NewClient = func(config *rest.Config, options client.Options) (client.Client, error) {
-		inner, err := newClient(config, options)
-		return gatedClient{inner, all}, err
+		return ours.newClient(newClient, config, options)
 	}
 	return manager.New(config, options)
+}
+
+// managerCache is the manager's cache. The optional controllers are kept here, because a manager has no other place.
+type managerCache struct {
+	*kindcache.Cache
+	cluster *discovery.Cluster
+	log     logr.Logger
+
+	mutex       sync.Mutex
+	controllers []*controller
 }
 
 var errForeignManager = errors.New(
 	"the manager must come from optional.NewManager: an ordinary manager's cache fails as a whole when one kind does",
 )
 
-func cacheOf(m manager.Manager) (*kindCache, error) {
+func cacheOf(m manager.Manager) (*managerCache, error) {
 	switch c := m.GetCache().(type) {
-	case *kindCache:
+	case *managerCache:
 		return c, nil
 	case *runCache:
-		return c.kindCache, nil
+		return c.managerCache, nil
 	}
 	return nil, errForeignManager
-}
-
-// UnusableError means that a kind cannot be read now. It says nothing about any object.
-type UnusableError struct {
-	Kind schema.GroupVersionKind
-	// Err is the answer of [fluent.Resource.Usable]. So meta.IsNoMatchError tells a kind that is not installed.
-	Err error
-
-	_ struct{}
-}
-
-func (e *UnusableError) Error() string {
-	if meta.IsNoMatchError(e.Err) { // that names the kind
-		return e.Err.Error()
-	}
-	return fmt.Sprintf("%s is not usable: %v", nameOf(e.Kind), e.Err)
-}
-
-func (e *UnusableError) Unwrap() error {
-	return e.Err
-}
-
-func nameOf(kind schema.GroupVersionKind) string {
-	return kind.GroupVersion().String() + " " + kind.Kind
-}
-
-// gatedClient extends [UnusableError] to the reads that do not go through the cache, as those of unstructured objects.
-type gatedClient struct {
-	client.Client
-	cache *kindCache
-}
-
-func (c gatedClient) Get(
-	ctx context.Context,
-	key client.ObjectKey,
-	object client.Object,
-	options ...client.GetOption,
-) error {
-	if err := c.cache.refusal(object); err != nil {
-		return err
-	}
-	return c.Client.Get(ctx, key, object, options...)
-}
-
-func (c gatedClient) List(ctx context.Context, list client.ObjectList, options ...client.ListOption) error {
-	if err := c.cache.refusal(list); err != nil {
-		return err
-	}
-	return c.Client.List(ctx, list, options...)
 }

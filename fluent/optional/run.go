@@ -4,40 +4,151 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
-	"time"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrlconfig "sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/kubefluent/kubefluent/fluent/optional/internal/kindcache"
+	"github.com/kubefluent/kubefluent/fluent/optional/internal/lifecycle"
+	"github.com/kubefluent/kubefluent/internal/guard"
 )
 
 // run is the manager that a set-up function gets. What is added to it lasts until the run ends.
 type run struct {
 	manager.Manager
-	cache *runCache
-	ctx   context.Context
-	end   context.CancelCauseFunc
+	controller *controller
+	cache      *runCache
+	ctx        context.Context
+	end        context.CancelCauseFunc
 
-	ready chan struct{} // closed when the set-up has succeeded
-	tasks sync.WaitGroup
+	isSetUp chan struct{} // closed when the set-up function has succeeded
+	ended   chan struct{} // closed when all of the run has stopped
+	tasks   sync.WaitGroup
 
-	mutex       sync.Mutex
-	needsLeader bool
-	finished    bool
-	kinds       map[*kind]bool
-	cleanUps    []func()
+	mutex    sync.Mutex
+	facts    lifecycle.RunFacts
+	isEnding bool
+	cleanUps []func()
+	// holds has the release function of each kind whose informers the run keeps. It is nil once they are released.
+	holds map[*kindcache.Kind]func()
 }
 
-func newRun(ctx context.Context, parent manager.Manager, c *kindCache) *run {
-	r := &run{Manager: parent, ready: make(chan struct{}), kinds: map[*kind]bool{}}
-	r.cache = &runCache{c, r}
+// startRun sets a version of the controller up, and runs it in the background.
+func (c *controller) startRun(ctx context.Context, version int, facts lifecycle.Facts) *run {
+	r := &run{
+		Manager:    c.parent,
+		controller: c,
+		isSetUp:    make(chan struct{}),
+		ended:      make(chan struct{}),
+		holds:      map[*kindcache.Kind]func(){},
+	}
+	r.facts.Watched, r.facts.Asked = map[lifecycle.Kind]int{}, map[lifecycle.Kind]lifecycle.Answer{}
+	r.cache = &runCache{managerCache: c.cache, run: r}
 	r.ctx, r.end = context.WithCancelCause(ctx)
+	for _, kind := range c.kinds[version] {
+		r.noteWatch(c.cache.KindFor(kind), facts.Kinds[kind].Epoch)
+	}
+	go func() {
+		if _, err := guard.Call(func() (struct{}, error) { return struct{}{}, c.setups[version](r) }); err != nil {
+			r.end(fmt.Errorf("the set-up function failed: %w", err))
+		} else {
+			close(r.isSetUp)
+			r.update(func() { r.facts.IsSetUp = true })
+		}
+		r.finish()
+	}()
 	return r
+}
+
+// finish waits for the end of the run, and cleans up after it.
+func (r *run) finish() {
+	<-r.ctx.Done()
+	r.mutex.Lock()
+	r.isEnding = true
+	cleanUps := r.cleanUps
+	r.mutex.Unlock()
+	r.tasks.Wait()
+	for _, cleanUp := range slices.Backward(cleanUps) {
+		cleanUp()
+	}
+	r.update(func() { r.facts.Ended, r.facts.Err = true, context.Cause(r.ctx) })
+	close(r.ended)
+}
+
+func (r *run) atEnd(cleanUp func()) {
+	r.mutex.Lock()
+	isEnding := r.isEnding
+	r.cleanUps = append(r.cleanUps, cleanUp)
+	r.mutex.Unlock()
+	if isEnding { // a source can be late
+		cleanUp()
+	}
+}
+
+// update changes the facts of the run, and tells its controller.
+func (r *run) update(change func()) {
+	r.mutex.Lock()
+	change()
+	r.mutex.Unlock()
+	select {
+	case r.controller.runChanged <- struct{}{}:
+	default:
+	}
+}
+
+func (r *run) snapshot() lifecycle.RunFacts {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	facts := r.facts
+	facts.Watched, facts.Asked = maps.Clone(facts.Watched), maps.Clone(facts.Asked)
+	return facts
+}
+
+// noteWatch makes the run end when a kind leaves an epoch.
+func (r *run) noteWatch(k *kindcache.Kind, epoch int) {
+	r.hold(k)
+	r.update(func() {
+		if _, isKnown := r.facts.Watched[k.GVK]; !isKnown {
+			r.facts.Watched[k.GVK] = epoch
+		}
+	})
+}
+
+// noteAnswer makes the run end when the answer about a kind changes.
+func (r *run) noteAnswer(kind lifecycle.Kind, answer lifecycle.Answer) {
+	r.mutex.Lock()
+	_, isKnown := r.facts.Asked[kind]
+	if !isKnown {
+		r.facts.Asked[kind] = answer
+	}
+	r.mutex.Unlock()
+	if !isKnown { // a reconciler may ask each time
+		r.update(func() {})
+	}
+}
+
+func (r *run) hold(k *kindcache.Kind) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if r.holds != nil && r.holds[k] == nil {
+		r.holds[k] = k.Hold()
+	}
+}
+
+// releaseKinds lets the informers of the run stop. It can be called again.
+func (r *run) releaseKinds() {
+	r.mutex.Lock()
+	holds := r.holds
+	r.holds = nil
+	r.mutex.Unlock()
+	for _, release := range holds {
+		release()
+	}
 }
 
 func (r *run) GetCache() cache.Cache                { return r.cache }
@@ -55,16 +166,25 @@ func (r *run) Start(context.Context) error {
 }
 
 // Add starts a runnable once the set-up is complete, and this replica leads if it must. Its failure ends the run.
-func (r *run) Add(runnable manager.Runnable) error {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	if r.finished {
-		return fmt.Errorf("this run of the optional controller has ended: %w", context.Cause(r.ctx))
-	}
-	gates := []<-chan struct{}{r.ready}
-	if elective, ok := runnable.(manager.LeaderElectionRunnable); !ok || elective.NeedLeaderElection() {
-		r.needsLeader, gates = true, append(gates, r.Elected())
-	}
+func (r *run) Add(runnable manager.Runnable) (err error) {
+	r.update(func() {
+		if r.isEnding {
+			err = fmt.Errorf("this run of the optional controller has ended: %w", context.Cause(r.ctx))
+			return
+		}
+		gates := []<-chan struct{}{r.isSetUp}
+		if warm, ok := runnable.(interface{ Warmup(context.Context) error }); ok {
+			r.startAfter(gates, warm.Warmup)
+		}
+		if elective, ok := runnable.(manager.LeaderElectionRunnable); !ok || elective.NeedLeaderElection() {
+			r.facts.NeedsLeader, gates = true, append(gates, r.Elected())
+		}
+		r.startAfter(gates, func(ctx context.Context) error { return startStoppable(ctx, runnable) })
+	})
+	return err
+}
+
+func (r *run) startAfter(gates []<-chan struct{}, start func(context.Context) error) {
 	r.tasks.Go(func() {
 		for _, gate := range gates {
 			select {
@@ -73,143 +193,8 @@ func (r *run) Add(runnable manager.Runnable) error {
 				return
 			}
 		}
-		if err := runnable.Start(r.ctx); err != nil {
+		if err := start(r.ctx); err != nil {
 			r.end(err)
 		}
 	})
-	return nil
-}
-
-// dependOn makes the run end when a kind is no longer usable.
-func (r *run) dependOn(term context.Context, k *kind) {
-	r.mutex.Lock()
-	known := r.kinds[k]
-	r.kinds[k] = true
-	r.mutex.Unlock()
-	if !known {
-		r.atEnd(k.hold())
-		stop := context.AfterFunc(term, func() { r.end(&UnusableError{Kind: k.gvk, Err: context.Cause(term)}) })
-		r.atEnd(func() { stop() })
-	}
-}
-
-func (r *run) atEnd(cleanUp func()) {
-	r.mutex.Lock()
-	finished := r.finished
-	r.cleanUps = append(r.cleanUps, cleanUp)
-	r.mutex.Unlock()
-	if finished { // a source can be late
-		cleanUp()
-	}
-}
-
-// finish waits for the run to end, cleans up after it, and returns why it ended.
-func (r *run) finish() error {
-	<-r.ctx.Done()
-	r.mutex.Lock()
-	r.finished = true
-	cleanUps := r.cleanUps
-	r.mutex.Unlock()
-	r.tasks.Wait()
-	for _, cleanUp := range slices.Backward(cleanUps) {
-		cleanUp()
-	}
-	return context.Cause(r.ctx)
-}
-
-// runCache is the manager's cache as a run sees it. The informers are shared, and the event handlers are the run's.
-type runCache struct {
-	*kindCache
-	run *run
-}
-
-func (c *runCache) GetInformer(
-	ctx context.Context,
-	object client.Object,
-	options ...cache.InformerGetOption,
-) (cache.Informer, error) {
-	k, err := c.kindOf(object)
-	if err != nil {
-		c.run.end(err) // a source would try again for two minutes
-		return nil, err
-	}
-	var informer cache.Informer
-	term, err := k.term(ctx)
-	if err == nil {
-		c.run.dependOn(term, k)
-		err = k.use(ctx, func(ctx context.Context, s *store) (err error) {
-			informer, err = s.GetInformer(ctx, object, options...)
-			return err
-		})
-	}
-	if err != nil {
-		if ctx.Err() == nil {
-			c.run.end(err)
-		}
-		return nil, err
-	}
-	return &runInformer{informer, c.run}, nil
-}
-
-func (c *runCache) GetInformerForKind(
-	ctx context.Context,
-	gvk schema.GroupVersionKind,
-	options ...cache.InformerGetOption,
-) (cache.Informer, error) {
-	object, err := c.newObject(gvk)
-	if err != nil {
-		return nil, err
-	}
-	return c.GetInformer(ctx, object, options...)
-}
-
-func (c *runCache) IndexField(
-	ctx context.Context,
-	object client.Object,
-	field string,
-	extract client.IndexerFunc,
-) error {
-	k, err := c.kindOf(object)
-	if err != nil {
-		return err
-	}
-	return k.addIndex(ctx, index{object, field, extract}, true)
-}
-
-// WaitForCacheSync has nothing to wait for: GetInformer has waited, and other controllers' kinds are their own concern.
-func (c *runCache) WaitForCacheSync(ctx context.Context) bool {
-	return ctx.Err() == nil
-}
-
-// runInformer removes its event handlers when the run ends. controller-runtime's sources never do.
-type runInformer struct {
-	cache.Informer
-	run *run
-}
-
-type registration = toolscache.ResourceEventHandlerRegistration
-
-func (i *runInformer) keep(added registration, err error) (registration, error) {
-	if err == nil {
-		i.run.atEnd(func() { _ = i.RemoveEventHandler(added) }) // it fails only for another informer's
-	}
-	return added, err
-}
-
-func (i *runInformer) AddEventHandler(handler toolscache.ResourceEventHandler) (registration, error) {
-	return i.keep(i.Informer.AddEventHandler(handler))
-}
-
-func (i *runInformer) AddEventHandlerWithResyncPeriod(
-	handler toolscache.ResourceEventHandler,
-	period time.Duration,
-) (registration, error) {
-	return i.keep(i.Informer.AddEventHandlerWithResyncPeriod(handler, period))
-}
-
-func (i *runInformer) AddEventHandlerWithOptions(
-	handler toolscache.ResourceEventHandler,
-	options toolscache.HandlerOptions,
-) (registration, error) {
-	return i.keep(i.Informer.AddEventHandlerWithOptions(handler, options))
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/fluent"
 	"github.com/kubefluent/kubefluent/fluent/internal/track"
+	"github.com/kubefluent/kubefluent/fluent/optional/internal/lifecycle"
 	"github.com/kubefluent/kubefluent/internal/text"
 )
 
@@ -28,7 +29,7 @@ const (
 	// Standby is ready to run, on a replica that does not lead.
 	Standby State = "standby"
 	Running State = "running"
-	// Degraded still runs, although its API fails or the API server is away.
+	// Degraded still runs, although a kind fails, in some namespaces or in all, or the API server is away.
 	Degraded State = "degraded"
 	// Failed is between tries, after the set-up function or the controller failed.
 	Failed State = "failed"
@@ -78,7 +79,7 @@ func (s Status) String() string {
 }
 
 // Statuses returns that of each optional controller, in the order in which they were added.
-// A watch from [Owns] or [Watches] is no controller, and only logs its state.
+// A watch from [Owns] or [Watches] is no controller; [KindStatuses] has its kind.
 func Statuses(m manager.Manager) []Status {
 	c, err := cacheOf(m)
 	if err != nil {
@@ -87,11 +88,11 @@ func Statuses(m manager.Manager) []Status {
 	return c.statuses()
 }
 
-func (c *kindCache) statuses() (statuses []Status) {
-	c.mutex.RLock()
-	defer c.mutex.RUnlock()
-	for _, f := range c.controllers {
-		statuses = append(statuses, *f.status.Load())
+func (c *managerCache) statuses() (statuses []Status) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	for _, controller := range c.controllers {
+		statuses = append(statuses, *controller.status.Load())
 	}
 	return statuses
 }
@@ -118,35 +119,40 @@ func Ready(m manager.Manager, names ...string) healthz.Checker {
 	}
 }
 
-// report sets the status, and logs it if the state or the reason is new.
-func (f *follower) report(state State, v *version, err error) {
-	last, next := f.status.Load(), &Status{Name: f.name, State: state, Err: err, Since: time.Now()}
-	if v != nil {
-		for _, k := range v.named {
-			next.Kinds = append(next.Kinds, k.gvk)
-		}
-	}
+// reasonOf puts a failure in a word, and adds the doctor's code for a broken conversion webhook.
+func reasonOf(err error) (Reason, diag.Code) {
 	if conversion, ok := errors.AsType[*fluent.ConversionError](err); ok {
-		next.Reason, next.Cause = ReasonConversionFailed, conversion.Cause
-	} else if unusable, ok := errors.AsType[*UnusableError](err); ok {
-		next.Reason = Reason(track.ReasonOf(unusable.Err))
-	} else if err != nil {
-		next.Reason = ReasonControllerFailed
+		return ReasonConversionFailed, conversion.Cause
 	}
+	if unusable, ok := errors.AsType[*UnusableError](err); ok {
+		return Reason(track.ReasonOf(unusable.Err)), ""
+	}
+	if err != nil {
+		return ReasonControllerFailed, ""
+	}
+	return "", ""
+}
+
+// report sets the status, and logs it if the state or the reason is new.
+func (c *controller) report(status lifecycle.Status) {
+	state, err := State(status.Phase), status.Err
+	last := c.status.Load()
+	next := &Status{Name: c.name, State: state, Kinds: slices.Clone(status.Kinds), Err: err, Since: time.Now()}
+	next.Reason, next.Cause = reasonOf(err)
 	isNew := next.State != last.State || next.Reason != last.Reason || next.Cause != last.Cause ||
 		err == nil && !slices.Equal(next.Kinds, last.Kinds)
 	if !isNew {
 		next.Since = last.Since
 	}
-	f.status.Store(next)
+	c.status.Store(next)
 
 	switch {
 	case !isNew || state == Stopped || state == Waiting && err == nil:
 	case state == Failed:
-		f.log.Error(err, "the optional "+f.noun+" failed, and will be tried again")
+		c.log.Error(err, "the optional "+c.noun+" failed, and will be tried again")
 	case err != nil:
-		f.log.Info("the optional "+f.noun+" is "+string(state), "reason", next.Reason, "detail", text.Line(err.Error()))
+		c.log.Info("the optional "+c.noun+" is "+string(state), "reason", next.Reason, "detail", text.Line(err.Error()))
 	default:
-		f.log.Info("the optional "+f.noun+" is "+string(state), "kind", nameOf(next.Kinds[0]))
+		c.log.Info("the optional "+c.noun+" is "+string(state), "kind", nameOf(next.Kinds[0]))
 	}
 }

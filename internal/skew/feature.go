@@ -7,8 +7,6 @@ type Feature uint
 const (
 	// ManagedFields are kept for every object, not only for those that were applied.
 	ManagedFields Feature = 18
-	// RefusesWatchList is a clear refusal of a watch list. An older server ignores the request for one.
-	RefusesWatchList Feature = 19
 	// ReliableApply is a server-side apply that takes ordinary manifests, and removes the fields that leave them.
 	ReliableApply Feature = 21
 	// DryRunConverts is a call of the conversion webhook for a dry-run create.
@@ -21,6 +19,8 @@ const (
 	QuietApply Feature = 25
 	// ValidationRules are the CEL rules in a CRD.
 	ValidationRules Feature = 25
+	// WatchList is a list that is streamed as the start of a watch. A feature gate can turn it off.
+	WatchList Feature = 27
 	// Ratcheting lets an update keep a value that its CRD no longer allows.
 	Ratcheting Feature = 30
 	// NameFormats are the k8s-… formats. Release 1.34 has their code, but keeps to the formats of the one before it.

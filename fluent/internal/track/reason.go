@@ -17,7 +17,7 @@ func ReasonOf(err error) string {
 		return ""
 	case errors.As(err, new(*discovery.ForbiddenError)), apierrors.IsForbidden(err):
 		return "forbidden"
-	case isServerAway(err):
+	case IsServerAway(err):
 		return "server-unavailable"
 	case meta.IsNoMatchError(err):
 		return "not-served"
@@ -25,8 +25,8 @@ func ReasonOf(err error) string {
 	return "unavailable"
 }
 
-// isServerAway reports whether a failure says nothing about the resource, because discovery as a whole failed.
-func isServerAway(err error) bool {
+// IsServerAway reports whether a failure says nothing about the resource, because discovery as a whole failed.
+func IsServerAway(err error) bool {
 	var unavailable *discovery.UnavailableError
 	var forbidden *discovery.ForbiddenError
 	return errors.As(err, &unavailable) && unavailable.GroupVersion.Empty() ||
