@@ -19,6 +19,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -33,12 +35,12 @@ import (
 	"github.com/kubefluent/kubefluent/fluent/optional"
 )
 
-// What needs objects, webhooks or an upgrade is tested on real API servers, in the test module.
-
 const patience, tick = time.Minute, 10 * time.Millisecond
 
 func TestMain(m *testing.M) {
 	ctrl.SetLogger(logr.Discard())
+	klog.SetLogger(logr.Discard())
+	utilruntime.ErrorHandlers = nil // their rate limiter remembers the real clock, which would stop a bubble
 	m.Run()
 }
 
