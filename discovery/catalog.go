@@ -1,6 +1,7 @@
 package discovery
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"sync"
@@ -27,7 +28,8 @@ const (
 type Catalog struct {
 	served
 	description
-	serverVersion string
+	serverVersion   string
+	emulatedVersion string
 	// outdated holds the group-versions that changed or went since the documents were read.
 	outdated map[schema.GroupVersion]bool
 	// replaced is closed when the cluster has a newer catalog.
@@ -98,8 +100,9 @@ func (c *Catalog) sameAs(other *Catalog) bool {
 	sameAPI := func(a, b *api) bool { // one that stays down is made anew each time
 		return a == b || a.gv == b.gv && a.failure != nil && b.failure != nil && a.isSameEntry(b)
 	}
-	return c.source == other.source && c.serverVersion == other.serverVersion && slices.Equal(c.specs, other.specs) &&
-		slices.EqualFunc(c.apis, other.apis, sameAPI) && slices.EqualFunc(c.describes, other.describes, sameAPI) &&
+	return c.source == other.source && c.serverVersion == other.serverVersion && c.emulatedVersion == other.emulatedVersion && slices.Equal(c.specs, other.specs) &&
+		slices.EqualFunc(c.apis, other.apis, sameAPI) &&
+		slices.EqualFunc(c.describes, other.describes, sameAPI) &&
 		slices.EqualFunc(c.ownWarnings(), other.ownWarnings(), sameFault)
 }
 
@@ -116,6 +119,12 @@ func (c *Catalog) Source() Source {
 // ServerVersion returns the server's release, such as "v1.34.3", or "" if it is unknown.
 func (c *Catalog) ServerVersion() string {
 	return c.serverVersion
+}
+
+// EffectiveVersion returns the release that the server behaves as. That is the one that it
+// emulates, such as "v1.33" under --emulated-version, or else [Catalog.ServerVersion].
+func (c *Catalog) EffectiveVersion() string {
+	return cmp.Or(c.emulatedVersion, c.serverVersion)
 }
 
 // GroupVersions returns all that the server lists, available or not, in its order of preference.

@@ -30,7 +30,7 @@ type Cluster struct {
 
 	clock clock
 	// Each path on the server has its latest result here. No request waits for one to another path.
-	version       shared[parsed[string]]
+	version       shared[parsed[versions]]
 	roots         [2]shared[parsed[*listing]]
 	groupVersions sharedByKey[schema.GroupVersion, parsed[*api]]
 	index         shared[parsed[v3Index]]

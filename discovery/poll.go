@@ -79,7 +79,7 @@ func (c *Cluster) poll(ctx context.Context, since time.Time, tasks *sync.WaitGro
 		c.readVersion(ctx, since)
 		c.publish(ctx)
 	}
-	upgraded := c.Catalog().serverVersion != before.serverVersion
+	upgraded := c.Catalog().EffectiveVersion() != before.EffectiveVersion()
 
 	var due, inTurn []*api
 	for _, entry := range c.listed() {

@@ -28,11 +28,12 @@ var errNotAsked = errors.New("discovery lists it, but it has not been asked what
 func (c *Cluster) publish(ctx context.Context) *Catalog {
 	c.publishing.Lock()
 	defer c.publishing.Unlock()
-	last := c.Catalog()
+	last, version := c.Catalog(), c.version.latest().value.content
 	next := &Catalog{
-		served:        c.served(last),
-		description:   c.description,
-		serverVersion: c.version.latest().value.content,
+		served:          c.served(last),
+		description:     c.description,
+		serverVersion:   version.binary,
+		emulatedVersion: version.emulated,
 	}
 	if next.sameAs(last) {
 		return last // what callers built on it, such as the tree, stays good

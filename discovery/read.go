@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubefluent/kubefluent/internal/parallel"
 	"github.com/kubefluent/kubefluent/internal/pathtemplate"
+	"github.com/kubefluent/kubefluent/internal/skew"
 	"github.com/kubefluent/kubefluent/internal/snapshot"
 )
 
@@ -104,12 +105,22 @@ func (c *Cluster) needsOwnURL(entry *api) bool {
 }
 
 // readVersion asks for the server's release. Only advice depends on it, so a failure is no fault.
+// versions is what /version says. Emulated is "" unless the server behaves as an earlier release than it is.
+type versions struct {
+	binary, emulated string
+}
+
 func (c *Cluster) readVersion(ctx context.Context, since time.Time) {
-	c.version.get(ctx, &c.clock, since, func(ctx context.Context, last parsed[string]) (parsed[string], *Attempt) {
+	c.version.get(ctx, &c.clock, since, func(ctx context.Context, last parsed[versions]) (parsed[versions], *Attempt) {
 		r := request{path: "/version", timeouts: c.options.groupTimeouts}
-		return fetch(ctx, c.fetcher, r, last, func(response snapshot.Response) (string, error) {
+		return fetch(ctx, c.fetcher, r, last, func(response snapshot.Response) (versions, error) {
 			root, err := parseObject(response.Body, "a version", "gitVersion")
-			return root.Get("gitVersion").Text(), err
+			said := versions{binary: root.Get("gitVersion").Text()}
+			emulated := "v" + root.Get("emulationMajor").Text() + "." + root.Get("emulationMinor").Text()
+			if minor := skew.Minor(emulated); minor != 0 && minor != skew.Minor(said.binary) {
+				said.emulated = emulated
+			}
+			return said, err
 		})
 	})
 }
