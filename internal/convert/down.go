@@ -162,7 +162,7 @@ func (d downgrade) operation(from *value) jsontree.Node {
 			parameters = d.parameters(member)
 		case "requestBody":
 			body = d.body(member)
-			setIfAny(&operation, "consumes", newStrings(d.follow(member).get("content").names()))
+			setIfAny(&operation, "consumes", newStrings(d.mediaTypesOf(member)))
 		case "responses":
 			setIfAny(&operation, "produces", newStrings(d.produces(member)))
 			operation.Set(member.name, d.responses(member))

@@ -23,7 +23,7 @@ func (d downgrade) servers(output *jsontree.Node, servers *value) {
 			continue
 		}
 		if address.Scheme != "" {
-			schemes = appendNew(schemes, address.Scheme)
+			schemes = append(schemes, address.Scheme)
 		}
 		complete = complete && server.Len() == 1
 	}
@@ -33,7 +33,7 @@ func (d downgrade) servers(output *jsontree.Node, servers *value) {
 	if first != nil && first.Path != "" {
 		output.Set("basePath", jsontree.NewString(first.Path))
 	}
-	setIfAny(output, "schemes", newStrings(schemes))
+	setIfAny(output, "schemes", newStrings(distinct(schemes)))
 	if !complete {
 		name := addExtension(output, servers, *servers.Node)
 		d.lose(servers, "Swagger 2.0 has one host and one base path, and no more; the servers are kept as %q", name)

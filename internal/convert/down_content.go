@@ -146,23 +146,32 @@ func binaryToFile(schema *jsontree.Node) {
 	}
 }
 
+// mediaTypesOf returns those of a body or a response. If that is shared, each operation gets a copy of the list.
+func (d downgrade) mediaTypesOf(message *value) []string {
+	if d.isPastLimit() {
+		return nil
+	}
+	names := d.follow(message).get("content").names()
+	for _, name := range names {
+		d.copied += len(name)
+	}
+	return names
+}
+
 // produces returns the media types of all responses, because Swagger 2.0 has one list for an operation.
 func (d downgrade) produces(responses *value) (all []string) {
-	own := map[*value][]string{}
-	var withContent []*value
+	own := map[string][]string{}
 	for response := range responses.children {
-		if names := d.follow(response).get("content").names(); len(names) > 0 && !response.isExtension() {
-			all, own[response], withContent = appendNew(all, names...), names, append(withContent, response)
+		if !response.isExtension() {
+			own[response.name] = d.mediaTypesOf(response)
+			all = append(all, own[response.name]...)
 		}
 	}
-	for _, response := range withContent {
-		if len(own[response]) < len(all) {
-			d.lose(
-				response,
-				"Swagger 2.0 has one list of media types for all responses, but the response %s has only %s",
-				response.name,
-				strings.Join(own[response], ", "),
-			)
+	all = distinct(all)
+	for response := range responses.children {
+		if names := own[response.name]; len(names) > 0 && len(names) < len(all) {
+			const message = "Swagger 2.0 has one list of media types for all responses, but the response %s has only %s"
+			d.lose(response, message, response.name, strings.Join(names, ", "))
 		}
 	}
 	return all

@@ -81,12 +81,13 @@ func keyOf(table map[string]string, wanted string) string {
 	return ""
 }
 
-// appendNew appends the texts that a list does not have yet.
-func appendNew(list []string, texts ...string) []string {
+// distinct returns the first of each text, in order.
+func distinct(texts []string) (unique []string) {
+	seen := make(map[string]bool, len(texts))
 	for _, text := range texts {
-		if !slices.Contains(list, text) {
-			list = append(list, text)
+		if !seen[text] {
+			unique, seen[text] = append(unique, text), true
 		}
 	}
-	return list
+	return unique
 }

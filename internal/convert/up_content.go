@@ -13,7 +13,7 @@ func (u upgrade) mediaTypes(operation *value, field string) []string {
 	if list == nil {
 		list = u.root.get(field)
 	}
-	return appendNew(nil, list.texts()...)
+	return distinct(u.copyOf(list).texts())
 }
 
 // content repeats a schema for each media type.

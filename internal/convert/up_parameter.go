@@ -144,5 +144,5 @@ func (u upgrade) formMediaTypes(operation *value, hasFile bool) []string {
 	} else if hasFile {
 		form = mediaMultipart
 	}
-	return appendNew([]string{form}, listed...)
+	return distinct(append([]string{form}, listed...))
 }
