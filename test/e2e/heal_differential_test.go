@@ -36,7 +36,7 @@ var everydayCommands = []string{
 	"kubectl explain widgets --api-version GROUP/v1alpha1",
 	"kubectl explain widgets.spec --api-version GROUP/v1alpha1",
 	"kubectl explain widgets --recursive --api-version GROUP/v1alpha1",
-	"kubectl get widgets.GROUP -o name",
+	"kubectl get widgets.GROUP one -o name",
 	"helm install shop DIR/chart",
 	"helm upgrade shop DIR/chart --set value=2",
 }
