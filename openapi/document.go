@@ -39,7 +39,7 @@ type GroupVersionKind struct {
 	Kind    string `json:"kind"`
 }
 
-// Info is what a document says of itself.
+// Info holds a document's format, title and version.
 type Info struct {
 	// Format is the version of OpenAPI: "2.0", or one that starts with "3".
 	Format string
@@ -59,7 +59,7 @@ func (i Info) IsV2() bool {
 	return i.Format == "2.0"
 }
 
-// Info returns what the document says of itself.
+// Info returns the document's format, title and version.
 func (d *Document) Info() Info {
 	return d.info
 }
@@ -74,8 +74,8 @@ func (d *Document) Warnings() diag.Warnings {
 	return slices.Clone(d.warnings)
 }
 
-// Check returns [Document.Warnings], followed by the faults of every named
-// schema. It reads them once, and keeps none.
+// Check returns [Document.Warnings], followed by the faults of every named schema. It parses each schema on the first
+// call, and keeps only the warnings in memory.
 func (d *Document) Check() diag.Warnings {
 	return slices.Concat(d.warnings, d.schemaWarnings())
 }

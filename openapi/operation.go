@@ -16,7 +16,7 @@ type Operation struct {
 	document *Document
 }
 
-// Details is what an operation takes and gives.
+// Details describes an operation's parameters, request body and responses.
 type Details struct {
 	Summary     string
 	Description string

@@ -2,9 +2,8 @@ package openapi
 
 import "encoding/json"
 
-// Schema describes a value, in the terms of OpenAPI 3.0 whatever the document's
-// version. A damaged part is left out, so that it accepts more, never less.
-// It marshals as a JSON schema.
+// Schema describes a value in the terms of OpenAPI 3.0, whatever the document's version is. A damaged keyword is left
+// out, so the schema may accept more values than the publisher meant, but never fewer. It marshals as a JSON schema.
 //
 // References are not expanded, which keeps recursion finite: call [Schema.Target].
 type Schema struct {

@@ -1,8 +1,8 @@
 // Package kube hands a document to kube-openapi, and to server-side apply's machinery.
 //
-// Those are all-or-nothing: one dangling reference or array without items
-// fails every type in the cluster. What they get from here is repaired first,
-// and [NewTypeConverter] builds one group-version at a time.
+// Those libraries accept all of a document or none of it: one dangling reference, or one array without items, fails
+// every type in the cluster. This package repairs the document first, and [NewTypeConverter] builds the types of one
+// group-version at a time.
 package kube
 
 import (

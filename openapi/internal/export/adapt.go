@@ -90,8 +90,8 @@ func (e *exporter) loseField(member *jsontree.Node, since index.Release) {
 	}
 }
 
-// adaptReference copies the target into place unless it is a component of the
-// right section, under its exact name. Strict loaders follow nothing else.
+// adaptReference replaces a reference with a copy of its target, unless the target is a component of the right section
+// and keeps its name. Strict loaders follow no other reference.
 func (e *exporter) adaptReference(n *jsontree.Node, s *repair.Shape) bool {
 	ref := n.Get("$ref").Text()
 	c, isComponent := e.Doc.Component(ref), e.Depth() <= strings.Count(e.Doc.SchemaSection(), "/")

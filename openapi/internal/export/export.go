@@ -1,8 +1,8 @@
 // Package export writes a document as JSON that strict loaders accept: Swagger 2.0 or OpenAPI 3.0.
 //
-// It takes one piece at a time. Package repair makes the piece valid. A second
-// pass then adapts what is valid, but that those versions lack or that some
-// loader refuses, and reports each such loss.
+// It works on one piece at a time: the frame, a path or a named schema. First, package repair makes the piece valid.
+// Then a second pass adapts each valid part that the output's version lacks, or that some loader refuses, and reports
+// that part as a loss.
 package export
 
 import (
@@ -30,8 +30,8 @@ type exporter struct {
 	hasFreeReferences bool
 }
 
-// Write returns the document, with its faults and then all that it could not carry.
-// Its only error is that of the context.
+// Write returns the document as JSON. The warnings list the document's faults first, and then the losses. Its only
+// error is that of the context.
 func Write(ctx context.Context, doc *index.Document) ([]byte, diag.Warnings, error) {
 	e := &exporter{
 		Walker:      repair.NewWalker(doc),
@@ -75,7 +75,7 @@ func (e *exporter) isV3() bool {
 
 var exactVersion30 = regexp.MustCompile(`^3\.0\.[0-4]$`)
 
-// completeRoot adds what strict loaders demand and that means nothing.
+// completeRoot adds the fields that strict loaders require, with values that change no meaning.
 func (e *exporter) completeRoot(root *jsontree.Node) {
 	switch {
 	case !e.isV3():

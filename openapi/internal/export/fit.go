@@ -36,7 +36,8 @@ func (e *exporter) setAsideUnfitValues(schema *jsontree.Node) {
 	}
 }
 
-// setAsideUnfitExamples takes a media type, a parameter or a header.
+// setAsideUnfitExamples turns the examples of a media type, a parameter or a header into extensions, if they do not
+// fit.
 func (e *exporter) setAsideUnfitExamples(n *jsontree.Node) {
 	schema := n.Get("schema")
 	if example := n.Get("example"); example != nil && !e.fits(example, schema) {
@@ -52,7 +53,7 @@ func (e *exporter) setAsideUnfitExamples(n *jsontree.Node) {
 	}
 }
 
-// Past these bounds on the work, a value does not fit.
+// These limits bound the work of comparing values with schemas. A value that exceeds them counts as unfit.
 const (
 	maxComparisons      = 100_000
 	maxComparisonsInAll = 500 * maxComparisons
@@ -78,7 +79,7 @@ type fitting struct {
 	budget int
 }
 
-// affords charges for a search of some lists.
+// affords subtracts the cost of searching some lists from the budget, and reports whether any budget is left.
 func (f *fitting) affords(lists ...*jsontree.Node) bool {
 	f.budget--
 	for _, list := range lists {

@@ -20,7 +20,7 @@ func newNames() *names {
 	return &names{map[string]bool{}, map[string]int{}}
 }
 
-// claim gives a name to the first who asks for it, and a numbered one to the rest.
+// claim returns the name itself on the first call for it, and the name with a number on each later call.
 func (n *names) claim(name string) string {
 	if n.last[name] == 0 {
 		n.reserved[name], n.last[name] = true, 1
@@ -29,7 +29,7 @@ func (n *names) claim(name string) string {
 	return n.unused(name)
 }
 
-// unused returns the wish or, if someone has it, the wish with a number.
+// unused returns the wished name if it is free, and otherwise that name with a number.
 func (n *names) unused(wish string) string {
 	name := wish
 	for n.reserved[name] {
@@ -46,7 +46,7 @@ var unportable = regexp.MustCompile(`[^a-zA-Z0-9._-]`)
 type componentNames struct {
 	refs    *names
 	renamed map[*index.Component]string
-	// A schema that is referred to by its place is hoisted: a copy of it gets a name.
+	// A reference can point into the middle of another schema. A copy of that target is then hoisted: it gets a name.
 	hoisted      []string
 	hoistedNames map[string]string
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/kubefluent/kubefluent/openapi/internal/repair"
 )
 
-// pathHolder is the first path of its shape. OpenAPI forbids two paths that differ
-// only in their variables' names, so it takes in the operations of the others.
+// pathHolder is the first of the paths that differ only in the names of their variables. OpenAPI forbids two such
+// paths, so the first path receives the operations of the later ones.
 type pathHolder struct {
 	item    *jsontree.Node
 	members *names // nil until a second path comes
@@ -47,7 +47,8 @@ func (e *exporter) exportPath(item *jsontree.Node) {
 	item.Fold()
 }
 
-// settleBodies leaves each operation with either a body or a form, and the path with neither.
+// settleBodies moves body and form parameters from a path to its operations. If an operation has both, it drops the
+// form.
 func (e *exporter) settleBodies(item *jsontree.Node) {
 	in := func(parameter *jsontree.Node) string {
 		return e.Behind(parameter, e.Grammar.Parameter).Get("in").Text()
@@ -91,7 +92,7 @@ func (e *exporter) pushDown(item *jsontree.Node, chosen func(*jsontree.Node) boo
 	}
 }
 
-// pushAllDown moves to a path's operations what they inherit from it.
+// pushAllDown moves the parameters and the servers of a path to its operations.
 func (e *exporter) pushAllDown(item *jsontree.Node) {
 	e.pushDown(item, func(*jsontree.Node) bool { return true })
 	if servers := item.Get("servers"); servers != nil {
@@ -124,7 +125,8 @@ func (e *exporter) mergePath(holder *pathHolder, item *jsontree.Node) {
 	}
 }
 
-// renameVariables declares each of the new names once. Either path may use one name in several places.
+// renameVariables gives an operation's path parameters the names that another path uses. A path may use one name
+// several times, but each name is declared once.
 func (e *exporter) renameVariables(parameters, from, to *jsontree.Node) {
 	oldNames, _ := pathtemplate.Variables(string(from.Name)) // both were parsed before
 	newNames, _ := pathtemplate.Variables(string(to.Name))

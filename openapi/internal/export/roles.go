@@ -9,7 +9,8 @@ import (
 	"github.com/kubefluent/kubefluent/openapi/internal/repair"
 )
 
-// refusal says why the output cannot hold a valid object at all, or returns "". A reference goes the way of its target.
+// refusal says why the output cannot hold a valid object at all, or returns "". If the target of a reference is
+// refused, the reference is refused too.
 func (e *exporter) refusal(n *jsontree.Node, s *repair.Shape) string {
 	switch s.Role {
 	case repair.Server: // which is adapted
@@ -85,7 +86,8 @@ func (e *exporter) adaptStyle(n *jsontree.Node) {
 	}
 }
 
-// adaptServer serves loaders that want a URL, and each variable used and with a default.
+// adaptServer adapts a server for strict loaders. They require a URL, and refuse a variable that is unused or has no
+// default.
 func (e *exporter) adaptServer(n *jsontree.Node) {
 	used := map[*jsontree.Node]bool{}
 	url := repair.ExpandServer(n, func(placeholder string, variable *jsontree.Node) string {
@@ -170,7 +172,8 @@ func (e *exporter) prepareSchema(n *jsontree.Node) {
 	}
 }
 
-// adaptConstraints takes a schema or, in Swagger 2.0, a parameter, a header or their items.
+// adaptConstraints adapts the enum and the default of a schema or, in Swagger 2.0, of a parameter, a header or their
+// items.
 func (e *exporter) adaptConstraints(n *jsontree.Node) {
 	if repeated := dropRepeatedValues(n.Get("enum")); repeated != nil {
 		e.Adjust("strict loaders refuse an enum that has %s twice; it is written once", repeated)
@@ -178,7 +181,8 @@ func (e *exporter) adaptConstraints(n *jsontree.Node) {
 	e.setAsideUnfitValues(n)
 }
 
-// setAsideIgnored keeps what a reference's version ignores beside it from coming into force when that is isolated.
+// setAsideIgnored turns the keywords beside a reference into extensions. Before OpenAPI 3.1 they have no effect, but
+// they would take effect when finishSchema moves the reference into an allOf.
 func (e *exporter) setAsideIgnored(schema *jsontree.Node) {
 	ignored := assertions
 	if !e.isV3() { // it stays in place, and Kubernetes' loader refuses only these

@@ -130,7 +130,7 @@ func (d *Document) KindsOf(c *Component) []Kind {
 	return d.kinds()[c]
 }
 
-// findKinds passes over any kind that is damaged.
+// findKinds collects the Kubernetes kinds of each schema. It ignores a kind that is damaged.
 func (d *Document) findKinds() map[*Component][]Kind {
 	var parser jsontree.Parser
 	kinds := map[*Component][]Kind{}

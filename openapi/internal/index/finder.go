@@ -46,11 +46,12 @@ func (f *Finder) Locate(ref string) []byte {
 	return parent[Unescape(ref[cut+1:])]
 }
 
-// escapeLoneTildes gives a place one spelling, without which a loop through it would go unseen.
+// escapeLoneTildes gives each pointer one spelling. With two spellings, a loop through that pointer would not be
+// noticed.
 var escapeLoneTildes = strings.NewReplacer("~0", "~0", "~1", "~1", "~", "~0").Replace
 
-// Canonical finds what a reference that is written at a place points to or,
-// failing that, the one component of a section that it must mean.
+// Canonical returns the canonical form of a reference that is written at a place. If the reference has no target,
+// Canonical guesses: it returns the component of the section that has the same name.
 func (f *Finder) Canonical(written, place, section string) (ref string, guessed bool) {
 	decoded, err := url.PathUnescape(written)
 	if err != nil {

@@ -1,5 +1,5 @@
-// Package index says what a document is, and where its pieces lie in the text.
-// It judges nothing, and takes apart only what it is asked for.
+// Package index says what a document is, and where its pieces lie in the text. It checks nothing, and parses only the
+// parts that a caller asks for.
 package index
 
 import (

@@ -46,7 +46,7 @@ func (f *Finder) Trace(ref, place string) (loops, tooMany bool) {
 	return loops, !loops && budget < 0
 }
 
-// reach sums up the delegations behind a reference, so that only one with a ring behind it needs a search.
+// reach summarises the delegations behind a reference, so that only a reference that leads to a loop needs a search.
 type reach struct {
 	// routes counts the ways, not the schemas, since a validator would have to take each.
 	routes  int

@@ -1,5 +1,5 @@
-// Package repair knows what a valid OpenAPI document looks like, and what to do
-// with one that is not.
+// Package repair knows what a valid OpenAPI document looks like, and how to repair
+// an invalid one.
 //
 // The knowledge is a grammar: a table of shapes (grammar*.go), each with the
 // rules that a table cannot express (rules_*.go). A [Walker] applies it to one
@@ -7,5 +7,6 @@
 // pieces are the frame, each path and each named schema. Every use of a document
 // is that same walk, so the warnings, the model and the export cannot disagree.
 //
-// A repaired schema is in the dialect of OpenAPI 3.0, and accepts all that the written one does.
+// A repaired schema is in the dialect of OpenAPI 3.0, and accepts every value that
+// the original schema accepts.
 package repair

@@ -8,7 +8,7 @@ import (
 	"github.com/kubefluent/kubefluent/openapi/internal/index"
 )
 
-// Grammar is the shapes of one release. This file has what all share.
+// Grammar holds the shapes of one release of OpenAPI. This file defines the shapes that all releases share.
 type Grammar struct {
 	Root, PathItem, Parameter, RequestBody, Response, MediaType, Example, Schema, SecurityScheme *Shape
 
@@ -136,7 +136,7 @@ func (g *Grammar) defineSchema(section string) {
 	g.Schema, g.schemas = schema, schemas
 }
 
-// definePaths takes the fields that operations and path items have in this version only.
+// definePaths defines operations and path items. Its arguments are the fields that only this version has.
 func (g *Grammar) definePaths(operationFields, itemFields fields) {
 	parameters := arrayOf(g.Parameter).then(dropRepeatedParameters).reportedAs(diag.InvalidParameter).repeated()
 	responses := &Shape{
@@ -176,7 +176,7 @@ func securityShape() *Shape {
 		as(Requirements)
 }
 
-// defineRoot takes the fields that the document has in this version only.
+// defineRoot defines the document itself. Its argument is the fields that only this version has.
 func (g *Grammar) defineRoot(own fields) {
 	info := object("info", fields{
 		"title": str, "version": str, "description": str, "termsOfService": str, "summary": str.since(index.V31),

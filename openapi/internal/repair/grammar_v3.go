@@ -113,7 +113,8 @@ func newOpenAPI3() *Grammar {
 	return g
 }
 
-// newOpenAPI32 adds the fields of 3.2. They are plain words, so in an earlier document they are no more than unknown.
+// newOpenAPI32 adds the fields of 3.2. Their names are common words, so in an earlier document they count as unknown
+// fields.
 func newOpenAPI32() *Grammar {
 	g := newOpenAPI3()
 	operation, encoding := g.PathItem.fields["get"], g.MediaType.fields["encoding"].Each

@@ -14,8 +14,8 @@ func IsExtension(name []byte) bool {
 	return bytes.HasPrefix(name, []byte("x-"))
 }
 
-// Demote turns members into extensions, which loses nothing and which no loader
-// interprets. It drops one whose new name is taken, or has a meaning in Kubernetes.
+// Demote turns members into extensions, so that their content stays but no loader interprets it. It drops a member if
+// its new name is taken, or has a meaning in Kubernetes.
 func Demote(parent *jsontree.Node, members ...*jsontree.Node) {
 	if len(members) == 0 {
 		return

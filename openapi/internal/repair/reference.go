@@ -13,8 +13,8 @@ type targetKey struct {
 	shape *Shape
 }
 
-// resolve gives a "$ref" member its canonical form, and returns that. If it
-// leads nowhere, resolve says so and what follows, and returns "".
+// resolve rewrites a "$ref" member in its canonical form, and returns that form. If the reference has no target,
+// resolve reports the fault with its consequence, and returns "".
 func (w *Walker) resolve(member *jsontree.Node, s *Shape, consequence string) string {
 	if c := w.Doc.ComponentAt(member); c != nil && c.Section == s.Section {
 		return c.Ref
@@ -73,7 +73,7 @@ func (w *Walker) Target(ref string, s *Shape) *jsontree.Node {
 	return n
 }
 
-// Behind returns a repaired node, or the [Walker.Target] of the reference that it is.
+// Behind returns the [Walker.Target] of a repaired node that is a reference. It returns any other node as it is.
 func (w *Walker) Behind(n *jsontree.Node, s *Shape) *jsontree.Node {
 	ref := n.Get("$ref")
 	if ref == nil || s.Section == "" {
@@ -95,7 +95,8 @@ func (w *Walker) visitReference(n *jsontree.Node, s *Shape) bool {
 	return ref != ""
 }
 
-// Inline passes on a copy of the text behind a reference, unless that would never end or cost too much.
+// Inline calls use with a copy of a reference's target, unless the reference is part of a loop or the copies exceed
+// their limit.
 func (w *Walker) Inline(ref string, text []byte, use func(copied jsontree.Node) bool) bool {
 	limits := w.Doc.Limits
 	if slices.Contains(w.inlined, ref) {
@@ -154,7 +155,7 @@ func (w *Walker) repairSchemaReference(member *jsontree.Node) {
 
 // terminates reports whether the schema reference at the current place can be followed to an end.
 func (w *Walker) terminates(ref string) bool {
-	// A loop through a named schema is broken where that one refers on, so a walk of the paths need not open it.
+	// A loop through a named schema is cut within that schema, so the walk of the paths need not open the schema.
 	inNamedSchema := w.StepIs(0, "definitions") || w.StepIs(0, "components") && w.StepIs(1, "schemas")
 	if c := w.Doc.Component(
 		ref,

@@ -7,8 +7,8 @@ import (
 	"github.com/kubefluent/kubefluent/internal/jsontree"
 )
 
-// repeats is a cache of text that has no fault, whichever path it is in. It can be
-// small, since Kubernetes repeats a text either everywhere or in neighbouring paths.
+// repeats caches the texts that are known to have no fault in any path. The cache can be small, because Kubernetes
+// repeats a text either everywhere or in neighbouring paths.
 type repeats [2048]repeat
 
 type repeat struct {
@@ -20,8 +20,8 @@ type repeat struct {
 
 var repeatSeed = maphash.MakeSeed()
 
-// conformOnce is conform for folded text that may have been met before.
-// Such text stays folded, unless it has to be held against the path.
+// conformOnce is conform for folded text that may have been met before. Known text stays folded, unless it has path
+// parameters, which must be checked against the path.
 func (w *Walker) conformOnce(n *jsontree.Node, s *Shape) bool {
 	raw, known := n.Raw, &w.repeats[maphash.Bytes(repeatSeed, n.Raw)%uint64(len(w.repeats))]
 	if known.shape == s && known.depth == w.Depth() && bytes.Equal(known.raw, raw) {

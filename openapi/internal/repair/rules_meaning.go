@@ -7,9 +7,9 @@ import (
 	"github.com/kubefluent/kubefluent/internal/jsontree"
 )
 
-// Leaving out a keyword makes a schema accept more. Within "not" that makes the
-// whole accept less, and within "oneOf" it lets two branches match. So those two
-// give way when anything in or behind them was widened.
+// Leaving out a keyword widens a schema: the schema accepts more values. Within "not", that makes the enclosing schema
+// accept fewer values. Within "oneOf", it can let two branches match, which is a refusal too. So if a schema within
+// them or behind their references was widened, "not" is removed and "oneOf" becomes "anyOf".
 
 // meaning is what a walker knows of changes to the meaning of schemas.
 type meaning struct {
@@ -21,7 +21,7 @@ type meaning struct {
 	summing bool
 }
 
-// widening is what the repair of one schema did, apart from what it refers to.
+// widening records whether the repair widened one schema, without regard to the schemas that it refers to.
 type widening struct {
 	refs           []string
 	widened, exact bool // exact: neither it nor anything behind it is widened
@@ -59,7 +59,7 @@ func (w *Walker) visitExactly(n *jsontree.Node, s *Shape) bool {
 	return exact
 }
 
-// leadToWidened searches all that is behind some references.
+// leadToWidened reports whether some references lead, directly or not, to a schema that was widened.
 func (w *Walker) leadToWidened(refs []string) bool {
 	queue, seen := slices.Clone(refs), map[*widening]bool{}
 	for i := 0; i < len(queue); i++ {
@@ -90,7 +90,8 @@ func visitNot(w *Walker, n *jsontree.Node) bool {
 	return w.visitExactly(n, w.Grammar.Schema) || w.Lose(`"not" is left out, since a part of it cannot be applied`)
 }
 
-// visitOneOf marks a list that must become "anyOf" by taking its name away. The schema's rule then finds it a place.
+// visitOneOf removes the name of a list that must become "anyOf". finishSchema then adds the nameless list to the
+// schema.
 func visitOneOf(w *Walker, n *jsontree.Node) bool {
 	if !w.visitExactly(n, w.Grammar.schemas) && n.Kind != jsontree.Dropped && n.Len() > 1 {
 		w.Lose(`"oneOf" is read as "anyOf", since a part of it cannot be applied`)

@@ -72,7 +72,7 @@ func (w *Walker) Path(item *jsontree.Node) bool {
 	return true
 }
 
-// checkID leaves an operation with an operationId, and reports one that an earlier operation has too.
+// checkID derives an operationId if the operation has none, and reports an ID that an earlier operation has too.
 func (w *Walker) checkID(operation *jsontree.Node, method, path string) {
 	id := operation.Get("operationId").Text()
 	if strings.TrimSpace(id) == "" {
@@ -91,7 +91,7 @@ func (w *Walker) checkID(operation *jsontree.Node, method, path string) {
 	w.ids[id] = true
 }
 
-// declareVariables leaves an operation with a parameter for each variable that its path does not declare.
+// declareVariables adds a parameter to an operation for each variable of the path that is not declared yet.
 func (w *Walker) declareVariables(operation *jsontree.Node, variables, declared []string) {
 	declared = w.dropUnusedPathParameters(operation, variables, declared)
 	for _, name := range variables {
@@ -134,7 +134,8 @@ func (w *Walker) PathParameters(list *jsontree.Node) iter.Seq2[*jsontree.Node, *
 	}
 }
 
-// dropUnusedPathParameters takes an operation or a path item, and appends the variables that it declares.
+// dropUnusedPathParameters drops the path parameters of an operation or a path item that are not in the path. It
+// appends the names of the others to declared.
 func (w *Walker) dropUnusedPathParameters(owner *jsontree.Node, variables, declared []string) []string {
 	for item, parameter := range w.PathParameters(owner.Get("parameters")) {
 		name := parameter.Get("name").Bytes()

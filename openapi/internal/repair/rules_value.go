@@ -22,7 +22,7 @@ func checkPositive(w *Walker, n *jsontree.Node) bool {
 	return ok && number > 0 || w.Skipped("%s is not a positive number", w.Here())
 }
 
-// checkCount also takes 1.0 and 1e2, and writes them plainly.
+// checkCount accepts a whole number that is not negative. It rewrites 1.0 as 1, and 1e2 as 100.
 func checkCount(w *Walker, n *jsontree.Node) bool {
 	if _, err := strconv.ParseUint(string(n.Raw), 10, 63); err == nil {
 		return true
@@ -75,7 +75,8 @@ func dropEmptyEnum(w *Walker, n *jsontree.Node) bool {
 	return n.Len() > 0
 }
 
-// dropIfEmptied is for a list whose being empty has a meaning, which damage must not give it.
+// dropIfEmptied drops a list that has lost all of its items to damage, because an empty list would have a meaning of
+// its own.
 func dropIfEmptied(_ *Walker, n *jsontree.Node) bool {
 	return len(n.Children) == 0 || n.Len() > 0
 }

@@ -11,7 +11,7 @@ import (
 // A rule repairs a node beyond what its shape describes, and reports whether to keep it.
 type rule func(*Walker, *jsontree.Node) bool
 
-// Role says what a shape is, for those who do more with a repaired node.
+// Role says what a shape stands for, so that the export can adapt a repaired node.
 type Role int
 
 // The roles. Most shapes have none.
@@ -57,7 +57,7 @@ type Shape struct {
 	repeats bool
 
 	before, after rule
-	// standIn takes the place of a damaged value that cannot just be left out.
+	// standIn returns the value that replaces a damaged one, where the parent cannot do without it.
 	standIn func() jsontree.Node
 }
 

@@ -19,12 +19,13 @@ type Walker struct {
 	parser  *jsontree.Parser
 	repeats *repeats // nil, except in [Endpoints]
 	inlined []string // the references whose copies are being walked
-	// placed counts verdicts that depend on the place, and so do not hold for the same text elsewhere.
+	// placed counts the decisions that depended on the current place. They cannot be reused for the same text
+	// elsewhere.
 	placed int
 	meaning
 }
 
-// lookups is what a walker has looked up, and shares with those that it starts.
+// lookups caches what a walker has looked up. The walkers that it starts share the cache.
 type lookups struct {
 	*index.Finder
 	targetParser jsontree.Parser // is never recycled
@@ -52,7 +53,8 @@ func NewWalker(doc *index.Document) *Walker {
 	}
 }
 
-// aside returns a silent walker at a reference. The faults there are reported when that place is walked.
+// aside returns a walker at the target of a reference. It reports nothing, because the main walk reports the faults of
+// that target when it gets there.
 func (w *Walker) aside(ref string, parser *jsontree.Parser) (*Walker, *jsontree.Node) {
 	aside := &Walker{Log: report.Log{Doc: w.Doc, Muted: true}, lookups: w.lookups, Grammar: w.Grammar, parser: parser}
 	aside.MoveTo(ref)

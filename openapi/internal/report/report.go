@@ -94,7 +94,8 @@ func (l *Log) StepIs(i int, name string) bool {
 	return i < len(l.position) && string(l.position[i].name) == name
 }
 
-// Within reports whether a step has one of the names. Those inside a schema are the publisher's own words, and do not count.
+// Within reports whether a step to the current place has one of the names. Steps inside a schema do not count, because
+// the publisher chooses the names of properties.
 func (l *Log) Within(names ...string) bool {
 	for _, s := range l.position {
 		if name := string(s.name); slices.Contains(names, name) {
@@ -119,13 +120,14 @@ func (l *Log) Repaired(format string, args ...any) {
 	l.Warn(l.Code, diag.Repaired, format, args...)
 }
 
-// Skipped returns false, which is what a rule returns for a node that it skips.
+// Skipped reports a fault that cannot be repaired. It returns false, which is what a rule returns for a node that it
+// skips.
 func (l *Log) Skipped(format string, args ...any) bool {
 	l.Warn(l.Code, diag.Skipped, format, args...)
 	return false
 }
 
-// PastLimit returns false, as [Log.Skipped] does.
+// PastLimit reports that a limit was exceeded. It returns false, as [Log.Skipped] does.
 func (l *Log) PastLimit(what, limit string, value int) bool {
 	l.Warn(diag.LimitExceeded, diag.Skipped, "%s is %v", what, &diag.LimitError{Limit: limit, Value: value})
 	return false

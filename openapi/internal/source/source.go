@@ -1,7 +1,7 @@
 // Package source takes the first two steps with a document: from bytes to text that is valid JSON, and one scan of that.
 //
-// What a server sends is read in place. Anything else takes the slow way, which
-// decodes it, converts YAML, and keeps what came before a break.
+// Valid JSON, as a server sends it, is read without a copy. Any other input takes a slower way, which decodes the
+// character set, converts YAML, and keeps the beginning of a text that breaks off.
 package source
 
 import (
@@ -87,7 +87,7 @@ func isBlank(text []byte) bool {
 	return len(bytes.TrimSpace(text)) == 0
 }
 
-// toJSON is the slow way. It returns an object.
+// toJSON converts input that is not plain, valid JSON. It returns a JSON object.
 func (t *Text) toJSON(data []byte) ([]byte, error) {
 	text, err := input.Decode(data)
 	if err != nil {
