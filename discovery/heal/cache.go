@@ -9,7 +9,7 @@ import (
 	"sync"
 )
 
-// product is what was made of a document.
+// product says which result of the work on a document a cache entry holds.
 type product int
 
 const (
@@ -101,8 +101,8 @@ func (c *cache) remove(element *list.Element) {
 	c.size -= e.size()
 }
 
-// getOrMake returns the entry for the input that origin identifies. Concurrent
-// callers take turns, so the work is done once, and one that is canceled fails no other.
+// getOrMake returns the entry for the input that origin identifies. Concurrent callers take turns, so the work is done
+// once, and a caller that is canceled does not make the others fail.
 func (c *cache) getOrMake(ctx context.Context, key cacheKey, origin entry, work func() (entry, error)) (*entry, error) {
 	release, err := c.takeTurn(ctx, key)
 	if err != nil {

@@ -15,9 +15,10 @@
 //   - If /openapi/v2 is unusable, one is built from the v3 documents.
 //   - If a v3 document is unusable, an empty one stands in, which costs only its own types.
 //
-// What is no fault of an add-on is passed on: a refusal of the user, a request
-// to retry later, or an API server that is away. An unavailable group is never
-// hidden from discovery, because a garbage collector must know of it.
+// A failure that no add-on has caused reaches the client as it is: the server
+// refuses the user, asks for a retry later, or cannot be reached. An unavailable
+// group is never hidden from discovery, because a garbage collector must know of
+// it.
 //
 // One other request is changed. A server before Kubernetes 1.19 ignores
 // sendInitialEvents, so a recent informer waits for ever. The transport refuses

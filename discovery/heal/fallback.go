@@ -19,7 +19,8 @@ import (
 // corePath is the API server's own document. If it fails, the fault is not an add-on's.
 const corePath = v3Path + "/api/v1"
 
-// buildV2 makes /openapi/v2 from the v3 documents. One that is unusable costs only its own paths and types.
+// buildV2 makes /openapi/v2 from the v3 documents. If one of them is unusable, only its own paths and types are
+// missing.
 func (h *healer) buildV2(d document) (*entry, error) {
 	paths, err := h.listV3(d)
 	if err != nil {
@@ -62,7 +63,7 @@ type part struct {
 	err    error
 }
 
-// loadParts fetches v3 documents concurrently. Together, they may be as large as one document.
+// loadParts fetches v3 documents concurrently. The limit on the size of one document applies to their sum.
 func (h *healer) loadParts(d document, paths []string) ([]part, error) {
 	parts := make([]part, len(paths))
 	var size atomic.Int64
@@ -99,8 +100,8 @@ func (h *healer) loadPart(d document) part {
 	return part{json: verdict.body, digest: verdict.digest}
 }
 
-// listV3 returns the paths of the v3 documents, the core group's first. They
-// follow from the index's keys, so that no entry can lead elsewhere.
+// listV3 returns the paths of the v3 documents, with the core group's first. It builds them from the index's keys and
+// ignores the URLs there, so that no entry can lead to another path or host.
 func (h *healer) listV3(d document) (paths []string, _ error) {
 	index, err := h.fetch(d.sibling(v3Path), "")
 	if err != nil {

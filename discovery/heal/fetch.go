@@ -38,12 +38,12 @@ func (e *statusError) asksToRetry() bool {
 	return e.header.Get("Retry-After") != ""
 }
 
-// unreachableError is a failure to connect: the API server itself is away.
+// unreachableError is a failure to connect: the API server itself cannot be reached.
 type unreachableError struct{ error }
 
 func (e unreachableError) Unwrap() error { return e.error }
 
-// isDropped reports whether a connection ended early, as opposed to our ending it.
+// isDropped reports whether the server or the network ended a connection early, as opposed to our own timeout or limit.
 func isDropped(err error) bool {
 	return !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, context.Canceled) &&
 		!errors.As(err, new(*diag.LimitError)) &&
@@ -68,7 +68,8 @@ func (h *healer) fetch(d document, etag string) (*received, error) {
 	return h.send(d, etag)
 }
 
-// waitedToRetry waits as the server asks, but only for a short time, and only where the client would not hear of it.
+// waitedToRetry waits as a Retry-After header asks, and reports whether it did. It waits only for a short time, and
+// only during a request for /openapi/v2, where the client would never see that header.
 func (h *healer) waitedToRetry(d document, failed *statusError) bool {
 	if d.client.URL.Path != d.prefix+v2Path || d.isV2() && failed.isRefusal() {
 		return false

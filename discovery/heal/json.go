@@ -51,7 +51,8 @@ func (h *healer) repair(d document, doc *openapi.Document) ([]byte, error) {
 	return root.Append(make([]byte, 0, len(repaired))), nil
 }
 
-// repairText is for JSON that was admitted before, or that we made, so its size is not limited again.
+// repairText repairs JSON that has passed the limit on size before, or that heal has built. So it does not apply that
+// limit.
 func (h *healer) repairText(d document, data []byte) ([]byte, error) {
 	limits := h.options.Limits
 	limits.Bytes = math.MaxInt32

@@ -15,7 +15,8 @@ func protobufType(d document) string {
 	return "application/com.github.proto-openapi.spec.v3.v1.0+protobuf"
 }
 
-// judgeProtobuf gives only a verdict: a repair starts from the JSON. That of a v3 document has been found valid already.
+// judgeProtobuf only says whether the protobuf is valid, because a repair starts from the JSON. For a v3 document, the
+// JSON has been found valid already.
 func judgeProtobuf(d document, data []byte) (entry, error) {
 	if d.isV2() {
 		return entry{valid: wire.IsValidV2(data)}, nil

@@ -31,7 +31,8 @@ func (h *healer) serveDocument(d document) (*http.Response, error) {
 }
 
 func (h *healer) serveFromServer(d document) (*http.Response, error) {
-	// On a healthy cluster, the protobuf is the only download. On a faulty one, the server would try to make it anew each time.
+	// Ask for the protobuf first, so that it is the only download on a healthy cluster. If the document is known to be
+	// damaged, do not ask: the server would try to build the protobuf again for each request.
 	last := h.cache.get(d.key(jsonVerdict))
 	protobufFirst := d.protobuf && d.isV2() && (last == nil || last.valid)
 	if protobufFirst {
@@ -55,8 +56,8 @@ func (h *healer) serveFromServer(d document) (*http.Response, error) {
 	return h.serveOwn(d, &entry{digest: verdict.digest, valid: true, body: sent.body}, "no-cache")
 }
 
-// serveServersProtobuf returns neither a response nor an error if the JSON may do better:
-// one bad parameter stops a server from making protobuf.
+// serveServersProtobuf passes on the server's protobuf if that is valid. It returns neither a response nor an error if
+// the caller should try the JSON, because one bad parameter stops a server from making protobuf.
 func (h *healer) serveServersProtobuf(d document) (*http.Response, error) {
 	sent, verdict, err := h.load(d)
 	failed, isStatus := errors.AsType[*statusError](err)
@@ -70,7 +71,8 @@ func (h *healer) serveServersProtobuf(d document) (*http.Response, error) {
 	return nil, nil //nolint:nilnil // see above
 }
 
-// load fetches a document and judges it. The response has no body if the verdict or the client has what is needed.
+// load fetches a document and checks it. The response has no body if the cache has the document's repair, or if the
+// client has the document already.
 func (h *healer) load(d document) (sent *received, verdict *entry, err error) {
 	key := d.key(jsonVerdict)
 	if d.protobuf {
@@ -114,7 +116,8 @@ func (h *healer) loadNow(d document, key cacheKey) (*received, *entry, error) {
 	return sent, verdict, err
 }
 
-// isCovered reports whether a failure is the document's own, so that another may stand in for it.
+// isCovered reports whether the document itself has failed, not the server or the user's rights. Only then may heal
+// serve a replacement.
 func isCovered(d document, err error) bool {
 	failed, isStatus := errors.AsType[*statusError](err)
 	switch {
@@ -127,7 +130,8 @@ func isCovered(d document, err error) bool {
 	case failed.asksToRetry(): // client-go would keep an empty document for as long as it runs
 		return false
 	}
-	// Only the index gives out a hash, so it lists what it cannot deliver.
+	// A hash in the query comes from the server's index. So with a hash, a 404 means that the server lists a document
+	// that it cannot deliver.
 	return failed.status >= http.StatusInternalServerError ||
 		failed.status == http.StatusNotFound && d.client.URL.Query().Has("hash")
 }

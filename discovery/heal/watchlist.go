@@ -32,7 +32,8 @@ func watchListPrefix(request *http.Request) (prefix string, ok bool) {
 	return match[1], true
 }
 
-// ignoresWatchList asks a server for its version, once. A refusal is harmless after an upgrade: informers then list.
+// ignoresWatchList reports whether a server ignores sendInitialEvents. It asks for the server's version only once. If
+// the server is upgraded later, the outdated answer does no harm, because informers fall back to a list.
 func (h *healer) ignoresWatchList(request *http.Request, prefix string) bool {
 	server := request.URL.Host + prefix
 	if isOld, known := h.isOld.Load(server); known {

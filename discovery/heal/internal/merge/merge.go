@@ -71,7 +71,8 @@ type merger struct {
 	losses         diag.Warnings
 }
 
-// definition is a schema apart from its kinds, since each document gives a shared schema only its own.
+// definition holds a schema and its kinds separately, because each document lists only its own kinds on a shared
+// schema.
 type definition struct {
 	name   string
 	schema []byte
