@@ -88,7 +88,8 @@ func (d *document) meta(field string) string {
 	return d.Get("metadata").Get(field).Text()
 }
 
-// typeAs gives an object from the server its type, which the items of built-in lists lack, and which metadata alone hides.
+// typeAs sets the apiVersion and the kind of an object from the server. The items of built-in lists have neither, and a
+// response with only metadata has those of PartialObjectMetadata.
 func (d *document) typeAs(kind schema.GroupVersionKind) {
 	if d.Get("kind").Text() == metadataKind && kind.Kind != "" {
 		d.Get("apiVersion").Drop()

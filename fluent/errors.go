@@ -123,8 +123,8 @@ func (e *PathError) Unwrap() error {
 	return e.Err
 }
 
-// explainStatus adds a cause to the failures whose own words give none. If a
-// failure shows that the catalog is out of date, it corrects that too.
+// explainStatus adds the likely cause to a failure whose message names none. If the failure shows that the catalog is
+// out of date, it also refreshes the catalog.
 func (c *Client) explainStatus(ctx context.Context, r call, status *apierrors.StatusError) error {
 	group, version, _ := pathtemplate.GroupVersion(r.path)
 	if webhook := cause.Admission(status.Error()); webhook != "" && apierrors.IsInternalError(status) {
@@ -164,7 +164,7 @@ func unavailable(r call, err error) error {
 	}
 }
 
-// explainBreak names a call that got no whole response.
+// explainBreak adds the method and the address to the error of a call that got no complete response.
 func (c *Client) explainBreak(r call, err error) error {
 	group, version, _ := pathtemplate.GroupVersion(r.path)
 	if r.method != http.MethodGet && !r.query.Has("dryRun") && !isUnsent(err) {
@@ -185,7 +185,7 @@ func isUnsent(err error) bool {
 		errors.Is(err, http.ErrSchemeMismatch)
 }
 
-// isMissingPath tells a 404 for the whole resource, which names no object, from one for an object.
+// isMissingPath reports whether a 404 refers to the whole resource, not to one object.
 func isMissingPath(err error) bool {
 	var status *apierrors.StatusError
 	if !errors.As(err, &status) || !apierrors.IsNotFound(status) {

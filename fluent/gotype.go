@@ -16,7 +16,8 @@ import (
 	"github.com/kubefluent/kubefluent/internal/skew"
 )
 
-// goType is what a Go type's name and package say about its objects. It is zero if they say nothing.
+// goType holds the kind and the version that follow from a Go type's name and package. It is zero if they follow no
+// convention.
 type goType struct {
 	kind, version string
 	// isObject is set for a whole object, as opposed to a part or a view of any.
@@ -48,7 +49,7 @@ func (g goType) fitsGroup(group string) bool {
 			(strings.HasSuffix(g.builtInGroup, first) || first == "extensions" || g.builtInGroup == "extensions")
 }
 
-// checkGoType refuses a target whose objects would be decoded as something that they are not.
+// checkGoType refuses a target whose objects are of another kind or version than the Go type.
 func (h handle) checkGoType(t target) error {
 	g := h.goType
 	switch {
@@ -71,7 +72,7 @@ func (h handle) checkGoType(t target) error {
 	change := func(version string) string {
 		return skew.Lookup(schema.GroupVersionKind{Group: t.Group, Version: version, Kind: t.Kind}).Change
 	}
-	// HorizontalPodAutoscaler v1 is no step on the way to v2: it has other fields.
+	// HorizontalPodAutoscaler v1 has other fields than v2 and its betas, though no table of changes says so.
 	differ := change(t.Version) != change(g.version) || t.Group == "autoscaling" && g.version[:2] != t.Version[:2]
 	if len(h.names)+len(h.kinds) == 1 && h.namesVersion(t.Resource) && !differ {
 		return nil

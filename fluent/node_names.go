@@ -16,7 +16,8 @@ func isPasted(first string) bool {
 	return strings.HasPrefix(first, "/") || strings.HasPrefix(first, "api/") || strings.HasPrefix(first, "apis/")
 }
 
-// paste returns the node at an escaped path, which may have a query. An empty segment stays, to be refused: a name may be missing there.
+// paste returns the node at an escaped path, which may have a query. It keeps an empty segment, so that the call is
+// refused later: the caller may have meant to put a name there.
 func (n Node) paste(pasted string) Node {
 	path, query, _ := strings.Cut(strings.TrimPrefix(pasted, "/"), "?")
 	if n.query, n.err = url.ParseQuery(query); n.err == nil && path != "" {
@@ -32,7 +33,8 @@ func (n Node) paste(pasted string) Node {
 	return n
 }
 
-// withPlurals puts a resource's plural for any other of its names. A path that leads somewhere as it is stays as it is.
+// withPlurals replaces a resource's short name, singular or kind with its plural. A path that is in the tree already is
+// not changed.
 func (n Node) withPlurals() Node {
 	gv, start := n.groupVersion()
 	if n.client == nil || gv.Empty() || start == len(n.segments) {

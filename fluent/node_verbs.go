@@ -164,7 +164,8 @@ func (n Node) queryOptions() (options []Option) {
 	return options
 }
 
-// find returns the node as it is to be sent, and its operation. If the tree lacks that, it asks the server what it may have missed.
+// find returns the node with its resources under their plurals, and the operation for a method. If the tree has no such
+// operation, find asks the server, because the catalog may be incomplete or out of date.
 func (n Node) find(ctx context.Context, method string) (Node, *openapi.Operation, error) {
 	found := n.withPlurals()
 	operation, err := found.operation(method)
@@ -240,7 +241,8 @@ func (n Node) operationListedAtRoot(ctx context.Context, miss *PathError) *opena
 	return nil
 }
 
-// isCollection goes by the operation's action or, where an add-on gives none, by the shape of a Kubernetes path.
+// isCollection reports whether a DELETE would remove a whole collection. It decides by the operation's action or, if an
+// add-on gives none, by the shape of the path.
 func (n Node) isCollection(action string) bool {
 	if action != "" {
 		return action == "deletecollection"

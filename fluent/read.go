@@ -61,8 +61,8 @@ func (h handle) get(ctx context.Context, name string, s settings) ([]byte, error
 // List yields every object, fetching a page at a time. An error is the last
 // thing yielded, unless it is a [*DecodeError] about one object.
 //
-// If the loop is so slow that the server forgets its place, List starts over
-// and passes over the objects that it has yielded.
+// If the loop is so slow that the server's continue token expires, List starts again, and skips the objects that it has
+// yielded already.
 func (r Resource[T]) List(ctx context.Context, options ...Option) iter.Seq2[*T, error] {
 	return func(yield func(*T, error) bool) {
 		s, err := r.settleRead("List", selects, options)

@@ -131,7 +131,8 @@ func (h handle) delete(
 	return checkAcknowledged(response, err)
 }
 
-// checkAcknowledged keeps a proxy's page from passing for success.
+// checkAcknowledged returns an error if a successful response is not JSON, because a proxy may have sent it in place of
+// the server.
 func checkAcknowledged(response []byte, err error) error {
 	if err == nil && len(response) > 0 && !json.Valid(response) {
 		return errNotJSON

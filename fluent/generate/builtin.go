@@ -10,8 +10,9 @@ import (
 	"github.com/kubefluent/kubefluent/fluent/generate/internal/tree"
 )
 
-// builtInTable stands in for k8s.io/api, which is too large to link. It has only the kinds that every
-// supported release of that module has, so that the output builds with each. Tests hold it against both ends.
+// builtInTable stands in for k8s.io/api, which is too large to link. It has only the kinds that every supported release
+// of that module has, so that the output builds with each. Tests compare it with the oldest and the newest of those
+// releases.
 //
 //go:embed builtin.txt
 var builtInTable string

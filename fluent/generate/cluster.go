@@ -77,7 +77,7 @@ func FromCluster(ctx context.Context, cluster *discovery.Cluster, options Option
 type apiList struct {
 	order []schema.GroupVersion
 	byGV  map[schema.GroupVersion]*api
-	// doubt is why there may be more.
+	// doubt is the error because of which the list may be incomplete, or nil.
 	doubt error
 }
 
@@ -130,7 +130,8 @@ func couldNotAsk(catalog *discovery.Catalog, gv schema.GroupVersion) (culprit sc
 	return culprit, nil
 }
 
-// addUnlisted adds what a document has without Kubernetes' marks on its operations: paths, and kinds with no resource.
+// addUnlisted adds the group-versions and the kinds of a document whose operations lack Kubernetes' extensions, and so
+// give no resources.
 func (l *apiList) addUnlisted(doc *openapi.Document) {
 	for _, operation := range doc.Operations() {
 		if gv := groupVersionOf(operation); !gv.Empty() {

@@ -167,7 +167,7 @@ func (a *api) responseOf(path string) *openapi.Schema {
 	return nil
 }
 
-// readCRD returns what a kind's CRD says of this version, which is nothing if there is no such CRD.
+// readCRD returns the definition of this version from a kind's CRD. The result is empty if there is no such CRD.
 func (a *api) readCRD(ctx context.Context, cluster *discovery.Cluster, kind string) (defined api, _ error) {
 	resource, isResource := a.resourceOf(kind)
 	_, err := cluster.Catalog().ResolveKind(crd.GroupKind.WithVersion(""))

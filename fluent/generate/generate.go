@@ -69,9 +69,10 @@ type Output struct {
 	// Warnings say what was broken or unavailable, and what was done about it.
 	Warnings diag.Warnings
 
-	// gaps holds, by a group's folder, a note for each version that could not be read in full. The group's file of the tree has them too.
+	// gaps holds, by a group's folder, a note for each version that could not be read in full. The notes are also
+	// written into that group's file of the tree.
 	gaps map[string][]string
-	// incomplete is set if the input may have more than was read, so that no file is known to be stale.
+	// incomplete is set if a part of the input could not be read. No generated file is then known to be stale.
 	incomplete bool
 }
 
@@ -85,7 +86,7 @@ type api struct {
 	unlisted   []string
 	operations []*openapi.Operation
 	warnings   diag.Warnings
-	// unavailable is set if it is unknown what it serves, and unsure if anything about it could not be asked.
+	// unavailable is set if discovery failed for this group-version. unsure is set if any request about it failed.
 	unavailable, unsure bool
 	// onlyResources is set if the options name single kinds, so that the tree gets no other path of the group-version.
 	onlyResources bool

@@ -90,7 +90,8 @@ func (o *Output) plan(root *os.Root) (changes Changes, _ error) {
 	return changes, nil
 }
 
-// heldGroups returns the files and folders that an earlier run wrote from more than could be read now.
+// heldGroups returns the files and folders to leave alone, because an earlier run wrote them from input that cannot be
+// read now.
 func (o *Output) heldGroups(root *os.Root, own map[string]bool) map[string]bool {
 	held := map[string]bool{}
 	for name := range own {
@@ -113,7 +114,7 @@ func (o *Output) heldGroups(root *os.Root, own map[string]bool) map[string]bool 
 	return held
 }
 
-// obstacleTo returns what stands where a new file or one of its folders must go, or "". A link does too.
+// obstacleTo returns the path of a file or a link that is in the way of a new file or of one of its folders, or "".
 func obstacleTo(root *os.Root, name string) string {
 	for end := range len(name) + 1 {
 		if end < len(name) && name[end] != '/' {
@@ -126,7 +127,7 @@ func obstacleTo(root *os.Root, name string) string {
 	return ""
 }
 
-// generatedFiles returns those that an earlier run wrote into this folder. It follows no link.
+// generatedFiles returns the files that an earlier run wrote into this folder. It follows no symbolic link.
 func generatedFiles(root *os.Root) (map[string]bool, error) {
 	own := map[string]bool{}
 	return own, fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {

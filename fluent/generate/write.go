@@ -68,7 +68,8 @@ type transaction struct {
 	undos   []func() error
 }
 
-// run writes every new file aside first, so that a full disk is met before anything is touched.
+// run first writes every new file into the staging folder, so that a full disk stops it before any old file has
+// changed.
 func (t *transaction) run(changes Changes, files map[string][]byte) error {
 	staged := func(state string, i int) string { return t.staging + "/" + state + strconv.Itoa(i) }
 	for i, name := range changes.Written {

@@ -60,7 +60,8 @@ func pluralName(resource discovery.Resource) string {
 	return gocode.Verbatim(string(kind[:shared]) + string(plural[shared:]))
 }
 
-// handleOf names the resource, since two can share a kind. But a name with a dot would not be read as one name.
+// handleOf returns the expression for a resource's handle. It uses the resource's name, because two resources can share
+// a kind. If the name has a dot, which would be read as the start of the group, it uses the kind.
 func handleOf(resource discovery.Resource) string {
 	if strings.Contains(resource.Name, ".") && resource.Kind != "" {
 		return fmt.Sprintf(

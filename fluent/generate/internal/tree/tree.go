@@ -25,7 +25,8 @@ const (
 // Group is an API group.
 type Group struct {
 	Name string
-	// File is the name of its file. A group with no versions gets none, but keeps its claim to a name.
+	// File is the name of the group's file. A group with no versions gets no file, but its method's name stays
+	// reserved.
 	File     string
 	Versions []Version
 	// Notes go below the file's header.

@@ -91,7 +91,7 @@ func (t *structType) writeFields(f *gocode.File) {
 	f.Printf("}")
 }
 
-// notes says what the Go type does not.
+// notes returns the sentences of a field's comment that say whether it is required, and what its default is.
 func (f field) notes() string {
 	var notes []string
 	if f.required {
@@ -103,7 +103,7 @@ func (f field) notes() string {
 	return strings.Join(notes, " ")
 }
 
-// tag leaves out only nil: an empty list or map is sent.
+// tag returns a field's struct tag. It omits only a nil value, so an empty list or map is sent.
 func (f field) tag() string {
 	tag := fmt.Sprintf(`json:"%s,omitzero"`, f.jsonName)
 	if f.goType.form == pointer {

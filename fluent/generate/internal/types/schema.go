@@ -17,7 +17,7 @@ type place struct {
 	owner, path string
 	// described is set if the schema's description is on a field already.
 	described bool
-	// keepsUnknown is set for the items of a list that does.
+	// keepsUnknown is set for the items of a list that preserves unknown fields.
 	keepsUnknown bool
 	// nesting counts the lists and maps between the field and this place.
 	nesting int
@@ -28,7 +28,8 @@ func (at place) inside(step string) place {
 	return at
 }
 
-// typeOf returns the type of a value, and declares it if it is new. What cannot be told is open: it holds any JSON.
+// typeOf returns the Go type of a value, and declares that type if it is new. If the schema does not tell, the type
+// holds any JSON.
 func (p *Package) typeOf(s *openapi.Schema, at place) *goType {
 	target := s.Target()
 	if target == nil {
@@ -100,7 +101,7 @@ func isNullable(s *openapi.Schema) bool {
 	return s != nil && (s.Nullable || cmp.Or(s.Target(), s).Nullable)
 }
 
-// declaresFields does not count those that a server adds to an embedded resource.
+// declaresFields reports whether an object has properties, apart from those that a server adds to an embedded resource.
 func declaresFields(s *openapi.Schema) bool {
 	for name := range s.Properties {
 		if !s.EmbeddedResource || objectFields[name] == nil {

@@ -52,7 +52,8 @@ var objectFields = map[string]*openapi.Schema{
 // structMembers are taken in every struct, so that no field is renamed when one of them becomes necessary.
 var structMembers = []string{"OtherFields", "DeepCopy", "DeepCopyInto", "MarshalJSON", "UnmarshalJSON"}
 
-// rootMembers adds what a kind must have, and what a field would hide: object.Name is always the object's name.
+// rootMembers returns the names that no field of a kind may take: the kind's methods, and the members of its metadata.
+// So object.Name is always the name of the object.
 func rootMembers() []string {
 	names := slices.Concat(structMembers, []string{
 		"TypeMeta",
@@ -117,7 +118,7 @@ func (p *Package) addFields(t *structType) {
 	}
 }
 
-// fitsInTag follows encoding/json, which ignores any other name.
+// fitsInTag reports whether encoding/json accepts a name in a struct tag.
 func fitsInTag(name string) bool {
 	return name != "" && name != "-" && !strings.ContainsFunc(name, func(r rune) bool {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("!#$%&()*+-./:;<=>?@[]^_{|}~ ", r)
