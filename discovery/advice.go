@@ -30,7 +30,7 @@ func (c *Catalog) notServed(q query) *NotServedError {
 		e.Alternatives, e.Advice = nil, "a name is one RESOURCE, RESOURCE.GROUP or RESOURCE.VERSION.GROUP"
 		return e
 	}
-	release := skew.Minor(c.serverVersion)
+	release := skew.Minor(c.EffectiveVersion())
 	fact := factAbout(q, cmp.Or(release, skew.Newest))
 
 	var advice []string
@@ -43,7 +43,7 @@ func (c *Catalog) notServed(q query) *NotServedError {
 			advice,
 			fmt.Sprintf(
 				"the cluster is too old: it runs %s, and this version came in 1.%d",
-				c.serverVersion,
+				c.EffectiveVersion(),
 				fact.Added,
 			),
 		)
@@ -52,7 +52,7 @@ func (c *Catalog) notServed(q query) *NotServedError {
 			advice,
 			fmt.Sprintf(
 				"the cluster is too old: it runs %s, and %s came in 1.%d, as %s",
-				c.serverVersion,
+				c.EffectiveVersion(),
 				fact.Kind,
 				fact.Added,
 				fact.GroupVersion(),

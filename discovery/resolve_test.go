@@ -46,6 +46,16 @@ func TestResolveTakesWhatKubectlTakes(t *testing.T) {
 	}
 }
 
+func TestAdviceGoesByTheReleaseThatAServerEmulates(t *testing.T) {
+	server := small.Serve(t)
+	server.Inject(
+		"/version",
+		small.Body(`{"gitVersion":"v1.34.3","major":"1","minor":"34","emulationMajor":"1","emulationMinor":"32"}`),
+	)
+	_, err := load(t, server.Config()).Catalog().Resolve("ipaddresses.v1.networking.k8s.io")
+	require.ErrorContains(t, err, "too old: it runs v1.32, and this version came in 1.33")
+}
+
 func TestNotServedSaysWhyAndWhatToChange(t *testing.T) {
 	catalog := load(t, small.Serve(t).Config()).Catalog()
 	for name, want := range map[string]string{
