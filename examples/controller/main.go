@@ -1,6 +1,9 @@
 // Controller is an ordinary controller-runtime manager that outlives its add-ons.
 //
-// It reconciles ConfigMaps always, and cert-manager's Certificates while they are usable.
+// It has the shape of most operators: one controller for a kind that is always there, and a
+// boolean for a kind that may be missing. A ConfigMap with the annotation example.com/hostname gets a
+// cert-manager Certificate while that kind is usable. A second controller runs only while Certificates do.
+//
 // Install or remove cert-manager, or break its webhook, while it runs. It needs
 // the rights in rbac.yaml, and none to read CRDs.
 package main
@@ -12,8 +15,6 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
@@ -41,38 +42,15 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	configMaps := &reconciler{Client: mgr.GetClient(), kind: &corev1.ConfigMap{}}
-	if err := configMaps.SetupWithManager(mgr); err != nil {
+
+	sites := &siteReconciler{Client: mgr.GetClient(), manager: mgr}
+	setUpSites := func(run ctrl.Manager) error { return sites.SetupWithManager(ctx, run) }
+	if err := optional.Add(mgr, "configmaps", setUpSites, &corev1.ConfigMap{}); err != nil {
 		return err
 	}
-
-	// A typed &certv1.Certificate{} works alike. This way the example imports nothing of cert-manager's.
-	certificate := &unstructured.Unstructured{}
-	certificate.SetGroupVersionKind(
-		schema.GroupVersionKind{Group: "cert-manager.io", Version: "v1", Kind: "Certificate"},
-	)
-	certificates := &reconciler{Client: mgr.GetClient(), kind: certificate}
-	if err := optional.Add(mgr, "certificates", certificates.SetupWithManager, certificate); err != nil {
+	certificates := &certificateReconciler{Client: mgr.GetClient()}
+	if err := optional.Add(mgr, "certificates", certificates.SetupWithManager, newCertificate()); err != nil {
 		return err
 	}
 	return mgr.Start(ctx)
-}
-
-// reconciler knows nothing of kubefluent.
-type reconciler struct {
-	client.Client
-	kind client.Object
-}
-
-func (r *reconciler) SetupWithManager(mgr ctrl.Manager) error {
-	return ctrl.NewControllerManagedBy(mgr).For(r.kind).Complete(r)
-}
-
-func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
-	object, _ := r.kind.DeepCopyObject().(client.Object)
-	if err := r.Get(ctx, request.NamespacedName, object); err != nil {
-		return ctrl.Result{}, client.IgnoreNotFound(err)
-	}
-	ctrl.LoggerFrom(ctx).Info("reconciled", "object", object.GetName())
-	return ctrl.Result{}, nil
 }

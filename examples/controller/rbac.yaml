@@ -11,7 +11,7 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [cert-manager.io]
     resources: [certificates]
-    verbs: [get, list, watch]
+    verbs: [get, list, watch, create, update, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

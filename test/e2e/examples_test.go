@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -193,6 +194,16 @@ func TestTheControllerOutlivesCertManagerWithExactlyItsRights(t *testing.T) {
 			rename.Replace(thing("cert-manager.io", name)),
 		)
 		controller.await(t, "object="+name)
+
+		site := name + "-site"
+		s.apply(t, apply.Options{}, `{apiVersion: v1, kind: ConfigMap, metadata: {name: `+site+`,
+			annotations: {example.com/hostname: example.com}}}`)
+		s.awaitObject(t, "certificates.cert-manager.io", site)
+		s.apply(t, apply.Options{}, configMap(site))
+		require.Eventually(t, func() bool {
+			return slices.Equal([]string{name}, s.names(t, "certificates.cert-manager.io"))
+		}, patience, tick, "only the Certificate that is no longer wanted is deleted")
+
 		waits := strings.Count(controller.String(), "is waiting")
 		require.NoError(t, s.Resource("crd").Delete(t.Context(), "certificates.cert-manager.io"))
 		require.Eventually(
@@ -202,6 +213,7 @@ func TestTheControllerOutlivesCertManagerWithExactlyItsRights(t *testing.T) {
 			tick,
 		)
 	}
+	time.Sleep(time.Second) // the other controller starts again without Certificates
 	stopped := len(controller.String())
 	time.Sleep(12 * time.Second) // two polls, and one of a source's retries
 	assert.NotContains(t, strings.ToLower(controller.String()[stopped:]), "certificate", "the log is silent")
