@@ -160,6 +160,11 @@ func (c *Cluster) Restart(ctx context.Context, version string) error {
 	return nil
 }
 
+// StopAPIServer kills the API server, and leaves etcd for [Cluster.Restart].
+func (c *Cluster) StopAPIServer() {
+	kill(c.apiServer)
+}
+
 func (c *Cluster) etcdURL() string {
 	return "http://127.0.0.1:" + strconv.Itoa(c.etcdPort)
 }
