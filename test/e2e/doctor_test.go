@@ -63,6 +63,7 @@ func TestTheDoctorFindsEachTrueCause(t *testing.T) {
 
 				"down":      "backend-unreachable",
 				"nospec":    "spec-missing",
+				"slashref":  "not-convertible",
 				"dangling":  "dangling-reference",
 				"badschema": "invalid-schema",
 				"badparam":  "invalid-parameter",
@@ -72,6 +73,7 @@ func TestTheDoctorFindsEachTrueCause(t *testing.T) {
 			}
 			if release >= "1.24" {
 				want["badv3"], want["hang"] = "parse-failed", "fetch-failed"
+				want["noid"] = "missing-operation-id spec-missing undeclared-path-parameter"
 			}
 			if release == "1.17" {
 				want["badparam"] = "spec-missing" // 1.17 refuses to merge it
@@ -96,6 +98,9 @@ func TestTheDoctorFindsEachTrueCause(t *testing.T) {
 				2*patience,
 				tick,
 			)
+			for _, w := range findings.Only(diag.NotConvertible, diag.DanglingReference, diag.InvalidSchema, diag.InvalidParameter) {
+				assert.Contains(t, w.Message, "from applying any object")
+			}
 			for _, w := range findings.Only(diag.DanglingReference, diag.InvalidSchema, diag.ParseFailed) {
 				assert.Contains(t, w.Remedy, "kubefluent heal -- COMMAND")
 			}

@@ -29,7 +29,15 @@ func ListAggregatedAPIs(ctx context.Context, e *exam.Exam) (services []*backend.
 
 // ExamineAggregatedAPIs inspects each aggregated API server, and calls it through the API server.
 func ExamineAggregatedAPIs(ctx context.Context, e *exam.Exam, services []*backend.APIService) diag.Warnings {
-	return exam.EachProbe(len(services), func(i int) diag.Warnings { return examineAPIService(ctx, e, services[i]) })
+	return exam.EachProbe(len(services), func(i int) diag.Warnings {
+		findings := examineAPIService(ctx, e, services[i])
+		for j := range findings {
+			if backend.IsFault(findings[j]) {
+				findings[j].Message += ". This stops: " + exam.DiscoveryClients
+			}
+		}
+		return findings
+	})
 }
 
 func examineAPIService(ctx context.Context, e *exam.Exam, s *backend.APIService) diag.Warnings {

@@ -1,10 +1,9 @@
-// Package documents examines the OpenAPI and discovery documents that a cluster and its add-ons publish.
+// Package documents examines the OpenAPI and discovery documents that a cluster
+// and its add-ons publish, and says which clients each fault stops.
 package documents
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,128 +13,166 @@ import (
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/discovery"
 	"github.com/kubefluent/kubefluent/doctor/internal/exam"
+	"github.com/kubefluent/kubefluent/internal/readable"
 	"github.com/kubefluent/kubefluent/internal/skew"
-	"github.com/kubefluent/kubefluent/internal/text"
+	"github.com/kubefluent/kubefluent/openapi"
 )
-
-// parameterPlace matches the pointer to a parameter of a path or of an operation.
-var parameterPlace = regexp.MustCompile(`^/paths/[^/]+(/[a-z]+)?/parameters/\d+(/\$ref)?$`)
-
-const healIt = "Report it to whoever publishes this API. Until then, `kubefluent heal -- COMMAND` runs kubectl, Helm or any client " +
-	"with the repaired document, and package heal does the same within a Go program."
 
 // Examine returns one finding for each owner's faults of one code. The add-ons are the aggregated APIs.
 // If they could not be listed, pass false for areKnown, and each group that is not built in is taken for one.
 func Examine(ctx context.Context, e *exam.Exam, addOns []schema.GroupVersion, areKnown bool) diag.Warnings {
-	if areKnown {
-		return allowForLag(ctx, e, summarize(descriptionFaults(ctx, e, addOns)), addOns)
+	if !areKnown {
+		isBuiltIn := func(gv schema.GroupVersion) bool { return skew.IsBuiltIn(gv.Group) }
+		addOns = slices.DeleteFunc(e.Client.Catalog().GroupVersions(), isBuiltIn)
 	}
-	isBuiltIn := func(gv schema.GroupVersion) bool { return skew.IsBuiltIn(gv.Group) }
-	return summarize(descriptionFaults(ctx, e, slices.DeleteFunc(e.Client.Catalog().GroupVersions(), isBuiltIn)))
+	s := &survey{Exam: e, converterErrors: map[string]error{}}
+	s.checkLoaded(ctx, len(addOns) > 0)
+	s.checkV3(ctx, addOns)
+	s.findUndescribed(ctx, addOns)
+
+	groups := groupFaults(s.faults)
+	if s.v2 != nil && (len(addOns) > 0 || len(groups) > 0) {
+		groups = blameForV2(groups, s.v2, readV2AsKubectl(ctx, e))
+	}
+	groups = blameForV3(groups, s.converterErrors)
+	var findings diag.Warnings
+	for _, g := range groups {
+		findings = append(findings, g.finding(e.Release()))
+	}
+	if !areKnown {
+		addOns = nil
+	}
+	return append(allowForLag(ctx, e, findings, addOns), s.unexplainable...)
 }
 
-// descriptionFaults returns what is wrong with the documents that the cluster and its add-ons publish.
-func descriptionFaults(ctx context.Context, e *exam.Exam, addOns []schema.GroupVersion) diag.Warnings {
-	catalog := e.Client.Catalog()
-	known := catalog.Check().Without(diag.CacheUnusable)
-	faults := slices.Clone(known)
-	for _, w := range e.Client.Cluster().CheckV3(ctx, addOns...) {
-		// The API server leaves these dangling itself, when it converts an add-on's v2 document.
-		serversOwn := w.Code == diag.DanglingReference && parameterPlace.MatchString(w.Pointer)
-		// Damage that is known from v2 shows again in v3, in other words.
-		echo := w.Action != diag.FellBack &&
-			slices.ContainsFunc(known, func(k diag.Warning) bool { return k.APIService == w.APIService })
-		if !serversOwn && !echo {
-			faults = append(faults, w)
+// survey gathers the faults of a cluster's documents.
+type survey struct {
+	*exam.Exam
+	faults diag.Warnings
+	// v2 is nil if /openapi/v2 was not read.
+	v2 *wholeV2
+	// converterErrors holds, by APIService, why client-go's type converter fails on its v3 document.
+	converterErrors map[string]error
+	// unexplainable has a finding for each add-on with a resource that kubectl explain cannot find.
+	unexplainable diag.Warnings
+}
+
+func (s *survey) resourcesOf(gv schema.GroupVersion) []discovery.Resource {
+	return slices.DeleteFunc(s.Client.Catalog().Resources(), func(r discovery.Resource) bool {
+		return r.GroupVersionResource().GroupVersion() != gv
+	})
+}
+
+// checkLoaded checks the documents that the client has loaded. A client that
+// loads on demand has none, so /openapi/v2 is downloaded if an add-on contributes to it.
+func (s *survey) checkLoaded(ctx context.Context, hasAddOns bool) {
+	catalog := s.Client.Catalog()
+	s.faults = catalog.Check().Without(diag.CacheUnusable)
+	loaded := catalog.Documents()
+	hasTriedV2 := slices.ContainsFunc(s.faults, func(w diag.Warning) bool { return w.Source == v2Path })
+	if len(loaded) == 0 && hasAddOns && !hasTriedV2 {
+		whole, err := s.downloadV2(ctx)
+		if err != nil {
+			s.faults = append(
+				s.faults,
+				diag.Warning{Code: diag.FetchFailed, Source: v2Path, Message: exam.Evidence(err)},
+			)
+			return
+		}
+		s.faults, loaded = append(s.faults, whole.Check()...), []*openapi.Document{whole}
+	}
+	for _, doc := range loaded {
+		s.faults = append(s.faults, unreadableParts(doc)...)
+		if doc.Info().IsV2() {
+			s.v2 = splitV2(readable.TextOf(doc))
 		}
 	}
-	if len(catalog.Documents()) > 0 {
-		return faults
+}
+
+func (s *survey) downloadV2(ctx context.Context) (*openapi.Document, error) {
+	body, _, err := download(ctx, s.Exam, v2Path, "application/json")
+	if err != nil {
+		return nil, err
 	}
-	for _, gv := range addOns { // a client that loads on demand has not looked for gaps
-		owner := gv.Version + "." + gv.Group
-		hasResources := slices.ContainsFunc(
-			catalog.Resources(),
-			func(r discovery.Resource) bool { return r.Group == gv.Group && r.Version == gv.Version },
-		)
-		if !hasResources || slices.ContainsFunc(faults, func(w diag.Warning) bool { return w.APIService == owner }) {
+	return openapi.Parse(body, openapi.WithSource(v2Path))
+}
+
+// unreadableParts returns what heal would repair in a document besides its faults.
+func unreadableParts(doc *openapi.Document) diag.Warnings {
+	unreadable := readable.Faults(doc.Info().Source, doc.Info().IsV2(), readable.TextOf(doc))
+	return readable.Unexplained(unreadable, doc.Check())
+}
+
+// parameterPlace matches the pointer to a parameter of a path or of an operation.
+var parameterPlace = regexp.MustCompile(`^/paths/[^/]+(/[a-z]+)?/parameters/\d+(/\$ref)?$`)
+
+// checkV3 checks the add-ons' own documents under /openapi/v3.
+func (s *survey) checkV3(ctx context.Context, addOns []schema.GroupVersion) {
+	faults := s.Client.Cluster().CheckV3(ctx, addOns...)
+	for _, gv := range addOns {
+		owner := apiServiceOf(gv)
+		isUnavailable := func(w diag.Warning) bool {
+			return w.Action == diag.FellBack && (w.APIService == owner || w.APIService == "")
+		}
+		if slices.ContainsFunc(faults, isUnavailable) {
 			continue
 		}
-		if _, err := e.Client.Cluster().Document(ctx, gv); err != nil {
-			faults = append(
-				faults,
-				diag.Warning{
-					Code:       diag.SpecMissing,
-					APIService: owner,
-					Source:     "/openapi/v2",
-					Message:    err.Error(),
-					Remedy:     diag.SpecMissing.Remedy(),
-				},
-			)
+		doc, err := s.Client.Cluster().Document(ctx, gv)
+		if err != nil || doc.Info().IsV2() {
+			continue
+		}
+		faults = append(faults, unreadableParts(doc)...)
+		if err := buildTypeConverter(readable.TextOf(doc)); err != nil {
+			s.converterErrors[owner] = err
+		}
+		if names := unexplainable(readable.TextOf(doc), s.resourcesOf(gv)); len(names) > 0 {
+			s.unexplainable = append(s.unexplainable, unexplainableFinding(gv, names))
 		}
 	}
-	return faults
-}
-
-var (
-	// beyondRepair are the faults that are in no OpenAPI document.
-	beyondRepair = []diag.Code{diag.SpecMissing, diag.DiscoveryFailed, diag.InvalidDiscovery}
-	unreadable   = []diag.Code{diag.FetchFailed, diag.ParseFailed, diag.LimitExceeded}
-)
-
-// summarize makes one finding of each owner's faults of one kind.
-func summarize(faults diag.Warnings) (findings diag.Warnings) {
-	type kind struct {
-		subject string
-		code    diag.Code
+	hasFaults := map[string]bool{}
+	for _, w := range s.faults {
+		hasFaults[w.APIService] = true
 	}
-	groups := map[kind]diag.Warnings{}
 	for _, w := range faults {
-		key := kind{cmp.Or(w.APIService, w.Source), w.Code}
-		groups[key] = append(groups[key], w)
+		// The API server leaves these dangling itself, when it converts an add-on's v2 document.
+		isServersOwn := w.Code == diag.DanglingReference && parameterPlace.MatchString(w.Pointer)
+		// Damage that is known from v2 shows again in v3, in other words.
+		isRepeat := w.Action != diag.FellBack && hasFaults[w.APIService]
+		if !isServersOwn && !isRepeat {
+			s.faults = append(s.faults, w)
+		}
 	}
-	for key, alike := range groups {
-		finding := alike[0]
-		finding.Subject, finding.Action, finding.Message = key.subject, diag.Broken, impactOf(finding)
-		finding.Evidence = strings.TrimPrefix(alike[0].Subject+": "+alike[0].Message, ": ")
-		if len(alike) > 1 {
-			finding.Evidence += fmt.Sprintf(" (and %s)", text.Count(len(alike)-1, "other place"))
-		}
-		command := "kubectl get --raw " + text.ShellWord(finding.Source)
-		if finding.APIService != "" {
-			finding.Versions = []string{servedBy(finding.APIService).String()}
-		}
-		switch {
-		case key.code == diag.GroupUnavailable:
-			finding.Remedy = text.WithCommand(
-				"Ask someone who may read APIServices to find the cause.",
-				"kubectl get apiservice "+text.ShellWord(key.subject)+" -o yaml",
-			)
-		case key.code == diag.GroupForbidden:
-			finding.Action, finding.Remedy = diag.NotChecked, text.WithCommand(finding.Remedy, command)
-		case slices.Contains(beyondRepair, key.code) || finding.APIService == "" && slices.Contains(unreadable, key.code):
-			finding.Remedy = text.WithCommand(finding.Remedy, command)
-		default:
-			finding.Remedy = text.WithCommand(healIt, "kubefluent load") // which lists each place
-		}
-		findings = append(findings, finding)
-	}
-	return findings
 }
 
-func servedBy(apiService string) schema.GroupVersion {
-	version, group, _ := strings.Cut(apiService, ".")
-	return schema.GroupVersion{Group: group, Version: version}
+// findUndescribed finds the add-ons that no document describes. A client that loads on demand has not looked for those.
+func (s *survey) findUndescribed(ctx context.Context, addOns []schema.GroupVersion) {
+	if len(s.Client.Catalog().Documents()) > 0 {
+		return
+	}
+	for _, gv := range addOns {
+		owner := apiServiceOf(gv)
+		isOwn := func(w diag.Warning) bool { return w.APIService == owner }
+		if len(s.resourcesOf(gv)) == 0 || slices.ContainsFunc(s.faults, isOwn) {
+			continue
+		}
+		if _, err := s.Client.Cluster().Document(ctx, gv); err != nil {
+			missing := diag.Warning{Code: diag.SpecMissing, APIService: owner, Source: v2Path, Message: err.Error()}
+			s.faults = append(s.faults, missing)
+		}
+	}
 }
 
-// allowForLag softens the findings about a CRD that /openapi/v2 lacks. The API server
-// publishes those itself, and takes a while over it after any CRD has changed.
-func allowForLag(ctx context.Context, e *exam.Exam, findings diag.Warnings,
-	addOns []schema.GroupVersion,
+// allowForLag softens the findings about a missing document, unless its API is known to be aggregated.
+// The API server publishes the schemas of CRDs itself, and takes a while to do so after any CRD has changed.
+func allowForLag(
+	ctx context.Context,
+	e *exam.Exam,
+	findings diag.Warnings,
+	aggregated []schema.GroupVersion,
 ) (kept diag.Warnings) {
 	for _, finding := range findings {
 		gv := servedBy(finding.APIService)
-		if finding.Code == diag.SpecMissing && !skew.IsBuiltIn(gv.Group) && !slices.Contains(addOns, gv) {
+		if finding.Code == diag.SpecMissing && !skew.IsBuiltIn(gv.Group) && !slices.Contains(aggregated, gv) {
 			if _, err := e.Client.Cluster().Document(ctx, gv); err == nil {
 				continue
 			}
@@ -146,24 +183,11 @@ func allowForLag(ctx context.Context, e *exam.Exam, findings diag.Warnings,
 	return kept
 }
 
-// impactOf says what a fault does to other clients, for kubefluent works in spite of it.
-func impactOf(w diag.Warning) string {
-	const damaged = "its OpenAPI document is damaged: "
-	switch w.Code { //nolint:exhaustive // the rest fail only strict loaders
-	case diag.DanglingReference, diag.ExternalReference, diag.ReferenceLoop:
-		return damaged + "one bad reference fails client-go's models of the whole cluster, and kin-openapi"
-	case diag.InvalidSchema:
-		return damaged + "one bad schema can fail client-go's models and its type converter for the whole cluster"
-	case diag.InvalidParameter, diag.InvalidResponse, diag.InvalidOperation:
-		return damaged + "the server may be unable to make the protobuf /openapi/v2 that client-go and kubectl ask for"
-	case diag.SpecMissing:
-		return "it publishes no usable OpenAPI document, so clients cannot explain or validate its kinds"
-	case diag.FetchFailed, diag.ParseFailed, diag.LimitExceeded:
-		return "an OpenAPI document is unavailable: a client that reads them all, as client-go's type converter does, fails or hangs"
-	case diag.GroupUnavailable, diag.DiscoveryFailed, diag.InvalidDiscovery:
-		return `its discovery fails: clients say "unable to retrieve the complete list of server APIs", and namespaces cannot finish deleting`
-	case diag.GroupForbidden:
-		return "this user may not ask what it serves"
-	}
-	return damaged + "strict loaders, such as kin-openapi, and client generators refuse the whole cluster's"
+func apiServiceOf(gv schema.GroupVersion) string {
+	return gv.Version + "." + gv.Group
+}
+
+func servedBy(apiService string) schema.GroupVersion {
+	version, group, _ := strings.Cut(apiService, ".")
+	return schema.GroupVersion{Group: group, Version: version}
 }

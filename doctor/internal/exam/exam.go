@@ -83,3 +83,6 @@ func Evidence(err error) string {
 	}
 	return text.Clip(err.Error(), 600)
 }
+
+// DiscoveryClients are what stops while the discovery of one API fails.
+const DiscoveryClients = `client-go's discovery ("unable to retrieve the complete list of server APIs"); the deletion of any Namespace`
