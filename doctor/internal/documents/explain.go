@@ -2,6 +2,7 @@ package documents
 
 import (
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -25,6 +26,9 @@ func unexplainable(document []byte, resources []discovery.Resource) (names []str
 		return false
 	}
 	for _, r := range resources {
+		if strings.Contains(r.Name, "/") || !exam.Can(r, "list") { // such as a metric, which nobody asks to explain
+			continue
+		}
 		prefix := "/apis/" + r.GroupVersionResource().GroupVersion().String()
 		everywhere, inNamespace := prefix+"/"+r.Name, prefix+"/namespaces/{namespace}/"+r.Name
 		if !slices.ContainsFunc(
