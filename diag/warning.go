@@ -45,6 +45,9 @@ type Warning struct {
 	Evidence string `json:"evidence,omitempty"`
 	// Versions are the API versions that a doctor's finding affects.
 	Versions []string `json:"versions,omitempty"`
+	// Culprit is what a doctor's finding has in common with others of the same cause, such as "Service shop/webhook".
+	// It is "" if the cause is the subject itself.
+	Culprit string `json:"culprit,omitempty"`
 
 	_ struct{} // forbids unkeyed literals, so that the struct can grow
 }
@@ -70,6 +73,7 @@ func (w Warning) LogValue() slog.Value {
 		slog.String("remedy", w.Remedy),
 		slog.String("evidence", w.Evidence),
 		slog.String("versions", strings.Join(w.Versions, ",")),
+		slog.String("culprit", w.Culprit),
 	}
 	return slog.GroupValue(slices.DeleteFunc(attrs, func(a slog.Attr) bool { return a.Value.String() == "" })...)
 }

@@ -26,7 +26,8 @@ import (
 // examination runs the doctor's parts, and gathers their findings.
 type examination struct {
 	*exam.Exam
-	target upgrades.Release // 0 if there is none
+	target  upgrades.Release // 0 if there is none
+	ignored ignoreList
 
 	mutex    sync.Mutex
 	findings diag.Warnings
@@ -44,6 +45,10 @@ func newExamination(c *fluent.Client, options Options) (_ *examination, err erro
 		ReadOnly:     options.ReadOnly,
 		Namespace:    cmp.Or(options.Namespace, "default"),
 	}}
+	e.ignored, err = parseIgnoreList(options.Ignore)
+	if err != nil {
+		return nil, err
+	}
 	if options.Target == "" {
 		return e, nil
 	}

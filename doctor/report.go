@@ -3,18 +3,18 @@ package doctor
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/kubefluent/kubefluent/diag"
-	"github.com/kubefluent/kubefluent/internal/text"
 )
 
 // Report is the result of an examination.
 type Report struct {
 	// Findings are in order of subject.
 	Findings diag.Warnings `json:"findings"`
+	// Ignored holds the findings that [Options.Ignore] names. They are not among Findings.
+	Ignored diag.Warnings `json:"ignored,omitempty"`
 	// Examined counts what was looked at, healthy or not. What was not looked at has no entry.
 	Examined []Count `json:"examined"`
 	// Target is the release that all was held against, such as "1.38", or "".
@@ -41,6 +41,7 @@ const (
 	CategoryCRDs               Category = "crds"
 	CategoryConversionWebhooks Category = "conversion-webhooks"
 	CategoryAdmissionWebhooks  Category = "admission-webhooks"
+	CategoryAdmissionPolicies  Category = "admission-policies"
 	CategoryNamespaces         Category = "namespaces"
 	CategoryLiveObjects        Category = "live-objects"
 )
@@ -55,6 +56,7 @@ var categories = []struct {
 	{CategoryCRDs, "CRD"},
 	{CategoryConversionWebhooks, "conversion webhook"},
 	{CategoryAdmissionWebhooks, "admission webhook"},
+	{CategoryAdmissionPolicies, "admission policy"},
 	{CategoryNamespaces, "Namespace"},
 	{CategoryLiveObjects, "live object"},
 }
@@ -66,27 +68,6 @@ func (c Category) noun() string {
 		}
 	}
 	return string(c)
-}
-
-// String returns the report for people, safe for a terminal. Its layout may change.
-func (r *Report) String() string {
-	var counts []string
-	for _, c := range r.Examined {
-		counts = append(counts, text.Count(c.Count, c.Category.noun()))
-	}
-	examined := "Examined " + cmp.Or(text.And(counts), "nothing")
-	if r.Target != "" {
-		examined += ", for Kubernetes " + r.Target
-	}
-	if len(r.Findings) == 0 {
-		return fmt.Sprintf("Nothing is wrong.\n%s.\n", text.Line(examined))
-	}
-	actions := map[diag.Action]int{}
-	for _, finding := range r.Findings {
-		actions[finding.Action]++
-	}
-	return fmt.Sprintf("%s\n%s.\n%d broken, %d at risk, %d not checked.\n",
-		r.Findings, text.Line(examined), actions[diag.Broken], actions[diag.AtRisk], actions[diag.NotChecked])
 }
 
 func (e *examination) hasCounted(what Category) bool {
@@ -108,6 +89,7 @@ func (e *examination) report(ctx context.Context) (*Report, error) {
 			strings.Compare(a.Message, b.Message),
 		)
 	})
+	r.Findings, r.Ignored = e.ignored.split(r.Findings)
 	if n, scanned := e.LiveObjects(); scanned {
 		e.count(CategoryLiveObjects, n, nil)
 	}

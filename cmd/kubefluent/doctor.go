@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -33,6 +32,7 @@ manifests, which needs no cluster. It stores nothing and reads no Secret: its on
 searches the manifests and, if one is configured, the cluster; --live=false leaves the cluster out.`,
 		Example: `  kubefluent doctor
   kubefluent doctor --target 1.38
+  kubefluent doctor --ignore spec-missing:v1beta1.metrics.k8s.io
   kubefluent doctor -f package/crds/
   kubefluent doctor -f package/crds/ --live`,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -69,6 +69,8 @@ searches the manifests and, if one is configured, the cluster; --live=false leav
 		BoolVar(&options.DryRunCreate, "dry-run-create", false, "probe a conversion webhook that has no objects by creating one in a dry run")
 	cmd.Flags().
 		BoolVar(&options.ReadOnly, "read-only", false, "send no dry run, so that admission webhooks are only inspected")
+	cmd.Flags().
+		StringArrayVar(&options.Ignore, "ignore", nil, "count the findings with a `CODE[:NAME]`, but do not let them decide the exit code")
 	cmd.Flags().DurationVar(&options.Timeout, "probe-timeout", 0, "how long a backend has to respond (default 5s)")
 	return cmd
 }
@@ -113,15 +115,12 @@ func (a *app) examineWithAnyCluster(
 		return nil, err
 	case errors.As(loadErr, new(*discovery.LoadError)):
 		report.Findings = append(report.Findings, diag.Warning{
-			Code:    diag.CheckIncomplete,
-			Action:  diag.NotChecked,
-			Subject: "the cluster",
-			Message: "it could not be loaded, so only the manifests were checked",
-			Evidence: text.Clip(
-				loadErr.Error(),
-				600,
-			),
-			Remedy: "Check the kubeconfig; " + leaveOut + ". Run: kubefluent load",
+			Code:     diag.CheckIncomplete,
+			Action:   diag.NotChecked,
+			Subject:  "the cluster",
+			Message:  "it could not be loaded, so only the manifests were checked",
+			Evidence: text.Clip(loadErr.Error(), 600),
+			Remedy:   "Check the kubeconfig; " + leaveOut + ". Run: kubefluent load",
 		})
 	case loadErr != nil:
 		fmt.Fprintf(a.stderr, "Only the manifests are checked: %s\n", text.Line(loadErr.Error()))
@@ -134,12 +133,8 @@ func (a *app) printReport(report *doctor.Report, err error) error {
 		return err
 	}
 	err = a.print(report, func(w io.Writer) { fmt.Fprint(w, report) })
-	faults := slices.DeleteFunc(
-		slices.Clone(report.Findings),
-		func(w diag.Warning) bool { return w.Action != diag.Broken },
-	)
-	if err == nil && len(faults) > 0 {
-		err = failed(fmt.Errorf("found %s", text.Count(len(faults), "fault")))
+	if faults := report.Faults(); err == nil && faults > 0 {
+		err = failed(fmt.Errorf("found %s", text.Count(faults, "fault")))
 	}
 	return cmp.Or(err, a.tolerate(report.Findings))
 }

@@ -9,6 +9,7 @@ import (
 	"crypto/x509"
 	"encoding/base64"
 	"fmt"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -47,6 +48,17 @@ func (b *Backend) String() string {
 		return fmt.Sprintf("%s (%s)", b.role, b.URL)
 	}
 	return b.role
+}
+
+// Culprit names the backend so that all the objects that point to it give the same name. It is "" if there is no address.
+func (b *Backend) Culprit() string {
+	if b.Service != nil && b.Service.Name != "" {
+		return "Service " + strings.TrimPrefix(b.Service.Namespace+"/"+b.Service.Name, "/")
+	}
+	if address, err := url.Parse(b.URL); err == nil && address.Host != "" {
+		return "Host " + address.Host
+	}
+	return ""
 }
 
 // Port returns the port of the backend's Service.
@@ -91,13 +103,10 @@ func (b *Backend) Finding(code diag.Code, seen string) diag.Warning {
 		Pointer:    b.pointer,
 		APIService: b.apiService,
 		Versions:   b.Versions,
-		Message: fmt.Sprintf(
-			"%s %s",
-			b,
-			symptoms[code],
-		),
-		Evidence: seen,
-		Remedy:   text.WithCommand(code.Remedy(), b.Command(code)),
+		Culprit:    b.Culprit(),
+		Message:    b.String() + " " + symptoms[code],
+		Evidence:   seen,
+		Remedy:     text.WithCommand(code.Remedy(), b.Command(code)),
 	}
 }
 

@@ -9,7 +9,6 @@ import (
 	"github.com/kubefluent/kubefluent/diag"
 )
 
-
 func TestEachFaultIsBlamedOnlyForWhatItStops(t *testing.T) {
 	const document = `{"swagger": "2.0", "info": {"title": "a", "version": "1"},
 		"paths": {
