@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/internal/cause"
 	"github.com/kubefluent/kubefluent/internal/partial"
 	"github.com/kubefluent/kubefluent/internal/text"
 )
@@ -95,6 +96,11 @@ func (b *Backend) Finding(code diag.Code, seen string) diag.Warning {
 	case diag.CheckIncomplete:
 		action = diag.NotChecked
 	}
+	symptom, remedy := symptoms[code], code.Remedy()
+	if code == diag.CertificateWrongName && cause.LacksSAN(seen) {
+		symptom = "serves a certificate with no SAN (subject alternative name), and the API server ignores the Common Name"
+		remedy = "Reissue the backend's certificate with a DNS SAN for the name that the API server dials, NAME.NAMESPACE.svc."
+	}
 	return diag.Warning{
 		Code:       code,
 		Action:     action,
@@ -104,9 +110,9 @@ func (b *Backend) Finding(code diag.Code, seen string) diag.Warning {
 		APIService: b.apiService,
 		Versions:   b.Versions,
 		Culprit:    b.Culprit(),
-		Message:    b.String() + " " + symptoms[code],
+		Message:    b.String() + " " + symptom,
 		Evidence:   seen,
-		Remedy:     text.WithCommand(code.Remedy(), b.Command(code)),
+		Remedy:     text.WithCommand(remedy, b.Command(code)),
 	}
 }
 

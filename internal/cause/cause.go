@@ -47,6 +47,13 @@ func Of(message string) diag.Code {
 	return diag.BackendBadReply
 }
 
+var noSAN = regexp.MustCompile(`not valid for any names|legacy Common Name`)
+
+// LacksSAN reports whether a message is about a certificate that has no DNS name among its subject alternative names.
+func LacksSAN(message string) bool {
+	return noSAN.MatchString(message)
+}
+
 const conversionWebhook = "conversion webhook"
 
 // MentionsConversion reports whether a text, which may be cut short, is about a conversion webhook.

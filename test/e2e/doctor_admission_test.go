@@ -282,6 +282,12 @@ func testAdmissionWebhooks(t *testing.T, cluster *lab.Cluster) {
 		}
 	}
 
+	needsSAN := cluster.Version >= "1.19"
+	if needsSAN {
+		admissionCase{name: "nosan", rule: "CREATE services"}.install(t, cluster, cluster.ServeWithoutSAN())
+		want["nosan"] = "broken certificate-wrong-name"
+	}
+
 	config := gateway(t, cluster.Config(lab.Admin), onlyLooking(t))
 	var findings diag.Warnings
 	require.EventuallyWithT(t, func(c *assert.CollectT) { // the server takes a moment to see new webhooks
@@ -292,6 +298,14 @@ func testAdmissionWebhooks(t *testing.T, cluster *lab.Cluster) {
 		t,
 		findingAbout(t, findings, "validating-closedport").Message,
 		"fails closed (failurePolicy: Fail), so it blocks CREATE of services",
+	)
+	if needsSAN {
+		assert.Contains(t, findingAbout(t, findings, "nosan").Message, "no SAN")
+	}
+	assert.Equal(
+		t,
+		findingAbout(t, findings, "validating-wrongsan").Culprit,
+		findingAbout(t, findings, "sibling").Culprit,
 	)
 	assert.Contains(t, findingAbout(t, findings, "open-noservice").Message, "fails open")
 	assert.Contains(t, findingAbout(t, findings, "hidden").Evidence, "hiding.example.com")
