@@ -44,3 +44,14 @@ func TestAdmissionWebhooksInManifests(t *testing.T) {
 		assert.Regexp(t, want, strings.Join(got, "\n"), input)
 	}
 }
+
+func TestAnAddOnThatMayUpdateCRDsFillsInTheirBundles(t *testing.T) {
+	const input = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: a.example.com},
+		spec: {conversion: {strategy: Webhook, webhook: {clientConfig: {service: {namespace: a, name: a}}}}}}
+--- {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, rules: [{resources: [customresourcedefinitions], verbs: [%q]}]}`
+	for verb, want := range map[string]int{"*": 0, "patch": 0, "get": 1} {
+		documents, err := manifest.Decode("in.yaml", strings.NewReader(fmt.Sprintf(input, verb)))
+		require.NoError(t, err)
+		assert.Len(t, doctor.Manifests(documents), want, verb)
+	}
+}

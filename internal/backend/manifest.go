@@ -28,7 +28,11 @@ func InspectManifest(
 	switch object.GroupVersionKind().GroupKind() {
 	case crd.GroupKind:
 		if d := crd.From(object); d.Webhook() != nil {
-			return OfConversion(d, d.Metadata.Name, source).inspectManifest(d.Metadata.Annotations)
+			findings := OfConversion(d, d.Metadata.Name, source).inspectManifest(d.Metadata.Annotations)
+			if len(findings) > 0 && mayInject(input, "customresourcedefinitions") {
+				return findings.Without(diag.CABundleMissing)
+			}
+			return findings
 		}
 	case APIServiceKind:
 		if s := partial.Decode[APIService](object); s.Spec.Service != nil {
@@ -83,7 +87,9 @@ func (b *Backend) inspectManifest(annotations map[string]string) diag.Warnings {
 	for i, found := range findings {
 		switch found.Code { //nolint:exhaustive // the rest keep their remedy
 		case diag.CABundleMissing:
-			findings[i].Remedy = whoInjects
+			if b.Culprit() == "" { // as in a Crossplane package
+				findings[i].Remedy = whoInjects
+			}
 		case diag.ServiceNotNamed:
 			findings[i].Remedy = text.WithCommand(found.Code.Remedy(), "kubectl get services -A")
 		}
