@@ -79,7 +79,8 @@ func (e *examination) count(what Category, n int, unlisted diag.Warnings) {
 
 func (e *examination) examineCluster(ctx context.Context) {
 	var (
-		deadAPIs    []string
+		deadAPIs    map[string]string
+		plugins     *admission.Admission
 		definitions []*exam.CRD
 		namespaces  []*exam.Namespace
 	)
@@ -89,19 +90,49 @@ func (e *examination) examineCluster(ctx context.Context) {
 			concurrently(func() { definitions = e.listCRDs(ctx) }, func() { namespaces = e.listNamespaces(ctx) })
 			concurrently(
 				func() { e.examineCRDs(ctx, definitions) },
-				func() { e.examineAdmission(ctx, definitions, namespaces) },
+				func() { plugins = e.examineAdmission(ctx, definitions, namespaces) },
 			)
 		},
 	)
-	e.add(deletions.OfCRDs(ctx, e.Exam, definitions))
-	e.add(deletions.OfNamespaces(ctx, e.Exam, namespaces, deadAPIs))
+	known := e.knownFaults(deadAPIs, definitions, plugins)
+	e.add(deletions.OfCRDs(ctx, e.Exam, definitions, known))
+	e.add(deletions.OfNamespaces(ctx, e.Exam, namespaces, known))
 	if e.target > 0 {
 		e.add(upgrades.Examine(ctx, e.Exam, e.target, definitions))
 	}
 }
 
-// examineAggregatedAPIs returns the names of the APIServices that are dead.
-func (e *examination) examineAggregatedAPIs(ctx context.Context) (dead []string) {
+// knownFaults says what has been found so far, so that a deletion that it holds up is reported with it.
+func (e *examination) knownFaults(
+	deadAPIs map[string]string,
+	definitions []*exam.CRD,
+	plugins *admission.Admission,
+) *deletions.Known {
+	known := &deletions.Known{
+		APIs:        deadAPIs,
+		Webhooks:    map[string]string{},
+		Conversions: map[string]string{},
+		TryUpdate:   plugins.TryUpdate,
+	}
+	hasFinding := map[string]bool{}
+	for _, w := range e.findings {
+		hasFinding[w.Culprit] = true
+	}
+	for _, w := range plugins.Webhooks {
+		if culprit := w.Backend.Culprit(); hasFinding[culprit] {
+			known.Webhooks[w.Name] = culprit
+		}
+	}
+	for _, d := range definitions {
+		if culprit := backend.OfConversion(&d.Definition, "", "").Culprit(); culprit != "" && hasFinding[culprit] {
+			known.Conversions[d.Spec.Group] = culprit
+		}
+	}
+	return known
+}
+
+// examineAggregatedAPIs returns the culprit of each APIService that is dead.
+func (e *examination) examineAggregatedAPIs(ctx context.Context) map[string]string {
 	services, unlisted := backends.ListAggregatedAPIs(ctx, e.Exam)
 	e.count(CategoryAggregatedAPIs, len(services), unlisted)
 	addOns := make([]schema.GroupVersion, len(services))
@@ -113,21 +144,19 @@ func (e *examination) examineAggregatedAPIs(ctx context.Context) (dead []string)
 		func() { ofServers = backends.ExamineAggregatedAPIs(ctx, e.Exam, services) },
 		func() { ofDocuments = documents.Examine(ctx, e.Exam, addOns, len(unlisted) == 0) },
 	)
+	dead := map[string]string{}
 	for _, w := range ofServers {
 		if backend.IsFault(w) {
-			dead = append(dead, w.APIService)
+			dead[w.APIService] = w.Culprit
 		}
 	}
 	// The faults in what a dead API publishes are only symptoms.
-	ofDocuments = slices.DeleteFunc(
-		ofDocuments,
-		func(w diag.Warning) bool { return slices.Contains(dead, w.APIService) },
-	)
+	ofDocuments = slices.DeleteFunc(ofDocuments, func(w diag.Warning) bool { return dead[w.APIService] != "" })
 	e.add(slices.Concat(ofServers, ofDocuments))
 	for _, w := range ofDocuments.Only(diag.GroupUnavailable) {
-		dead = append(dead, w.APIService)
+		dead[w.APIService] = ""
 	}
-	return slices.Compact(slices.Sorted(slices.Values(dead)))
+	return dead
 }
 
 func (e *examination) listCRDs(ctx context.Context) []*exam.CRD {
@@ -150,10 +179,20 @@ func (e *examination) examineCRDs(ctx context.Context, definitions []*exam.CRD) 
 	e.add(crds.Examine(ctx, e.Exam, definitions))
 }
 
-func (e *examination) examineAdmission(ctx context.Context, definitions []*exam.CRD, namespaces []*exam.Namespace) {
+func (e *examination) examineAdmission(
+	ctx context.Context,
+	definitions []*exam.CRD,
+	namespaces []*exam.Namespace,
+) *admission.Admission {
 	webhooks, unlisted := admission.ListWebhooks(ctx, e.Exam)
 	e.count(CategoryAdmissionWebhooks, len(webhooks), unlisted)
-	e.add(admission.Examine(ctx, e.Exam, webhooks, definitions, namespaces))
+	policies, isServed, unlisted := admission.ListPolicies(ctx, e.Exam)
+	if isServed {
+		e.count(CategoryAdmissionPolicies, len(policies), unlisted)
+	}
+	plugins := admission.New(e.Exam, webhooks, policies, definitions, namespaces)
+	e.add(plugins.Examine(ctx))
+	return plugins
 }
 
 func concurrently(parts ...func()) {

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/doctor/internal/admission"
 	"github.com/kubefluent/kubefluent/doctor/internal/crds"
 	"github.com/kubefluent/kubefluent/doctor/internal/exam"
 	"github.com/kubefluent/kubefluent/doctor/internal/upgrades"
@@ -73,20 +74,18 @@ func Manifests(documents []manifest.Document) diag.Warnings {
 		source := exam.SourceOf(d)
 		if d.Object == nil {
 			findings = append(findings, diag.Warning{
-				Code:    diag.CheckIncomplete,
-				Action:  diag.NotChecked,
-				Subject: source,
-				Source:  source,
-				Message: "the document could not be read",
-				Evidence: strings.Trim(
-					fmt.Sprint(d.Problems),
-					"[]",
-				),
-				Remedy: text.WithCommand("Correct it.", "kubefluent validate -f "+text.ShellWord(d.File)),
+				Code:     diag.CheckIncomplete,
+				Action:   diag.NotChecked,
+				Subject:  source,
+				Source:   source,
+				Message:  "the document could not be read",
+				Evidence: strings.Trim(fmt.Sprint(d.Problems), "[]"),
+				Remedy:   text.WithCommand("Correct it.", "kubefluent validate -f "+text.ShellWord(d.File)),
 			})
 			continue
 		}
 		findings = append(findings, backend.InspectManifest(d.Object, source, objects)...)
+		findings = append(findings, admission.FindDeadlocks(d.Object, source, objects)...)
 	}
 	return findings
 }

@@ -143,7 +143,7 @@ func affected(findings diag.Warnings, heading string) string {
 	var names []string
 	for _, w := range findings {
 		var words []string
-		if w.Subject != heading {
+		if !strings.HasSuffix(" "+heading, " "+w.Subject) {
 			words = append(words, w.Subject)
 		}
 		if isFile := strings.Contains(w.Source, ":"); isFile && w.Source != heading {

@@ -2,13 +2,18 @@ package doctor_test
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/doctor"
+	"github.com/kubefluent/kubefluent/fluent"
+	"github.com/kubefluent/kubefluent/fluent/fluenttest"
+	"github.com/kubefluent/kubefluent/internal/testkit/small"
 	"github.com/kubefluent/kubefluent/manifest"
 )
 
@@ -54,4 +59,55 @@ func TestAnAddOnThatMayUpdateCRDsFillsInTheirBundles(t *testing.T) {
 		require.NoError(t, err)
 		assert.Len(t, doctor.Manifests(documents), want, verb)
 	}
+}
+
+func TestAWebhookThatCoversItsOwnPodsIsFoundInManifests(t *testing.T) {
+	const input = `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: a},
+	webhooks: [{name: a.example.com, clientConfig: {service: {namespace: guard, name: s}}, %s
+	rules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}]}]}
+--- {apiVersion: v1, kind: Service, metadata: {name: s, namespace: guard}, spec: {selector: {app: guard}}}
+%s`
+	const (
+		namespace = "--- {apiVersion: v1, kind: Namespace, metadata: {name: guard, labels: {%s}}}"
+		workload  = "--- {apiVersion: apps/v1, kind: Deployment, metadata: {name: d}, spec: {template: {metadata: {labels: {app: guard, %s}}}}}"
+		notExempt = "Selector: {matchExpressions: [{key: exempt, operator: DoesNotExist}]},"
+		byName    = "namespaceSelector: {matchExpressions: [{key: kubernetes.io/metadata.name, operator: NotIn, values: [%s]}]},"
+	)
+	for _, tc := range []struct {
+		fields, beside string
+		want           int
+	}{
+		{"", "", 1},
+		{"failurePolicy: Ignore,", "", 0},
+		{"matchConditions: [{name: a, expression: a}],", "", 0},
+		{fmt.Sprintf(byName, "guard"), "", 0},
+		{fmt.Sprintf(byName, "kube-system"), "", 1},
+		{"namespace" + notExempt, "", 0}, // the Namespace may have that label
+		{"namespace" + notExempt, fmt.Sprintf(namespace, ""), 1},
+		{"namespace" + notExempt, fmt.Sprintf(namespace, "exempt: a"), 0},
+		{"object" + notExempt, fmt.Sprintf(workload, ""), 1},
+		{"object" + notExempt, fmt.Sprintf(workload, "exempt: a"), 0},
+	} {
+		documents, err := manifest.Decode("in.yaml", strings.NewReader(fmt.Sprintf(input, tc.fields, tc.beside)))
+		require.NoError(t, err)
+		findings := doctor.Manifests(documents)
+		require.Empty(t, findings.Only(diag.CheckIncomplete))
+		assert.Len(t, findings.Only(diag.WebhookDeadlock), tc.want, tc)
+	}
+}
+
+func TestAdmissionThatComesFromTheServersFilesIsNotChecked(t *testing.T) {
+	server := small.Serve(t)
+	for path, body := range map[string]string{
+		"/version": `{"gitVersion": "v1.37.0"}`,
+		"/metrics": `apiserver_manifest_admission_config_controller_last_config_info{plugin="ValidatingAdmissionWebhook"} 1` + "\n",
+	} {
+		respond := func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, body) }
+		server.Inject(path, fluenttest.Handler(http.HandlerFunc(respond)))
+	}
+	c, err := fluent.New(t.Context(), server.Config())
+	require.NoError(t, err)
+	report, err := doctor.Examine(t.Context(), c, doctor.Options{})
+	require.NoError(t, err)
+	assert.Contains(t, report.String(), "they configure ValidatingAdmissionWebhook")
 }

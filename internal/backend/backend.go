@@ -84,6 +84,7 @@ var symptoms = map[diag.Code]string{
 	diag.BackendTimeout:       "does not respond in time",
 	diag.BackendBadReply:      "responds, but not as it should",
 	diag.BackendFailing:       "fails when the API server calls it",
+	diag.WebhookDeadlock:      "must admit the pods that serve it",
 	diag.CheckIncomplete:      "could not be checked",
 }
 
@@ -129,7 +130,7 @@ func (b *Backend) Command(code diag.Code) string {
 		)
 	}
 	if b.Service == nil || slices.Contains(bundleCodes, code) || code == diag.CheckIncomplete ||
-		code == diag.ServiceNotNamed {
+		code == diag.ServiceNotNamed || code == diag.WebhookDeadlock {
 		return show
 	}
 	kubectl := "kubectl -n " + text.ShellWord(b.Service.Namespace)

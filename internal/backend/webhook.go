@@ -44,25 +44,34 @@ type Webhook struct {
 			Path string `json:"path"`
 		} `json:"service"`
 	} `json:"clientConfig"`
-	Rules             []Rule                `json:"rules"`
-	FailurePolicy     string                `json:"failurePolicy"`
-	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector"`
-	ObjectSelector    *metav1.LabelSelector `json:"objectSelector"`
-	MatchConditions   []struct{}            `json:"matchConditions"`
-	TimeoutSeconds    int                   `json:"timeoutSeconds"`
+	Match
+	FailurePolicy   string     `json:"failurePolicy"`
+	MatchConditions []struct{} `json:"matchConditions"`
+	TimeoutSeconds  int        `json:"timeoutSeconds"`
 
 	Backend    *Backend `json:"-"`
 	IsMutating bool     `json:"-"`
 	FailsOpen  bool     `json:"-"`
 }
 
-// Rule says which requests a webhook is called for.
+// Match says which requests reach a webhook, a policy or a policy's binding.
+type Match struct {
+	Rules []Rule `json:"rules"`
+	// Excluded is only for a policy or a binding.
+	Excluded          []Rule                `json:"-"`
+	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector"`
+	ObjectSelector    *metav1.LabelSelector `json:"objectSelector"`
+}
+
+// Rule is some operations on some resources.
 type Rule struct {
 	Operations  []string `json:"operations"`
 	APIGroups   []string `json:"apiGroups"`
 	APIVersions []string `json:"apiVersions"`
 	Resources   []string `json:"resources"`
 	Scope       string   `json:"scope"`
+	// ResourceNames is only for a policy or a binding.
+	ResourceNames []string `json:"resourceNames"`
 }
 
 // Active returns the webhooks that have a rule, since the others are never called.
@@ -76,12 +85,10 @@ func (c *Configuration) Active(source string) (webhooks []*Webhook) {
 		w.Backend = &Backend{
 			ClientConfig: partial.ClientConfig{URL: w.ClientConfig.URL, CABundle: w.ClientConfig.CABundle},
 			role:         fmt.Sprintf("the validating admission webhook %q", w.Name),
-			resource: strings.ToLower(
-				c.Kind,
-			),
-			Name:    c.Metadata.Name,
-			Source:  source,
-			pointer: fmt.Sprintf("/webhooks/%d/clientConfig", i),
+			resource:     strings.ToLower(c.Kind),
+			Name:         c.Metadata.Name,
+			Source:       source,
+			pointer:      fmt.Sprintf("/webhooks/%d/clientConfig", i),
 		}
 		if w.IsMutating {
 			w.Backend.role = fmt.Sprintf("the mutating admission webhook %q", w.Name)
@@ -115,10 +122,27 @@ func SelectorOf(s *metav1.LabelSelector) labels.Selector {
 	return selector
 }
 
-// reach says which requests the webhook is called for.
-func (w *Webhook) reach() string {
-	var rules []string
-	for _, rule := range w.Rules {
+// Reach says in words which requests match. It is "" if all do.
+func (m Match) Reach() string {
+	parts := []string{rulesInWords(m.Rules)}
+	if len(m.Excluded) > 0 {
+		parts = append(parts, "except "+rulesInWords(m.Excluded))
+	}
+	if s := SelectorOf(m.NamespaceSelector); !s.Empty() {
+		parts = append(parts, "in namespaces with the labels "+s.String())
+	}
+	if s := SelectorOf(m.ObjectSelector); !s.Empty() {
+		parts = append(parts, "for objects with the labels "+s.String())
+	}
+	if len(m.Rules) == 0 {
+		return strings.TrimSuffix("requests "+strings.Join(parts[1:], ", "), "requests ")
+	}
+	return strings.Join(parts, ", ")
+}
+
+func rulesInWords(rules []Rule) string {
+	var phrases []string
+	for _, rule := range rules {
 		var resources []string
 		for _, group := range rule.APIGroups {
 			for _, name := range rule.Resources {
@@ -129,19 +153,13 @@ func (w *Webhook) reach() string {
 		if slices.Contains(rule.Operations, "*") {
 			operations = "every write"
 		}
-		rules = append(rules, operations+" of "+text.List(resources, namedResources))
+		phrase := operations + " of " + text.List(resources, namedResources)
+		if len(rule.ResourceNames) > 0 {
+			phrase += " named " + text.List(rule.ResourceNames, namedResources)
+		}
+		phrases = append(phrases, phrase)
 	}
-	reach := text.List(rules, 5)
-	if s := SelectorOf(w.NamespaceSelector); !s.Empty() {
-		reach += ", in namespaces with the labels " + s.String()
-	}
-	if s := SelectorOf(w.ObjectSelector); !s.Empty() {
-		reach += ", for objects with the labels " + s.String()
-	}
-	if len(w.MatchConditions) > 0 {
-		reach += ", where its matchConditions hold"
-	}
-	return reach
+	return text.List(phrases, 5)
 }
 
 func resourceInWords(group, pattern string) string {
@@ -162,18 +180,27 @@ func resourceInWords(group, pattern string) string {
 
 // WithEffect adds to each finding what the webhook's failure does.
 func (w *Webhook) WithEffect(findings diag.Warnings) diag.Warnings {
+	reach := w.Reach()
+	if len(w.MatchConditions) > 0 {
+		reach += ", where its matchConditions hold"
+	}
 	for i := range findings {
-		f := &findings[i]
-		switch {
-		case w.FailsOpen && IsFault(*f):
-			f.Action, f.Message = diag.AtRisk, f.Message+"; it fails open (failurePolicy: Ignore), so it is skipped for "+w.reach()
-		case w.FailsOpen:
-			f.Message += "; it fails open (failurePolicy: Ignore), so if it fails it is skipped for " + w.reach()
-		case IsFault(*f):
-			f.Message += "; it fails closed (failurePolicy: Fail), so it blocks " + w.reach()
-		default:
-			f.Message += "; it fails closed (failurePolicy: Fail), so if it fails it blocks " + w.reach()
-		}
+		findings[i] = WithEffect(findings[i], w.FailsOpen, reach)
 	}
 	return findings
+}
+
+// WithEffect adds to a finding what the failure of a webhook or a policy does to the requests that it reaches.
+func WithEffect(f diag.Warning, failsOpen bool, reach string) diag.Warning {
+	switch {
+	case failsOpen && IsFault(f):
+		f.Action, f.Message = diag.AtRisk, f.Message+"; it fails open (failurePolicy: Ignore), so it is skipped for "+reach
+	case failsOpen:
+		f.Message += "; it fails open (failurePolicy: Ignore), so if it fails it is skipped for " + reach
+	case IsFault(f):
+		f.Message += "; it fails closed (failurePolicy: Fail), so it blocks " + reach
+	default:
+		f.Message += "; it fails closed (failurePolicy: Fail), so if it fails it blocks " + reach
+	}
+	return f
 }

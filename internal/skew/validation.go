@@ -7,3 +7,6 @@ const (
 	// StatefulSetLabelNames is the demand that the name of a StatefulSet is a DNS label.
 	StatefulSetLabelNames Feature = 27
 )
+
+// AdmissionFiles are the webhooks and policies that the API server loads from its own files.
+const AdmissionFiles Feature = 36

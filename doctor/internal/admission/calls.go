@@ -18,7 +18,7 @@ const (
 	startMetric      = "process_start_time_seconds"
 )
 
-// countedAs is how the API server's metrics tell webhooks apart.
+// counted is how the API server's metrics tell webhooks apart.
 type counted struct {
 	name       string
 	isMutating bool
@@ -29,7 +29,7 @@ func countedAs(w *webhook) counted {
 }
 
 // callCounts is what one API server has counted of its calls to admission webhooks. It is
-// the only sign of one that fails open, and of one whose failure another's hides.
+// the only sign of one that fails open, and of a failing webhook that another failing webhook hides.
 type callCounts struct {
 	calls, failures, seconds map[counted]float64
 	// started tells one replica of the server, and one run of it, from another.
@@ -52,9 +52,7 @@ func countCalls(ctx context.Context, e *exam.Exam) callCounts {
 		return sums
 	}
 	return callCounts{
-		calls: sum(
-			callsMetric,
-		),
+		calls:            sum(callsMetric),
 		failures:         sum(rejectionsMetric, failedOpenMetric),
 		seconds:          sum(secondsMetric),
 		started:          sum(startMetric)[counted{}],

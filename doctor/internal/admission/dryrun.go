@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"iter"
 	"slices"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -20,7 +18,6 @@ import (
 	"github.com/kubefluent/kubefluent/fluent"
 	"github.com/kubefluent/kubefluent/internal/backend"
 	"github.com/kubefluent/kubefluent/internal/cause"
-	"github.com/kubefluent/kubefluent/internal/parallel"
 	"github.com/kubefluent/kubefluent/internal/skew"
 	"github.com/kubefluent/kubefluent/internal/transport"
 )
@@ -35,19 +32,20 @@ const (
 	nameLabel = "kubernetes.io/metadata.name"
 )
 
-// dryRun is a write that is meant to reach an admission webhook.
+// dryRun is a write that is meant to reach an admission webhook or policy.
 type dryRun struct {
 	resource    discovery.Resource
 	subresource string
 	object      exam.Metadata
 	// body is what to create. Without one, the write is an empty patch of the object.
 	body *unstructured.Unstructured
+	// isCopy is set if the body is that of a live object.
+	isCopy bool
 }
 
-// prober makes the API server call admission webhooks.
+// prober makes the API server use admission webhooks and policies.
 type prober struct {
 	*exam.Exam
-	webhooks []*webhook
 	// resources are those that the API server itself stores. An aggregated API might ignore dryRun.
 	resources  []discovery.Resource
 	namespaces map[string]labels.Set
@@ -56,48 +54,8 @@ type prober struct {
 	patience time.Duration
 }
 
-func probeAdmission(ctx context.Context, e *exam.Exam, webhooks []*webhook,
-	definitions []*exam.CRD,
-	namespaces []*exam.Namespace,
-) map[*webhook]exam.Outcome {
-	outcomes := map[*webhook]exam.Outcome{}
-	calls := countCalls(ctx, e)
-	if e.ReadOnly {
-		for _, w := range webhooks {
-			outcomes[w] = exam.Outcome{
-				Seen: "only a dry run can show that it works, and this examination is read-only" + calls.history(w),
-			}
-		}
-		return outcomes
-	}
-	p := newProber(e, webhooks, definitions, namespaces)
-	for _, round := range rounds(webhooks) {
-		attempts := make([]attempt, len(round))
-		parallel.Each(len(round), func(i int) { attempts[i] = p.probe(ctx, round[i]) })
-		before := calls
-		calls = countCalls(ctx, e)
-		for i, w := range round {
-			outcomes[w] = attempts[i].settle(w, before, calls)
-		}
-	}
-	return outcomes
-}
-
-// rounds parts the webhooks so that no two in a round are counted under one name.
-func rounds(webhooks []*webhook) (parts [][]*webhook) {
-	seen := map[counted]int{}
-	for _, w := range webhooks {
-		round := seen[countedAs(w)]
-		if seen[countedAs(w)]++; round == len(parts) {
-			parts = append(parts, nil)
-		}
-		parts[round] = append(parts[round], w)
-	}
-	return parts
-}
-
 func newProber(e *exam.Exam, webhooks []*webhook, definitions []*exam.CRD, namespaces []*exam.Namespace) *prober {
-	p := &prober{Exam: e, webhooks: webhooks, namespaces: map[string]labels.Set{}}
+	p := &prober{Exam: e, namespaces: map[string]labels.Set{}, patience: e.Timeout}
 	for _, w := range webhooks { // any of them may be called, and a slow one is not dead before its own time is up
 		p.patience = max(p.patience, e.Timeout+time.Duration(w.TimeoutSeconds)*time.Second)
 	}
@@ -132,71 +90,20 @@ func newProber(e *exam.Exam, webhooks []*webhook, definitions []*exam.CRD, names
 	return p
 }
 
-// attempt is what the dry runs for one webhook showed.
-type attempt struct {
-	exam.Outcome
-	// passed is set if one was admitted, which proves nothing of a webhook that fails open or may not have been called.
-	passed bool
-	// namesake is a failure under the webhook's name that may have been another's.
-	namesake *fluent.AdmissionError
-}
+// nothingToTry is the evidence about a webhook or a policy for which there is no dry run.
+const nothingToTry = "there is nothing that it covers to create or update in a dry run, and the doctor sends no DELETE or CONNECT"
 
-func (p *prober) probe(ctx context.Context, w *webhook) (a attempt) {
-	a.Seen = "there is nothing that it covers to create or update in a dry run, and the doctor sends no DELETE or CONNECT"
-	sent := 0
-	for run, err := range p.dryRuns(ctx, w) {
-		if err == nil {
-			err = p.send(ctx, run)
-		}
-		isAlone := !slices.ContainsFunc(
-			p.webhooks,
-			func(other *webhook) bool { return other != w && other.Name == w.Name && p.reaches(run, other) },
-		)
-		isCertain := len(w.MatchConditions) == 0
-		failure, _ := errors.AsType[*fluent.AdmissionError](err)
-		switch host, path := w.Address(); {
-		case failure != nil && failure.Webhook == w.Name && !w.FailsOpen && (isAlone || cause.Dialed(failure.Err.Error(), host, path)):
-			return attempt{Outcome: exam.Outcome{Cause: failure.Cause, Seen: exam.Evidence(err)}}
-		case err != nil && cause.Denial(exam.Evidence(err)) == w.Name && isAlone:
-			return attempt{Outcome: exam.Outcome{Works: true}}
-		case isAdmitted(w, err) && isCertain:
-			return attempt{Outcome: exam.Outcome{Works: !w.FailsOpen}, passed: true}
-		case isAdmitted(w, err):
-			a.passed = true
-		default:
-			a.Seen = "no dry run got as far as this webhook: " + exam.Evidence(err)
-			if failure != nil && failure.Webhook == w.Name {
-				a.namesake = failure
-			}
-		}
-		if sent++; sent == maxDryRuns || isSlow(err) {
-			break
-		}
-	}
-	return a
-}
-
-// isAdmitted reports whether a write got past a webhook. The server validates between the mutating ones and the validating ones, and stores after all.
-func isAdmitted(w *webhook, err error) bool {
-	if err != nil && cause.Denial(exam.Evidence(err)) != "" {
-		return false
-	}
-	return err == nil || apierrors.IsAlreadyExists(err) || w.IsMutating && apierrors.IsInvalid(err)
+// isPastMutation reports whether a write failed only after all the mutating policies and webhooks.
+// The status Invalid alone does not tell, because a mutating policy that fails gives it too.
+func isPastMutation(err error) bool {
+	denial, isOfPolicy := cause.Policy(exam.Evidence(err))
+	return cause.IsOwnValidation(err) || isOfPolicy && !denial.IsMutating
 }
 
 // isSlow reports whether a dry run took all its time, as the next is likely to.
 func isSlow(err error) bool {
 	failure, isAdmission := errors.AsType[*fluent.AdmissionError](err)
 	return errors.Is(err, context.DeadlineExceeded) || isAdmission && failure.Cause == diag.BackendTimeout
-}
-
-func (p *prober) reaches(run dryRun, w *webhook) bool {
-	operation := update
-	if run.body != nil {
-		operation = create
-	}
-	return hasRuleFor(w, operation, run.resource, run.subresource) &&
-		selects(w, run.resource, &run.object, p.namespaces)
 }
 
 func (p *prober) send(ctx context.Context, run dryRun) (err error) {
@@ -214,94 +121,100 @@ func (p *prober) send(ctx context.Context, run dryRun) (err error) {
 	return err
 }
 
-// dryRuns yields writes that a webhook's rules and selectors take in: first of made-up objects, and then of live ones.
-func (p *prober) dryRuns(ctx context.Context, w *webhook) iter.Seq2[dryRun, error] {
-	covered := func(subresources []string, operations ...string) []discovery.Resource {
-		return exam.Preferred(slices.DeleteFunc(slices.Clone(p.resources), func(r discovery.Resource) bool {
-			return !slices.ContainsFunc(operations, func(operation string) bool {
-				return slices.ContainsFunc(
-					subresources,
-					func(sub string) bool { return hasRuleFor(w, operation, r, sub) },
-				)
-			})
-		}))
-	}
-	return func(yield func(dryRun, error) bool) {
-		made := 0
-		for _, r := range covered([]string{""}, create) {
-			if run, ok := p.madeUp(ctx, w, r); ok {
-				if made++; !yield(run, nil) {
-					return
-				}
-			}
-			if made == maxDryRuns/2 {
-				break
+// liveSubresources are where an empty patch of a live object can be sent.
+var liveSubresources = []string{"", "status", "scale"}
+
+// covered returns the resources for which a scope has a rule.
+func (p *prober) covered(s scope, subresources []string, operations ...string) []discovery.Resource {
+	return exam.Preferred(slices.DeleteFunc(slices.Clone(p.resources), func(r discovery.Resource) bool {
+		for _, operation := range operations {
+			if slices.ContainsFunc(subresources, func(sub string) bool { return s.hasRuleFor(operation, r, sub, "") }) {
+				return false
 			}
 		}
-		live := covered([]string{"", "status", "scale"}, create, update)
-		for _, r := range live[:min(len(live), maxSearches)] {
-			if run, ok, err := p.ofLiveObject(ctx, w, r); (ok || err != nil) && !yield(run, err) {
-				return
-			}
-		}
-	}
+		return true
+	}))
 }
 
-// madeUp returns the creation of a sample. It is false if the selectors take in none.
-func (p *prober) madeUp(ctx context.Context, w *webhook, r discovery.Resource) (dryRun, bool) {
-	run := dryRun{resource: r, object: exam.Metadata{Labels: labelsFor(w.ObjectSelector)}}
+// madeUp returns the creation of a sample. It is false if the scope takes in none.
+func (p *prober) madeUp(ctx context.Context, s scope, r discovery.Resource) (dryRun, bool) {
+	run := dryRun{resource: r, object: exam.Metadata{Labels: labelsFor(s.objectSelector())}}
+	names := append([]string{exam.SampleName}, s.names()...)
 	if r.GroupVersionResource().GroupResource() == namespacesResource {
-		run.object.Labels = labelsFor(w.ObjectSelector, w.NamespaceSelector)
-		run.object.Name = cmp.Or(run.object.Labels[nameLabel], exam.SampleName)
+		run.object.Labels = labelsFor(s.objectSelector(), s.namespaceSelector())
+		names[0] = cmp.Or(run.object.Labels[nameLabel], exam.SampleName)
+	}
+	i := slices.IndexFunc(names, func(name string) bool { return s.hasRuleFor(create, r, "", name) })
+	if i < 0 || !exam.Can(r, "create") {
+		return run, false
 	}
 	for _, namespace := range p.usable {
 		if r.Namespaced {
 			run.object.Namespace = namespace
 		}
-		if exam.Can(r, "create") && selects(w, r, &run.object, p.namespaces) {
-			run.body = p.Sample(ctx, r.GroupVersionKind())
-			run.body.SetName(cmp.Or(run.object.Name, run.body.GetName()))
-			run.body.SetLabels(run.object.Labels)
-			return run, true
+		if !s.selects(r, &run.object, p.namespaces) {
+			continue
 		}
+		run.body = p.Sample(ctx, r.GroupVersionKind())
+		if names[i] != exam.SampleName {
+			run.body.SetName(names[i])
+		}
+		run.body.SetLabels(run.object.Labels)
+		return run, true
 	}
 	return run, false
 }
 
-// ofLiveObject returns an empty patch of an object, or else the creation of a copy, which is valid where a sample is not.
-func (p *prober) ofLiveObject(ctx context.Context, w *webhook, r discovery.Resource) (_ dryRun, ok bool, _ error) {
+// ofLiveObjects returns a write for each of up to limit objects: an empty patch, or else the creation of a copy, which is valid where a sample is not.
+func (p *prober) ofLiveObjects(ctx context.Context, s scope, r discovery.Resource, limit int) (runs []dryRun, _ error) {
 	if r.GroupVersionResource().GroupResource() == exam.Secrets || !exam.Can(r, "list", "patch") {
-		return dryRun{}, false, nil
+		return nil, nil
 	}
 	ctx, cancel := transport.WithDeadline(ctx, p.patience)
 	defer cancel()
 	objects := p.Handle(r.GroupVersionResource())
-	for found, err := range fluent.As[metav1.PartialObjectMetadata](objects).AllNamespaces().List(ctx, fluent.Labels(backend.SelectorOf(w.ObjectSelector).String()), exam.Paged(), exam.Quiet()) {
+	everywhere := fluent.As[metav1.PartialObjectMetadata](objects).AllNamespaces()
+	for found, err := range everywhere.List(ctx, fluent.Labels(s.objectSelector().String()), exam.Paged(), exam.Quiet()) {
 		if err != nil {
-			return dryRun{}, false, err
+			return runs, err
 		}
 		run := dryRun{
 			resource: r,
 			object:   exam.Metadata{Name: found.Name, Namespace: found.Namespace, Labels: found.Labels},
 		}
-		if found.DeletionTimestamp != nil || !selects(w, r, &run.object, p.namespaces) {
+		if found.DeletionTimestamp != nil || !s.selects(r, &run.object, p.namespaces) {
 			continue
 		}
-		for _, sub := range append([]discovery.Subresource{{}}, r.Subresources...) {
-			if slices.Contains([]string{"", "status", "scale"}, sub.Name) && hasRuleFor(w, update, r, sub.Name) {
-				run.subresource = sub.Name
-				return run, true, nil
+		subresource, canPatch := patchable(s, r, found.Name)
+		switch {
+		case canPatch:
+			run.subresource = subresource
+		case s.hasRuleFor(create, r, "", exam.SampleName):
+			run.body, err = objects.Namespace(found.Namespace).Get(ctx, found.Name, exam.Quiet())
+			if err != nil {
+				return runs, err
 			}
+			exam.KeepOnlyIdentity(run.body)
+			run.body.SetName(exam.SampleName)
+			run.isCopy = true
+		case len(s.names()) > 0:
+			continue
+		default:
+			return runs, nil
 		}
-		if !hasRuleFor(w, create, r, "") {
+		if runs = append(runs, run); len(runs) == limit {
 			break
 		}
-		if run.body, err = objects.Namespace(found.Namespace).Get(ctx, found.Name, exam.Quiet()); err != nil {
-			return dryRun{}, false, err
-		}
-		exam.KeepOnlyIdentity(run.body)
-		run.body.SetName(exam.SampleName)
-		return run, true, nil
 	}
-	return dryRun{}, false, nil
+	return runs, nil
+}
+
+// patchable returns where a patch of an object is within a scope: at a subresource, or at "" for the object itself.
+func patchable(s scope, r discovery.Resource, name string) (subresource string, ok bool) {
+	for _, sub := range append([]discovery.Subresource{{}}, r.Subresources...) {
+		if slices.Contains(liveSubresources, sub.Name) && s.hasRuleFor(update, r, sub.Name, name) {
+			return sub.Name, true
+		}
+	}
+	return "", false
 }

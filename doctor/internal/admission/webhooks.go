@@ -1,4 +1,3 @@
-// Package admission examines admission webhooks.
 package admission
 
 import (
@@ -14,6 +13,8 @@ import (
 	"github.com/kubefluent/kubefluent/internal/text"
 )
 
+type webhook = backend.Webhook
+
 // ListWebhooks returns the admission webhooks, and a finding for each kind of configuration that could not be listed.
 func ListWebhooks(ctx context.Context, e *exam.Exam) (webhooks []*backend.Webhook, unlisted diag.Warnings) {
 	for _, kind := range []string{backend.MutatingKind, backend.ValidatingKind} {
@@ -26,26 +27,21 @@ func ListWebhooks(ctx context.Context, e *exam.Exam) (webhooks []*backend.Webhoo
 	return webhooks, unlisted
 }
 
-// Examine judges each admission webhook by inspection, by dry runs that make
+// examineWebhooks judges each admission webhook by inspection, by dry runs that make
 // the API server call it, and by what the server counts of those calls.
-func Examine(
-	ctx context.Context,
-	e *exam.Exam,
-	webhooks []*backend.Webhook,
-	definitions []*exam.CRD,
-	namespaces []*exam.Namespace,
-) diag.Warnings {
-	if len(webhooks) == 0 {
+func (a *Admission) examineWebhooks(ctx context.Context) diag.Warnings {
+	if len(a.Webhooks) == 0 {
 		return nil
 	}
-	outcomes := probeAdmission(ctx, e, webhooks, definitions, namespaces)
-	return exam.EachProbe(len(webhooks), func(i int) diag.Warnings {
-		w := webhooks[i]
-		return w.WithEffect(judgeAdmission(ctx, e, w, shared(w, webhooks, outcomes)))
+	outcomes := a.probeWebhooks(ctx)
+	return exam.EachProbe(len(a.Webhooks), func(i int) diag.Warnings {
+		w := a.Webhooks[i]
+		findings := judgeWebhook(ctx, a.Exam, w, shared(w, a.Webhooks, outcomes))
+		return a.findDeadlock(ctx, w, w.WithEffect(findings))
 	})
 }
 
-func judgeAdmission(ctx context.Context, e *exam.Exam, w *webhook, probed exam.Outcome) diag.Warnings {
+func judgeWebhook(ctx context.Context, e *exam.Exam, w *webhook, probed exam.Outcome) diag.Warnings {
 	b := w.Backend
 	inspected := b.InspectBundle(time.Now())
 	if probed.Works {

@@ -15,7 +15,7 @@ import (
 const cleanupFinalizer = "customresourcecleanup.apiextensions.k8s.io"
 
 // OfCRDs finds what holds the CRDs that are being deleted.
-func OfCRDs(ctx context.Context, e *exam.Exam, definitions []*exam.CRD) diag.Warnings {
+func OfCRDs(ctx context.Context, e *exam.Exam, definitions []*exam.CRD, known *Known) diag.Warnings {
 	return exam.EachList(ctx, len(definitions), func(i int) diag.Warnings {
 		d := definitions[i]
 		if d.Metadata.DeletionTimestamp == nil {
@@ -29,11 +29,12 @@ func OfCRDs(ctx context.Context, e *exam.Exam, definitions []*exam.CRD) diag.War
 				contents.note(list.Resource.GroupResource(), object)
 			})
 		}
-		return judgeCRDDeletion(d, &contents, err, time.Now())
+		contents.tryUpdates(ctx, known)
+		return judgeCRDDeletion(d, known, &contents, err, time.Now())
 	})
 }
 
-func judgeCRDDeletion(d *exam.CRD, contents *holds, listErr error, now time.Time) diag.Warnings {
+func judgeCRDDeletion(d *exam.CRD, known *Known, contents *holds, listErr error, now time.Time) diag.Warnings {
 	stuck := deletion{
 		code:        diag.CRDStuck,
 		kind:        "CRD",
@@ -41,6 +42,7 @@ func judgeCRDDeletion(d *exam.CRD, contents *holds, listErr error, now time.Time
 		source:      d.Path(),
 		since:       d.Metadata.DeletionTimestamp.Time,
 		contents:    contents,
+		known:       known,
 		finalizers:  without(d.Metadata.Finalizers, cleanupFinalizer),
 		unexplained: "no object is seen to hold it",
 	}

@@ -13,7 +13,6 @@ import (
 
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/doctor/internal/exam"
-	"github.com/kubefluent/kubefluent/internal/cause"
 	"github.com/kubefluent/kubefluent/internal/partial"
 	"github.com/kubefluent/kubefluent/internal/text"
 )
@@ -38,6 +37,8 @@ type hold struct {
 // holds gathers the objects that keep their Namespace or their CRD from going.
 type holds struct {
 	objects map[hold]exam.ObjectSet
+	// refusals holds the error of a dry-run update of the first object, for each finalizer that may be hard to remove.
+	refusals map[hold]string
 	// due is the latest time at which one of them was to be gone.
 	due time.Time
 }
@@ -73,6 +74,7 @@ type deletion struct {
 	// finalizers are its own, less the one that stands for its contents.
 	finalizers []string
 	deadAPIs   []string
+	known      *Known
 	// conditions are its controller's complaints.
 	conditions partial.Conditions
 	// unexplained is what to say if nothing is seen to hold it.
@@ -82,6 +84,8 @@ type deletion struct {
 // obstacle is one thing that holds a deletion.
 type obstacle struct {
 	description, remedy string
+	// culprit is that of the findings about the obstacle itself, if it has any.
+	culprit string
 	// lasting is set if waiting cannot help, and routine if a healthy deletion meets it too.
 	lasting, routine bool
 }
@@ -94,6 +98,7 @@ func (d *deletion) obstacles() (found []obstacle) {
 				exam.NamedObjects,
 			) + ", whose objects cannot be listed",
 			lasting: true,
+			culprit: d.known.APIs[d.deadAPIs[0]],
 			remedy: text.WithCommand(
 				"Repair that API or, if its add-on is gone, delete its APIService.",
 				"kubectl get apiservice "+text.ShellWord(d.deadAPIs[0])+" -o yaml",
@@ -101,30 +106,18 @@ func (d *deletion) obstacles() (found []obstacle) {
 		})
 	}
 	for _, condition := range d.conditions {
-		const repairIt = "Repair that webhook, and the deletion goes on by itself."
-		if webhook := cause.Admission(condition.Message); webhook != "" {
-			found = append(found, obstacle{
-				description: fmt.Sprintf(
-					"the admission webhook %q, which cannot be called (%s)",
-					webhook,
-					cause.Of(condition.Message),
-				),
-				lasting: true,
-				remedy: text.WithCommand(
-					repairIt,
-					"kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations",
-				),
-			})
-		} else if group, _, ok := cause.Conversion(condition.Message); ok {
-			found = append(found, obstacle{
-				description: fmt.Sprintf(
-					"the conversion webhook of %s, which cannot be called (%s)",
-					group,
-					cause.Of(condition.Message),
-				),
-				lasting: true,
-				remedy:  text.WithCommand(repairIt, d.show("{.status.conditions}")),
-			})
+		if o, ok := d.refusal(condition.Message, "the deletion of its objects"); ok {
+			found = append(found, o)
+		}
+	}
+	for _, key := range exam.SortedKeys(d.contents.refusals) {
+		request := fmt.Sprintf(
+			"any update of %s %s, and so the removal of its finalizer",
+			key.resource,
+			d.contents.objects[key].First[0],
+		)
+		if o, ok := d.refusal(d.contents.refusals[key], request); ok {
+			found = append(found, o)
 		}
 	}
 	for _, key := range exam.SortedKeys(d.contents.objects) {
@@ -180,18 +173,22 @@ func (d *deletion) findings(now time.Time) diag.Warnings {
 	default:
 		return nil
 	}
-	why, remedy := d.unexplained, text.WithCommand(d.code.Remedy(), d.show("{.status.conditions}"))
+	culprit, why, remedy := "", d.unexplained, text.WithCommand(d.code.Remedy(), d.show("{.status.conditions}"))
 	if len(obstacles) > 0 {
 		var descriptions []string
 		for _, o := range obstacles[:min(len(obstacles), exam.NamedObjects)] {
 			descriptions = append(descriptions, o.description)
 		}
 		why, remedy = "it is held by "+strings.Join(descriptions, "; by "), obstacles[0].remedy
+		culprit = obstacles[0].culprit
 		if hidden := len(obstacles) - len(descriptions); hidden > 0 {
 			why += fmt.Sprintf("; and by %d more", hidden)
 		}
 	}
 	seen := []string{"deletionTimestamp is " + d.since.UTC().Format(time.RFC3339)}
+	for _, key := range exam.SortedKeys(d.contents.refusals) {
+		seen = append(seen, d.contents.refusals[key])
+	}
 	for _, condition := range d.conditions {
 		seen = append(seen, text.Clip(condition.String(), 600))
 	}
@@ -210,6 +207,7 @@ func (d *deletion) findings(now time.Time) diag.Warnings {
 			),
 			Evidence: strings.Join(seen, "; "),
 			Remedy:   remedy,
+			Culprit:  culprit,
 		},
 	}
 }

@@ -35,6 +35,10 @@ func TestADeletionIsGivenItsTime(t *testing.T) {
 		"old, with a finalizer":     {age: time.Minute, finalizer: "kubernetes.io/pvc-protection", want: diag.Broken, says: "pvc-protection on claims shop/data"},
 		"a dead API":                {age: time.Second, deadAPI: "v1.a.io", want: diag.Broken, says: "the dead API v1.a.io"},
 		"a passing complaint":       {age: time.Second, complaint: "unexpected items still remain"},
+		"a policy that refuses the deletion": {
+			age: time.Minute, complaint: `ValidatingAdmissionPolicy 'keep' with binding 'b' denied request: no`,
+			want: diag.Broken, says: `the ValidatingAdmissionPolicy "keep", which refuses the deletion of its objects`,
+		},
 		"a dead conversion webhook": {
 			age: time.Second, complaint: `conversion webhook for a.io/v1, Kind=A failed: service "a" not found`,
 			want: diag.Broken, says: "the conversion webhook of a.io, which cannot be called (service-missing)",
@@ -47,6 +51,7 @@ func TestADeletionIsGivenItsTime(t *testing.T) {
 				name:        "shop",
 				since:       now.Add(-tc.age),
 				contents:    &holds{},
+				known:       &Known{},
 				unexplained: "unexplained",
 			}
 			note := func(resource string, object metav1.ObjectMeta) {

@@ -27,8 +27,8 @@ func OfNamespaces(
 	ctx context.Context,
 	e *exam.Exam,
 	namespaces []*exam.Namespace,
-	deadAPIs []string,
-) (findings diag.Warnings) {
+	known *Known) (findings diag.Warnings) {
+	deadAPIs := exam.SortedKeys(known.APIs)
 	var deletions []*deletion
 	contents := map[string]*holds{}
 	for _, n := range namespaces {
@@ -42,6 +42,7 @@ func OfNamespaces(
 			source:     "/api/v1/namespaces/" + n.Metadata.Name,
 			since:      n.Metadata.DeletionTimestamp.Time,
 			contents:   &holds{},
+			known:      known,
 			finalizers: slices.Concat(n.Metadata.Finalizers, without(n.Spec.Finalizers, contentsFinalizer)),
 			conditions: slices.DeleteFunc(
 				slices.Clone(n.Status.Conditions),
@@ -58,9 +59,10 @@ func OfNamespaces(
 		deletions = append(deletions, d)
 	}
 	unlisted := findContents(ctx, e, contents, deadAPIs)
-	for _, d := range deletions {
-		findings = append(findings, d.findings(time.Now())...)
-	}
+	findings = exam.EachProbe(len(deletions), func(i int) diag.Warnings {
+		deletions[i].contents.tryUpdates(ctx, known)
+		return deletions[i].findings(time.Now())
+	})
 	if len(findings) == 0 {
 		return nil
 	}

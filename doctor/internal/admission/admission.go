@@ -1,0 +1,86 @@
+// Package admission examines admission webhooks and admission policies.
+//
+// It inspects each one, and then sends dry runs that make the API server use it.
+package admission
+
+import (
+	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/discovery"
+	"github.com/kubefluent/kubefluent/doctor/internal/exam"
+	"github.com/kubefluent/kubefluent/internal/backend"
+	"github.com/kubefluent/kubefluent/internal/skew"
+	"github.com/kubefluent/kubefluent/internal/text"
+)
+
+// Admission is a cluster's admission webhooks and policies.
+type Admission struct {
+	Webhooks []*backend.Webhook
+	Policies []*Policy
+
+	*prober
+}
+
+// New prepares to examine webhooks and policies. The CRDs and the Namespaces say where dry runs can be made.
+func New(
+	e *exam.Exam,
+	webhooks []*backend.Webhook,
+	policies []*Policy,
+	definitions []*exam.CRD,
+	namespaces []*exam.Namespace,
+) *Admission {
+	return &Admission{Webhooks: webhooks, Policies: policies, prober: newProber(e, webhooks, definitions, namespaces)}
+}
+
+// Examine returns the findings about all the webhooks and policies.
+func (a *Admission) Examine(ctx context.Context) diag.Warnings {
+	// In order, since the dry runs of one would be counted as those of the other.
+	return slices.Concat(a.examineWebhooks(ctx), a.examinePolicies(ctx), a.findFiles(ctx))
+}
+
+// TryUpdate returns the error of an empty dry-run patch of an object. It is nil if there is no admission to stop one, or if none may be sent.
+func (a *Admission) TryUpdate(ctx context.Context, resource schema.GroupResource, object exam.ObjectName) error {
+	isWanted := func(r discovery.Resource) bool { return r.GroupVersionResource().GroupResource() == resource }
+	i := slices.IndexFunc(a.resources, isWanted)
+	if a.ReadOnly || len(a.Webhooks)+len(a.Policies) == 0 || i < 0 {
+		return nil
+	}
+	return a.send(
+		ctx,
+		dryRun{resource: a.resources[i], object: exam.Metadata{Name: object.Name, Namespace: object.Namespace}},
+	)
+}
+
+// filesMetric has a series for each admission plugin that loads webhooks or policies from the API server's own files.
+const filesMetric = "apiserver_manifest_admission_config_controller_last_config_info"
+
+// findFiles says if the API server has webhooks or policies that no API shows. Only its metrics tell.
+func (a *Admission) findFiles(ctx context.Context) diag.Warnings {
+	if !skew.AdmissionFiles.IsIn(a.Release()) {
+		return nil
+	}
+	metrics, _ := a.ReadMetrics(
+		ctx,
+		filesMetric,
+	) // few servers have such files, so a user who may not ask gets no finding
+	var plugins []string
+	for _, series := range metrics[filesMetric] {
+		plugins = append(plugins, series.Labels["plugin"])
+	}
+	if len(plugins) == 0 {
+		return nil
+	}
+	return diag.Warnings{{
+		Code:     diag.CheckIncomplete,
+		Action:   diag.NotChecked,
+		Subject:  "the API server's admission files",
+		Source:   "/metrics",
+		Message:  "the API server loads admission webhooks or policies from its own files, which the doctor cannot see",
+		Evidence: "they configure " + text.And(slices.Compact(slices.Sorted(slices.Values(plugins)))),
+		Remedy:   text.WithCommand("Examine those files on the control plane.", "kubefluent doctor -f PATH"),
+	}}
+}
