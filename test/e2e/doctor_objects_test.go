@@ -156,28 +156,13 @@ func TestTheDoctorFindsWhatHoldsObjects(t *testing.T) {
 		assert.Empty(t, examine(t), "the remedy works")
 	})
 
+	t.Run("policies", func(t *testing.T) { testPoliciesThatHoldDeletions(t, cluster, examine) })
+
 	t.Run("deletions", func(t *testing.T) {
 		const group = "held.example.com"
 		ctx := t.Context()
-		byObject, bySecret, byWebhook, byItself, byAPI, keeper := newSite(
-			t,
-			cluster,
-		), newSite(
-			t,
-			cluster,
-		), newSite(
-			t,
-			cluster,
-		), newSite(
-			t,
-			cluster,
-		), newSite(
-			t,
-			cluster,
-		), newSite(
-			t,
-			cluster,
-		)
+		byObject, bySecret, byWebhook := newSite(t, cluster), newSite(t, cluster), newSite(t, cluster)
+		byItself, byAPI, keeper := newSite(t, cluster), newSite(t, cluster), newSite(t, cluster)
 		applyAs(
 			t,
 			byObject,
@@ -252,6 +237,7 @@ func TestTheDoctorFindsWhatHoldsObjects(t *testing.T) {
 		require.NoError(t, byAPI.Resource("namespaces").Delete(ctx, byAPI.namespace))
 		findings = expect(map[string]string{byAPI.namespace: "the dead API v1.gone.example.com"})
 		assert.Equal(t, diag.Broken, findingAbout(t, findings, byAPI.namespace).Action)
+		assert.Equal(t, "Service default/gone", findingAbout(t, findings, byAPI.namespace).Culprit)
 	})
 }
 

@@ -2,7 +2,9 @@ package e2e
 
 import (
 	"context"
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -116,6 +118,8 @@ func TestTheDoctorOnAClusterOfItsOwn(t *testing.T) {
 			t.Parallel()
 			cluster := private(t, release)
 			t.Run("miswired things", func(t *testing.T) { testMiswiredThings(t, cluster) })
+			t.Run("admission policies", func(t *testing.T) { testAdmissionPolicies(t, cluster) })
+			t.Run("a webhook that blocks itself", func(t *testing.T) { testAWebhookThatBlocksItself(t, cluster) })
 			t.Run("admission webhooks", func(t *testing.T) { testAdmissionWebhooks(t, cluster) })
 		})
 	}
@@ -126,7 +130,7 @@ func testMiswiredThings(t *testing.T, cluster *lab.Cluster) {
 	clean := command[examined](t, config, 0, "doctor", "--strict")
 	assert.Regexp(
 		t,
-		`^Nothing is wrong.\nExamined 0 aggregated APIs, 0 CRDs, 0 conversion webhooks, 0 admission webhooks and \d Namespaces?.\n$`,
+		`^Nothing is wrong.\nExamined 0 aggregated APIs, 0 CRDs, 0 conversion webhooks, 0 admission webhooks(, 0 admission policies)? and \d Namespaces?.\n$`,
 		clean.String(),
 	)
 
@@ -182,12 +186,19 @@ func TestWhatTheDoctorMayNotReadIsNotChecked(t *testing.T) {
 		connect(t, faulty(t, newest()).Config(lab.Nobody), discovery.OnDemand()),
 		doctor.Options{},
 	)
-	assert.Len(
-		t,
-		findings.Only(diag.CheckIncomplete),
-		5,
-		"APIServices, CRDs, Namespaces and both kinds of webhook configuration",
-	)
+	const admission = ".admissionregistration.k8s.io"
+	want := []string{
+		"apiservices.apiregistration.k8s.io",
+		"customresourcedefinitions.apiextensions.k8s.io",
+		"namespaces",
+		"mutatingwebhookconfigurations" + admission,
+		"validatingwebhookconfigurations" + admission,
+		"validatingadmissionpolicies" + admission,
+	}
+	if newest() >= "1.36" {
+		want = append(want, "mutatingadmissionpolicies"+admission)
+	}
+	assert.ElementsMatch(t, want, slices.Collect(maps.Keys(verdicts(t, findings.Only(diag.CheckIncomplete)))))
 	assert.Subset(t, blamed(findings), []string{"down", "nospec", "dangling", "hang"})
 }
 
