@@ -25,9 +25,10 @@ import (
 
 // NewRules returns the value for [manifest.Validator.Rules]. It is safe for concurrent use.
 // It keeps each schema that it has compiled and each verdict on a CRD, so reuse it for the same CRDs.
+// It also lets package apply evaluate the annotation kubefluent/ready.
 func NewRules() manifest.Rules {
 	c := new(cache)
-	return rule.NewCompiler(rule.Engine{Compile: c.compile, CheckDefinition: c.checkDefinition})
+	return withExpressions(rule.NewCompiler(rule.Engine{Compile: c.compile, CheckDefinition: c.checkDefinition}))
 }
 
 type cache struct {
