@@ -74,3 +74,9 @@ func TestAWarningHasItsKeysInJSONAndInLogs(t *testing.T) {
 	slog.New(slog.NewTextHandler(&log, nil)).Warn("api", "warning", w)
 	assert.True(t, strings.HasSuffix(log.String(), "warning.code=invalid-path warning.pointer=/paths\n"), log.String())
 }
+
+func TestAServersWarningIsLabelledAsOne(t *testing.T) {
+	w := diag.Warning{Code: diag.ServerWarning, Action: diag.Kept, Message: "it is deprecated"}
+	assert.Equal(t, "it is deprecated (warning, server-warning).", w.String())
+	assert.Equal(t, "  warning      it is deprecated [server-warning]\n", diag.Warnings{w}.String())
+}

@@ -66,7 +66,7 @@ func writeFault(out *strings.Builder, owner string, repeats Warnings, withRemedy
 	if len(repeats) > 1 {
 		times = fmt.Sprintf(", %d times", len(repeats))
 	}
-	line(first.Action, fmt.Sprintf("%s [%s%s]", first.Message, first.Code, times))
+	line(first.label(), fmt.Sprintf("%s [%s%s]", first.Message, first.Code, times))
 	for _, w := range repeats[:min(len(repeats), shownSubjects)] {
 		if place := cmp.Or(w.Subject, w.Pointer); place != owner && place != "" {
 			line("", "at "+place)

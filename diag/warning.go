@@ -56,8 +56,16 @@ type Warning struct {
 func (w Warning) String() string {
 	parts := slices.Compact([]string{w.APIService, cmp.Or(w.Subject, w.Source), w.Message})
 	parts = slices.DeleteFunc(parts, func(part string) bool { return part == "" })
-	line := fmt.Sprintf("%s (%s, %s). %s", strings.Join(parts, ": "), w.Action, w.Code, w.Remedy)
+	line := fmt.Sprintf("%s (%s, %s). %s", strings.Join(parts, ": "), w.label(), w.Code, w.Remedy)
 	return text.Line(strings.TrimSpace(line))
+}
+
+// label returns the word that introduces the warning to people.
+func (w Warning) label() Action {
+	if w.Code == ServerWarning { // kubefluent did nothing about it, so "kept" would mislead
+		return "warning"
+	}
+	return w.Action
 }
 
 // LogValue implements [slog.LogValuer]: the fields that are set, under their JSON names.
