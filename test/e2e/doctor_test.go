@@ -89,6 +89,7 @@ func TestTheDoctorFindsEachTrueCause(t *testing.T) {
 					return false
 				},
 			)
+			program(t, "cmd/kubefluent", config) // so that its build does not count against the time below
 			var findings diag.Warnings
 			require.EventuallyWithT(
 				t,
