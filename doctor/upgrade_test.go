@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -11,6 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kubefluent/kubefluent/doctor"
+	"github.com/kubefluent/kubefluent/fluent"
+	"github.com/kubefluent/kubefluent/fluent/fluenttest"
+	"github.com/kubefluent/kubefluent/internal/testkit/small"
 	"github.com/kubefluent/kubefluent/manifest"
 )
 
@@ -76,4 +80,17 @@ func TestATargetMustBeARelease(t *testing.T) {
 		_, err := doctor.ExamineManifests(t.Context(), nil, nil, doctor.Options{Target: target})
 		assert.ErrorContains(t, err, "is not a release of Kubernetes", target)
 	}
+}
+
+func TestTheEmulatedReleaseIsTheCurrentOne(t *testing.T) {
+	server := small.Serve(t)
+	server.Inject("/version", fluenttest.Handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"gitVersion": "v1.34.3", "emulationMajor": "1", "emulationMinor": "33"}`)
+	})))
+	c, err := fluent.New(t.Context(), server.Config())
+	require.NoError(t, err)
+	_, err = doctor.Examine(t.Context(), c, doctor.Options{Target: "1.34"})
+	require.NoError(t, err)
+	_, err = doctor.Examine(t.Context(), c, doctor.Options{Target: "1.33"})
+	require.ErrorContains(t, err, "the cluster runs 1.33")
 }

@@ -78,7 +78,7 @@ func Validate(ctx context.Context, cluster *discovery.Cluster, documents []Docum
 // Validate is the function [Validate], with the validator's options.
 func (v Validator) Validate(ctx context.Context, cluster *discovery.Cluster, documents []Document) ([]Result, error) {
 	r := &run{
-		Validator: v, cluster: cluster, release: skew.Minor(cluster.Catalog().ServerVersion()),
+		Validator: v, cluster: cluster, release: skew.Minor(cluster.Catalog().EffectiveVersion()),
 		definitions: map[schema.GroupKind]*crd.Definition{}, kinds: map[schema.GroupVersionKind]*kindInfo{},
 	}
 	r.constraints = constraintCache{release: r.release, bySchema: map[*openapi.Schema]*constraints{}}

@@ -37,7 +37,7 @@ func (e *Exam) Release() uint {
 	if e.Client == nil {
 		return 0
 	}
-	return skew.Minor(e.Client.Catalog().ServerVersion())
+	return skew.Minor(e.Client.Catalog().EffectiveVersion())
 }
 
 // LiveObjects returns how many objects [Scan] has read, and whether it has read any resource.
