@@ -34,6 +34,8 @@ type PolicyDenial struct {
 	// LacksValue is set if the error is that a field, a key or an item is absent. MissingKey names it, if the server does.
 	LacksValue bool
 	MissingKey string
+	// IsMistake is set if the error is one that a valid value hardly ever causes, such as a mismatch of types.
+	IsMistake bool
 }
 
 var (
@@ -41,6 +43,7 @@ var (
 		`(?s)(ValidatingAdmissionPolicy|policy) ['"]([^'"]+)['"](?: with binding '([^']+)')? denied request: (.*)`,
 	)
 	expressionError = regexp.MustCompile(`(?s)^\[?expression '(.*?)' resulted in error: `)
+	mistake         = regexp.MustCompile(`no such overload|(division|modulus) by zero|not declared in schema`)
 	absentValue     = regexp.MustCompile(`no such key: (\w*)|index out of (?:bounds|range)|missing (?:path|key|value)`)
 )
 
@@ -68,5 +71,6 @@ func Policy(message string) (PolicyDenial, bool) {
 	if absent := absentValue.FindStringSubmatch(reason); absent != nil && denial.Fault == Erred {
 		denial.LacksValue, denial.MissingKey = true, absent[1]
 	}
+	denial.IsMistake = denial.Fault == Erred && mistake.MatchString(reason)
 	return denial, true
 }

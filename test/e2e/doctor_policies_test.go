@@ -168,6 +168,7 @@ func policyCases(hasMutating bool) []policyCase {
 			blocks:     true,
 		},
 		{name: "sample-lacks", expression: needsTeam, want: unproven},
+		{name: "sample-unfit", expression: "object.metadata.name == 'proper' || int(object.metadata.name) > 0", want: unproven},
 		{name: "live-has", expression: needsTeam, liveLabels: "team: a"},
 		{name: "copy-has", expression: needsTeam, rule: "CREATE deployments.apps", liveLabels: "team: a"},
 		{name: "live-lacks", expression: needsTeam, liveLabels: "other: a", want: "at-risk policy-failing"},

@@ -193,7 +193,7 @@ func isPast(p *Policy, err error) bool {
 }
 
 // judgeFailures decides whether a policy that failed on every dry run of a resource fails on any object.
-// An expression that reads a field which the sample lacks only refuses that sample.
+// An expression that fails on a value which the sample has or lacks only refuses that sample.
 func (a *Admission) judgeFailures(ctx context.Context, t *trial, r discovery.Resource, failures []failure) {
 	last := failures[len(failures)-1]
 	report := func(code diag.Code, action diag.Action, symptom string) {
@@ -211,7 +211,9 @@ func (a *Admission) judgeFailures(ctx context.Context, t *trial, r discovery.Res
 		report(diag.PolicyParamMissing, diag.Broken, "has no parameter")
 	case last.Fault == cause.Misconfigured:
 		report(diag.PolicyFailing, diag.Broken, "cannot be run")
-	case !last.LacksValue || t.policy.readsWhatNoObjectHas(last.PolicyDenial, a.schemaOf(ctx, r)):
+	case last.IsMistake,
+		isLive && !last.LacksValue,
+		t.policy.readsWhatNoObjectHas(last.PolicyDenial, a.schemaOf(ctx, r)):
 		report(diag.PolicyFailing, diag.Broken, "fails with an error on every one of the "+r.Name+" that was tried")
 	case isLive:
 		report(
@@ -220,7 +222,7 @@ func (a *Admission) judgeFailures(ctx context.Context, t *trial, r discovery.Res
 			"reads a value that is absent from the live "+r.Name+" that were tried, and then fails with an error",
 		)
 	default:
-		t.doubt = "it reads a value that the doctor's sample lacks, and there is no live object to try: " + exam.Evidence(
+		t.doubt = "it fails on a value that the doctor's sample has or lacks, and there is no live object to try: " + exam.Evidence(
 			last.err,
 		)
 	}
