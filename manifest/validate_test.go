@@ -85,12 +85,8 @@ func TestEachProblemHasItsFieldAndLine(t *testing.T) {
 			}
 			require.Len(t, problems, 1, tc.new)
 			assert.Contains(t, problems[0].String(), tc.want)
-			assert.Equal(
-				t,
-				1+strings.Count(valid[:strings.Index(valid, tc.old)], "\n"),
-				problems[0].Line,
-				tc.new,
-			) //nolint:gocritic // it is there
+			before, _, _ := strings.Cut(valid, tc.old)
+			assert.Equal(t, 1+strings.Count(before, "\n"), problems[0].Line, tc.new)
 		}
 	}
 }

@@ -102,8 +102,8 @@ func (a *Admission) findDeadlock(ctx context.Context, w *webhook, findings diag.
 		return findings
 	}
 	isDown := len(findings.Only(diag.ServiceNoEndpoints)) > 0
-	if len(w.MatchConditions) > 0 && !(isDown && a.stopsPod(ctx, w, namespace, pods.Set)) {
-		return findings // those may leave its own pods out
+	if len(w.MatchConditions) > 0 && (!isDown || !a.stopsPod(ctx, w, namespace, pods.Set)) {
+		return findings // the matchConditions may exclude the webhook's own pods
 	}
 	deadlock := deadlockFinding(w, pods, isDown)
 	for i := range findings {

@@ -40,7 +40,7 @@ func download(ctx context.Context, e *exam.Exam, path, accept string) (body []by
 	if conn == nil {
 		return nil, "", errNotAsked
 	}
-	response, body, err := conn.Do(ctx, transport.Request{
+	response, body, err := conn.Do(ctx, transport.Request{ //nolint:bodyclose // Do has closed it
 		Method:   http.MethodGet,
 		Path:     path,
 		Header:   http.Header{"Accept": {accept}},
