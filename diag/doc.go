@@ -7,6 +7,6 @@
 // Match on [Warning.Code], which is stable. Messages and remedies are written
 // for people and may change.
 //
-// Tolerance ends in two places: [StrictError], for callers who would rather
-// fail on some codes, and [Limits], which bound what any input may cost.
+// Two things do stop a call. [StrictError] is for callers who would rather fail
+// on some codes. [Limits] bound the time and the memory that an input may cost.
 package diag

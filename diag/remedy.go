@@ -2,7 +2,7 @@ package diag
 
 const (
 	reportIt  = "Report it to whoever publishes this API. Nothing else is affected."
-	releaseIt = "Run the controller that owns each finalizer. If it is gone for good, remove the finalizer, which skips its cleanup."
+	releaseIt = "Run the controller that owns each finalizer. If that controller will not come back, remove the finalizer, which skips its cleanup."
 )
 
 // Remedy returns the general advice for a code, or "" for a code that it does
@@ -82,7 +82,7 @@ var remedies = map[Code]string{
 	NamespaceStuck:         releaseIt,
 	CRDStuck:               releaseIt,
 	ManagedFieldsStale:     "Change apiVersion in those entries of managedFields to a version that the CRD keeps.",
-	CheckIncomplete:        "Run the doctor as a user who may read it.",
+	CheckIncomplete:        "Run the doctor as a user who has the right to read these objects.",
 
 	VersionRemoved:       "Move to a version that the new release serves, before the upgrade.",
 	VersionRequested:     "Find the clients in the audit log, by the annotation k8s.io/deprecated, and update them before the upgrade.",

@@ -18,14 +18,14 @@ type Options struct {
 	// DryRunCreate probes a conversion webhook that has no object to convert by
 	// creating one in a dry run. That needs the right to create.
 	DryRunCreate bool
-	// ReadOnly sends no dry run, so that admission webhooks are only inspected.
+	// ReadOnly sends no dry run, so that admission webhooks and policies are only inspected.
 	ReadOnly bool
 	// Namespace is where dry runs are made, unless a webhook selects another. The default is "default".
 	Namespace string
 	// Target is a later release of Kubernetes, such as "1.38". If it is set, the
 	// doctor also finds what uses a version that this release does not serve.
 	Target string
-	// Rules runs a new CRD's CEL rules on the live objects, in [ExamineManifests]. Package manifest/cel makes them.
+	// Rules runs a new CRD's CEL rules on the live objects, in [ExamineManifests]. It comes from cel.NewRules.
 	Rules manifest.Rules
 	// Ignore moves findings to [Report.Ignored]. An entry is CODE, or CODE:NAME for only the findings
 	// with that subject or culprit, as in "service-missing:monitoring/metrics-server".
@@ -34,9 +34,9 @@ type Options struct {
 	_ struct{}
 }
 
-// Examine looks at a cluster's aggregated APIs, CRDs, webhooks, Namespaces and
-// custom resources. It inspects each backend, and then probes it through the
-// API server; one that works is not reported.
+// Examine looks at a cluster's aggregated APIs, CRDs, webhooks, admission policies,
+// Namespaces and custom resources. It inspects each backend, and then probes it
+// through the API server. A backend that works is not reported.
 //
 // It fails only if the options are wrong, or the context ends.
 func Examine(ctx context.Context, c *fluent.Client, options Options) (*Report, error) {
@@ -51,7 +51,7 @@ func Examine(ctx context.Context, c *fluent.Client, options Options) (*Report, e
 	return e.report(ctx)
 }
 
-// Cluster returns only the findings of [Examine]. Like that, it stores nothing, and
+// Cluster returns only the findings of [Examine]. Like Examine, it stores nothing, and
 // probes admission webhooks with dry runs unless [Options.ReadOnly] is set.
 //
 // Deprecated: Use [Examine], whose report also says what was examined.

@@ -113,5 +113,5 @@ func TestWhatCannotBeReadIsNeverHealthy(t *testing.T) {
 	server.Inject("/api*", fluenttest.Status(http.StatusForbidden))
 	findings, err := doctor.Cluster(t.Context(), c, doctor.Options{})
 	require.NoError(t, err)
-	assert.Contains(t, findings.String(), "they could not be listed, so none was checked")
+	assert.Contains(t, findings.String(), "these objects could not be listed, so none was checked")
 }

@@ -102,7 +102,7 @@ func (e *examination) examineCluster(ctx context.Context) {
 	}
 }
 
-// knownFaults says what has been found so far, so that a deletion that it holds up is reported with it.
+// knownFaults returns the faults that have been found, so that a stuck deletion is reported together with its cause.
 func (e *examination) knownFaults(
 	deadAPIs map[string]string,
 	definitions []*exam.CRD,

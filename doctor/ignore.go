@@ -37,7 +37,7 @@ func parseIgnoreList(entries []string) (list ignoreList, _ error) {
 }
 
 func (r ignoreRule) matches(w diag.Warning) bool {
-	_, culpritName, _ := strings.Cut(w.Culprit, " ") // which follows its kind
+	_, culpritName, _ := strings.Cut(w.Culprit, " ") // a culprit is a kind, a space and a name
 	return w.Code == r.code && slices.Contains([]string{"", w.Subject, culpritName}, r.name)
 }
 

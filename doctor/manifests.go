@@ -22,8 +22,8 @@ import (
 // that they name and, with [Options.Target], at their versions.
 //
 // The client may be nil, and then no request is made. With a client, each CRD is
-// also held against the installed one and its objects, and with a target the
-// cluster is searched for users of old versions. Its health is left to [Examine].
+// also compared with the installed CRD and its objects. With a client and a target, the
+// cluster is searched for users of old versions. Only [Examine] checks the cluster's health.
 //
 // It fails only if the options are wrong, or the context ends.
 func ExamineManifests(
@@ -63,7 +63,7 @@ func ExamineManifests(
 
 // Manifests examines the CRDs, APIServices and webhook configurations among some
 // documents, as [ExamineManifests] does with no client and no target. A document
-// that could not be read is a finding too, since it may have been one of them.
+// that could not be read is a finding too, since it may have been of one of those kinds.
 func Manifests(documents []manifest.Document) diag.Warnings {
 	objects := make([]*unstructured.Unstructured, len(documents))
 	for i, d := range documents {

@@ -17,7 +17,7 @@ type Report struct {
 	Ignored diag.Warnings `json:"ignored,omitempty"`
 	// Examined counts what was looked at, healthy or not. What was not looked at has no entry.
 	Examined []Count `json:"examined"`
-	// Target is the release that all was held against, such as "1.38", or "".
+	// Target is the release that was given as [Options.Target], such as "1.38", or "".
 	Target string `json:"target,omitempty"`
 
 	_ struct{}

@@ -121,7 +121,7 @@ func writeCause(out *strings.Builder, findings diag.Warnings) {
 			if isLast && len(messages) > shownMessages {
 				line("", fmt.Sprintf("and %d more with this code; -o json lists all", len(messages)-shownMessages))
 			}
-			if first.Culprit != "" { // then the first one's evidence and remedy hold for all
+			if first.Culprit != "" { // then the first finding's evidence and remedy hold for all
 				first = ofCode[0]
 			}
 			if first.Culprit != "" && !isLast {

@@ -142,7 +142,7 @@ func textRule(faultsOf func(string) []string) fieldRule {
 func rangeRule(least, most int64) fieldRule {
 	return func(c *checker, value any, at *field) {
 		if number, ok := value.(int64); ok && (number < least || number > most) &&
-			number == int64(int32(number)) { //nolint:gosec // a wider one has its problem
+			number == int64(int32(number)) { //nolint:gosec // a number that does not fit has been reported
 			c.report(at, "must be between %d and %d", least, most)
 		}
 	}

@@ -34,7 +34,7 @@ type checker struct {
 	nestedSchema *openapi.Schema
 }
 
-// mode is how much of a value the server looks at.
+// mode says how much of a value the server checks.
 type mode struct {
 	// discarded marks what the server only decodes: status, which it then drops, and what an update does not change.
 	discarded bool

@@ -6,9 +6,9 @@
 // prune cannot mistake a typo for a removal. Lists of every kind are expanded,
 // and need no metadata.
 //
-// [Validate] has three verdicts. It never refuses what the server would
-// accept, and where it has no schema it says [Unchecked], never [Valid]. It
-// checks shape and metadata. A [Validator] can also run the CEL rules of CRDs,
-// with package manifest/cel, and judge an object as an update of the stored one.
-// Admission, and most rules of built-in types, are the server's to check, in a dry run.
+// [Validate] checks an object's fields and metadata. Its verdict is [Invalid] only
+// for what the server would refuse, and [Unchecked] where it has no schema.
+// With package manifest/cel, a [Validator] also runs the CEL rules of CRDs and
+// validates each CRD itself. It can also judge an object as an update of the stored
+// object. Only a dry run on the server checks admission, and most rules of built-in types.
 package manifest

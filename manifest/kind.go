@@ -28,7 +28,7 @@ type kindInfo struct {
 	// lacksSchema is set if there is known to be no schema, and not if one could not be fetched.
 	lacksSchema bool
 
-	custom bool // a CRD's, and not a Go type's
+	custom bool // the kind is defined by a CRD, and not by a Go type
 	// lossy marks a CRD's schema from /openapi/v2, which lacks its defaults and more.
 	lossy         bool
 	keepsUnknown  bool
@@ -76,7 +76,7 @@ func (r *run) describe(ctx context.Context, kind schema.GroupVersionKind) *kindI
 	return k
 }
 
-// saysNothing tells the schema that a server publishes for a CRD that leaves its content open.
+// saysNothing reports whether a schema is the one that a server publishes for a CRD that allows any content.
 func saysNothing(s *openapi.Schema) bool {
 	for name := range s.Properties {
 		if !isTypeOrMetadata(name) {
@@ -135,7 +135,7 @@ func (k *kindInfo) takeFromCluster(ctx context.Context, cluster *discovery.Clust
 		slices.ContainsFunc(resource.Subresources, func(sub discovery.Subresource) bool { return sub.Name == "status" })
 }
 
-// isCustom tells a CRD's schema by its name.
+// isCustom reports whether a schema is that of a CRD. Its name shows that.
 func isCustom(kind schema.GroupVersionKind, s *openapi.Schema) bool {
 	metadata := s.Properties["metadata"].Target()
 	return !skew.IsBuiltIn(kind.Group) && s.Name == crd.SchemaName(kind) &&

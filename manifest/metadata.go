@@ -52,7 +52,7 @@ func (c *checker) checkMetadata(content map[string]any) {
 	}
 	metadata, isObject := content["metadata"].(map[string]any)
 	if !isObject && content["metadata"] != nil {
-		return // its shape has its problem
+		return // the check of its type has reported it
 	}
 	name, _ := metadata["name"].(string)
 	prefix, _ := metadata["generateName"].(string)
@@ -161,7 +161,7 @@ func (c *checker) checkFinalizers(value any, at *field) {
 	for i, item := range items {
 		name, isText := item.(string)
 		switch faults := validation.IsQualifiedName(name); {
-		case !isText && item != nil: // its shape has its problem
+		case !isText && item != nil: // the check of its type has reported it
 		case len(faults) > 0:
 			c.reportFirst(at.item(i), faults)
 		case c.needsPrefixedFinalizers() && !strings.Contains(name, "/") && !slices.Contains(standardFinalizers, name):
@@ -212,7 +212,7 @@ func (c *checker) checkLabels(value any, at *field) {
 	}
 }
 
-// reportFirst reports one of apimachinery's complaints, less its examples and its regular expression.
+// reportFirst reports the first of apimachinery's messages, without its examples and its regular expression.
 func (c *checker) reportFirst(at *field, faults []string) {
 	if len(faults) > 0 {
 		message, _, _ := strings.Cut(faults[0], " (e.g.")

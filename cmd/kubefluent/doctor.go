@@ -25,8 +25,9 @@ func (a *app) doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor [--target RELEASE] [-f PATH... [--live]]",
 		Short: "Say what blocks a cluster, or what an upgrade would break",
-		Long: `Examine the cluster's aggregated APIs, webhooks, deletions and custom resources or, with -f, some
-manifests, which needs no cluster. It stores nothing and reads no Secret: its only writes are dry runs.
+		Long: `Examine the cluster's aggregated APIs, webhooks, admission policies, deletions and custom resources.
+With -f, examine manifests instead; that needs no cluster. The doctor stores nothing and reads no Secret.
+Its only writes are dry runs.
 
 --target also finds what a later release of Kubernetes no longer serves, and who uses it. With -f it
 searches the manifests and, if one is configured, the cluster; --live=false leaves the cluster out.`,
@@ -64,11 +65,11 @@ searches the manifests and, if one is configured, the cluster; --live=false leav
 	cmd.Flags().
 		StringVar(&options.Target, "target", "", "also find what a later `release` of Kubernetes, such as 1.38, no longer serves")
 	cmd.Flags().
-		BoolVar(&live, "live", false, "with -f, also hold the CRDs against the installed ones and their objects; --target does too, unless --live=false")
+		BoolVar(&live, "live", false, "with -f, also compare the CRDs with the installed CRDs and their objects; --target does too, unless --live=false")
 	cmd.Flags().
 		BoolVar(&options.DryRunCreate, "dry-run-create", false, "probe a conversion webhook that has no objects by creating one in a dry run")
 	cmd.Flags().
-		BoolVar(&options.ReadOnly, "read-only", false, "send no dry run, so that admission webhooks are only inspected")
+		BoolVar(&options.ReadOnly, "read-only", false, "send no dry run, so that admission webhooks and policies are only inspected")
 	cmd.Flags().
 		StringArrayVar(&options.Ignore, "ignore", nil, "count the findings with a `CODE[:NAME]`, but do not let them decide the exit code")
 	cmd.Flags().DurationVar(&options.Timeout, "probe-timeout", 0, "how long a backend has to respond (default 5s)")

@@ -82,7 +82,7 @@ var symptoms = map[diag.Code]string{
 	diag.ServiceNoEndpoints:   "has no ready endpoints",
 	diag.BackendUnreachable:   "cannot be reached from the API server",
 	diag.BackendTimeout:       "does not respond in time",
-	diag.BackendBadReply:      "responds, but not as it should",
+	diag.BackendBadReply:      "responds, but with an error or with something unexpected",
 	diag.BackendFailing:       "fails when the API server calls it",
 	diag.WebhookDeadlock:      "must admit the pods that serve it",
 	diag.CheckIncomplete:      "could not be checked",
@@ -117,7 +117,7 @@ func (b *Backend) Finding(code diag.Code, seen string) diag.Warning {
 	}
 }
 
-// Command returns what to run to see a cause for oneself.
+// Command returns a kubectl command that shows the cause to the user.
 func (b *Backend) Command(code diag.Code) string {
 	show := fmt.Sprintf("kubectl get %s %s -o yaml", b.resource, text.ShellWord(b.Name))
 	if slices.Contains(bundleCodes, code) && code != diag.CABundleMissing && code != diag.CABundlePlaceholder {
@@ -181,7 +181,7 @@ func (b *Backend) InspectBundle(now time.Time) diag.Warnings {
 	if err != nil {
 		return one(diag.CABundleInvalid, "its %d bytes hold no certificate", len(bundle))
 	}
-	// During a rotation the old CA stands beside the new, so the one that lasts longest counts.
+	// During a rotation the bundle has both the old CA and the new CA, so the CA that expires last counts.
 	last := slices.MaxFunc(certificates, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
 	switch until := last.NotAfter.UTC().Format(time.RFC3339); {
 	case now.After(last.NotAfter):

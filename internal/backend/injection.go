@@ -15,7 +15,7 @@ type clusterRole struct {
 	} `json:"rules"`
 }
 
-// mayInject reports whether the input grants the right to change a resource, as an add-on needs that fills in its own caBundle.
+// mayInject reports whether the input grants the right to change a resource, which an add-on needs in order to fill in its own caBundle.
 func mayInject(input []*unstructured.Unstructured, resource string) bool {
 	changes := func(verb string) bool { return verb == "update" || verb == "patch" || verb == "*" }
 	for _, object := range input {

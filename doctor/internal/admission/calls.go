@@ -32,7 +32,7 @@ func countedAs(w *webhook) counted {
 // the only sign of one that fails open, and of a failing webhook that another failing webhook hides.
 type callCounts struct {
 	calls, failures, seconds map[counted]float64
-	// started tells one replica of the server, and one run of it, from another.
+	// started is the server's start time. It shows whether two counts come from the same process.
 	started          float64
 	countsFailedOpen bool
 	err              error
@@ -96,7 +96,7 @@ func (a attempt) settle(w *webhook, before, after callCounts) exam.Outcome {
 	return exam.Outcome{Seen: a.Seen + after.history(w)}
 }
 
-// history adds a hint to the evidence about a webhook that could not be probed. Old failures prove nothing of today.
+// history adds a hint to the evidence about a webhook that could not be probed. Earlier failures do not prove that it fails now.
 func (c callCounts) history(w *webhook) string {
 	if c.failures[countedAs(w)] == 0 {
 		return ""

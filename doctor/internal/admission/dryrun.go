@@ -56,7 +56,7 @@ type prober struct {
 
 func newProber(e *exam.Exam, webhooks []*webhook, definitions []*exam.CRD, namespaces []*exam.Namespace) *prober {
 	p := &prober{Exam: e, namespaces: map[string]labels.Set{}, patience: e.Timeout}
-	for _, w := range webhooks { // any of them may be called, and a slow one is not dead before its own time is up
+	for _, w := range webhooks { // any webhook may be called, and each has its own timeoutSeconds to respond
 		p.patience = max(p.patience, e.Timeout+time.Duration(w.TimeoutSeconds)*time.Second)
 	}
 	for _, n := range namespaces {

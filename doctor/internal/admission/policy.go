@@ -156,7 +156,7 @@ func (p *Policy) finding(b *binding, code diag.Code, action diag.Action, symptom
 	}
 	if code == diag.CheckIncomplete {
 		finding.Remedy = text.WithCommand(
-			"To settle it, send a request that it covers with --dry-run=server.",
+			"To check the policy, send a request that it covers with --dry-run=server.",
 			show+" -o yaml",
 		)
 	}

@@ -37,7 +37,7 @@ func (a *Admission) probeWebhooks(ctx context.Context) map[*webhook]exam.Outcome
 	return outcomes
 }
 
-// rounds parts the webhooks so that no two in a round are counted under one name.
+// rounds divides the webhooks so that no two in a round are counted under one name.
 func rounds(webhooks []*webhook) (parts [][]*webhook) {
 	seen := map[counted]int{}
 	for _, w := range webhooks {
@@ -53,9 +53,9 @@ func rounds(webhooks []*webhook) (parts [][]*webhook) {
 // attempt is what the dry runs for one webhook showed.
 type attempt struct {
 	exam.Outcome
-	// passed is set if one was admitted, which proves nothing of a webhook that fails open or may not have been called.
+	// passed is set if a dry run was admitted. That proves nothing about a webhook that fails open or may not have been called.
 	passed bool
-	// namesake is a failure under the webhook's name that may have been another's.
+	// namesake is a failure under the webhook's name that may have come from another webhook of that name.
 	namesake *fluent.AdmissionError
 }
 
@@ -92,7 +92,8 @@ func (a *Admission) probe(ctx context.Context, w *webhook) (tried attempt) {
 	return tried
 }
 
-// isAdmitted reports whether a write got past a webhook. The server validates between the mutating ones and the validating ones, and stores after all.
+// isAdmitted reports whether a write got past a webhook. The server runs the mutating webhooks, then its own
+// validation, then the validating webhooks, and only then finds that the object already exists.
 func isAdmitted(w *webhook, err error) bool {
 	if err != nil && cause.Denial(exam.Evidence(err)) != "" {
 		return false

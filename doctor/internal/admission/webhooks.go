@@ -55,13 +55,13 @@ func judgeWebhook(ctx context.Context, e *exam.Exam, w *webhook, probed exam.Out
 	}
 	unproven := b.Finding(diag.CheckIncomplete, probed.Seen)
 	unproven.Remedy = text.WithCommand(
-		"To settle it, send a request that it covers with --dry-run=server, or run the doctor as a user who may do that and get /metrics.",
+		"To check the webhook, send a request that it covers with --dry-run=server, or run the doctor as a user who may do that and get /metrics.",
 		b.Command(diag.CheckIncomplete),
 	)
 	return append(inspected.Only(diag.CABundleExpiring), unproven)
 }
 
-// shared returns a webhook's outcome or, if that leaves something open, what the probe of another at the same address showed.
+// shared returns a webhook's outcome. If that is not conclusive, it returns the outcome of another webhook at the same address.
 func shared(w *webhook, webhooks []*webhook, outcomes map[*webhook]exam.Outcome) exam.Outcome {
 	own := outcomes[w]
 	if own.Works || own.Cause != "" && own.Cause != diag.BackendFailing {

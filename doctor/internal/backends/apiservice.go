@@ -50,7 +50,7 @@ func examineAPIService(ctx context.Context, e *exam.Exam, s *backend.APIService)
 			available.String(),
 		)
 	}
-	// The server's own check skips certificates, and a malformed bundle stops it; so True proves little.
+	// Available=True proves little: the server's own check skips certificates, and a malformed bundle stops that check.
 	err := probeAPI(ctx, e, s.GroupVersion())
 	switch {
 	case err == nil:

@@ -39,7 +39,7 @@ type endpointSlice struct {
 	} `json:"endpoints"`
 }
 
-// InspectService follows a backend to its Service and on to that one's endpoints.
+// InspectService checks that a backend's Service exists, has the port, and has a ready endpoint.
 func InspectService(ctx context.Context, e *exam.Exam, b *backend.Backend) diag.Warnings {
 	if b.Service == nil {
 		return nil
@@ -73,7 +73,7 @@ func InspectService(ctx context.Context, e *exam.Exam, b *backend.Backend) diag.
 	return nil
 }
 
-// hasReadyEndpoint looks at both APIs, since which one a cluster keeps up depends on its age.
+// hasReadyEndpoint reads both Endpoints and EndpointSlices, because the cluster's release decides which are maintained.
 func hasReadyEndpoint(ctx context.Context, e *exam.Exam, b *backend.Backend) (bool, error) {
 	old, oldErr := fluent.As[endpoints](
 		e.Client.Resource("endpoints.v1.").Namespace(b.Service.Namespace),

@@ -129,7 +129,7 @@ func judgeWebhook(ctx context.Context, e *exam.Exam, d *exam.CRD,
 		unproven := b.Finding(diag.CheckIncomplete, probed.seen)
 		if probed.empty {
 			unproven.Remedy = text.WithCommand(
-				"An empty list proves nothing; a dry-run create can.",
+				"An empty list does not call the webhook, but a dry-run create does.",
 				"kubefluent doctor --dry-run-create",
 			)
 		}

@@ -28,9 +28,9 @@ type named struct {
 	Metadata exam.Metadata `json:"metadata"`
 }
 
-// probeWebhook makes the API server call the webhook. It finds an object at
-// the storage version and then gets it at each other: a list could come from
-// the server's cache, which was converted while the webhook still worked.
+// probeWebhook makes the API server call the webhook. It finds an object at the
+// storage version, and then gets that object at every version. A list would not do: it
+// could come from the server's cache, which was converted while the webhook still worked.
 func probeWebhook(ctx context.Context, e *exam.Exam, d *exam.CRD) outcome {
 	served := d.Served()
 	others := slices.DeleteFunc(slices.Clone(served), func(v string) bool { return v == d.Storage() })

@@ -31,7 +31,7 @@ type replacement struct {
 	rules               manifest.Rules
 
 	findings diag.Warnings
-	// refused holds the objects that some version refuses, and unnamed those of them that have no finding.
+	// refused holds the objects that some version refuses. unnamed holds the refused objects that have no finding of their own.
 	refused   map[exam.ObjectName]bool
 	unnamed   exam.ObjectSet
 	unchecked exam.ObjectSet
@@ -164,7 +164,7 @@ func (r *replacement) findStaleEntries(ctx context.Context) {
 	r.add(stale.findings(r.proposed, diag.AtRisk, exam.SourceOf(r.document), "the new CRD drops")...)
 }
 
-// changedVersions returns the main version of the new CRD, and each other that it serves with a new schema.
+// changedVersions returns the main version of the new CRD, and each other version that it serves with a changed schema.
 func (r *replacement) changedVersions() (names []string) {
 	if main := r.proposed.Readable(); main != "" {
 		names = []string{main}
@@ -252,7 +252,7 @@ func withoutSubresources(document manifest.Document) manifest.Document {
 // validatePage checks the objects that follow the CRD in a page.
 func (r *replacement) validatePage(ctx context.Context, page []manifest.Document) {
 	results, err := manifest.Validator{Rules: r.rules}.Validate(ctx, r.Client.Cluster(), page)
-	if err != nil { // the context's, which ends the examination
+	if err != nil { // only the context can fail, and that ends the examination
 		return
 	}
 	for i, result := range results[1:] {

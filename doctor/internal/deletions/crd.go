@@ -44,7 +44,7 @@ func judgeCRDDeletion(d *exam.CRD, known *Known, contents *holds, listErr error,
 		contents:    contents,
 		known:       known,
 		finalizers:  without(d.Metadata.Finalizers, cleanupFinalizer),
-		unexplained: "no object is seen to hold it",
+		unexplained: "the doctor found no object that holds it up",
 	}
 	if listErr != nil {
 		stuck.unexplained = "its objects could not be listed: " + exam.Evidence(listErr)

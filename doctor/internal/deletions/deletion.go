@@ -20,7 +20,7 @@ import (
 // overdue is how long a deletion may go on after the last grace period within it has ended.
 const overdue = 30 * time.Second
 
-// routineFinalizers are the control plane's, which it takes off once the pods have gone.
+// routineFinalizers belong to the control plane, which removes them once the pods are gone.
 var routineFinalizers = []string{
 	"kubernetes.io/pvc-protection",
 	"batch.kubernetes.io/job-tracking",
@@ -34,12 +34,12 @@ type hold struct {
 	finalizer string
 }
 
-// holds gathers the objects that keep their Namespace or their CRD from going.
+// holds gathers the objects that keep their Namespace or their CRD from being deleted.
 type holds struct {
 	objects map[hold]exam.ObjectSet
 	// refusals holds the error of a dry-run update of the first object, for each finalizer that may be hard to remove.
 	refusals map[hold]string
-	// due is the latest time at which one of them was to be gone.
+	// due is the latest deletionTimestamp among the objects.
 	due time.Time
 }
 
@@ -71,11 +71,11 @@ type deletion struct {
 	since  time.Time
 
 	contents *holds
-	// finalizers are its own, less the one that stands for its contents.
+	// finalizers are those of the Namespace or the CRD itself, except the one that stands for its contents.
 	finalizers []string
 	deadAPIs   []string
 	known      *Known
-	// conditions are its controller's complaints.
+	// conditions are the problems that its controller reports.
 	conditions partial.Conditions
 	// unexplained is what to say if nothing is seen to hold it.
 	unexplained string
@@ -86,7 +86,7 @@ type obstacle struct {
 	description, remedy string
 	// culprit is that of the findings about the obstacle itself, if it has any.
 	culprit string
-	// lasting is set if waiting cannot help, and routine if a healthy deletion meets it too.
+	// lasting is set if waiting cannot help. routine is set if a healthy deletion meets this obstacle too.
 	lasting, routine bool
 }
 
@@ -130,10 +130,10 @@ func (d *deletion) obstacles() (found []obstacle) {
 		)
 		if key.finalizer == "" {
 			found = append(found, obstacle{
-				description: fmt.Sprintf("%s %s, whose end is not confirmed", key.resource, objects),
+				description: fmt.Sprintf("%s %s, which have not been confirmed to have stopped", key.resource, objects),
 				routine:     true,
 				remedy: text.WithCommand(
-					"A pod goes when its node confirms that it has stopped: check that node.",
+					"A pod is deleted only when its node confirms that it has stopped, so check that node.",
 					get+" -o wide",
 				),
 			})
@@ -161,7 +161,7 @@ func (d *deletion) show(fields string) string {
 	return fmt.Sprintf("kubectl get %s %s -o jsonpath='%s'", strings.ToLower(d.kind), text.ShellWord(d.name), fields)
 }
 
-// findings has none for a deletion that is young, and that nothing unusual holds.
+// findings returns nothing for a deletion that began recently, unless something unusual holds it up.
 func (d *deletion) findings(now time.Time) diag.Warnings {
 	obstacles, action := d.obstacles(), diag.Broken
 	isOverdue := now.Sub(d.since) > overdue && now.Sub(d.contents.due) > overdue

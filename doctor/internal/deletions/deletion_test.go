@@ -30,7 +30,7 @@ func TestADeletionIsGivenItsTime(t *testing.T) {
 		"old, with nothing in it":   {age: time.Hour, want: diag.Broken, says: "after 60m: unexplained"},
 		"a pod in its grace period": {age: time.Hour, pod: time.Minute, finalizer: "kubernetes.io/pvc-protection"},
 		"a pod that has just ended": {age: time.Hour, pod: -time.Second},
-		"a pod on a lost node":      {age: time.Hour, pod: -time.Hour, want: diag.Broken, says: "pods shop/web, whose end is not confirmed"},
+		"a pod on a lost node":      {age: time.Hour, pod: -time.Hour, want: diag.Broken, says: "pods shop/web, which have not been confirmed to have stopped"},
 		"young, with a finalizer":   {age: time.Second, finalizer: "example.com/a", want: diag.AtRisk, says: "the finalizer example.com/a on claims shop/data"},
 		"old, with a finalizer":     {age: time.Minute, finalizer: "kubernetes.io/pvc-protection", want: diag.Broken, says: "pvc-protection on claims shop/data"},
 		"a dead API":                {age: time.Second, deadAPI: "v1.a.io", want: diag.Broken, says: "the dead API v1.a.io"},

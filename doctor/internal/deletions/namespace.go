@@ -18,7 +18,7 @@ const (
 	// contentsFinalizer stays on a Namespace until its controller has found it empty.
 	contentsFinalizer   = "kubernetes"
 	finalizersRemaining = "NamespaceFinalizersRemaining"
-	// fewNamespaces is how many are listed one by one. For more, one list across the cluster takes fewer requests.
+	// fewNamespaces is how many Namespaces are searched one by one. For more, one list across the cluster takes fewer requests.
 	fewNamespaces = 3
 )
 
@@ -48,7 +48,7 @@ func OfNamespaces(
 				slices.Clone(n.Status.Conditions),
 				func(c partial.Condition) bool { return c.Status != "True" },
 			),
-			unexplained: "no object is seen to hold it, but the doctor reads no Secret",
+			unexplained: "the doctor found no object that holds it up, but it does not read Secrets",
 		}
 		if len(n.Status.Conditions) == 0 {
 			d.unexplained = "the namespace controller has not worked on it, so kube-controller-manager may be down"
@@ -66,10 +66,12 @@ func OfNamespaces(
 	if len(findings) == 0 {
 		return nil
 	}
-	return append(findings, unlisted.Findings("namespaces", "more may hold the Namespaces that are being deleted")...)
+	return append(
+		findings,
+		unlisted.Findings("namespaces", "more objects may hold up the Namespaces that are being deleted")...)
 }
 
-// findContents fills in what holds each of some namespaces.
+// findContents lists the objects that hold up the deletion of each Namespace in contents.
 func findContents(ctx context.Context, e *exam.Exam, contents map[string]*holds, deadAPIs []string) *exam.Gaps {
 	scopes := exam.SortedKeys(contents)
 	if len(scopes) > fewNamespaces {

@@ -15,7 +15,7 @@ import (
 // CRDResource is the resource of CRDs.
 const CRDResource = "customresourcedefinitions.apiextensions.k8s.io"
 
-// CRD is a CRD, with the metadata that the doctor needs.
+// CRD is a CustomResourceDefinition, with the metadata that the doctor needs.
 type CRD struct {
 	crd.Definition
 	Metadata Metadata `json:"metadata"`

@@ -39,7 +39,7 @@ func ListAll[T any](ctx context.Context, e *Exam, resource string, keep func(*T)
 				Code:     diag.CheckIncomplete,
 				Action:   diag.NotChecked,
 				Subject:  resource,
-				Message:  "they could not be listed, so none was checked",
+				Message:  "these objects could not be listed, so none was checked",
 				Evidence: Evidence(err),
 				Remedy:   text.WithCommand(diag.CheckIncomplete.Remedy(), "kubectl auth can-i list "+resource),
 			}}
@@ -85,7 +85,7 @@ func Scan[T any](ctx context.Context, e *Exam, list Listing, visit func(*T)) err
 		objects = objects.Namespace(list.Namespace)
 	}
 	for object, err := range objects.List(ctx, Paged(), Quiet()) {
-		if errors.As(err, new(*discovery.NotServedError)) { // it has just gone, with its objects
+		if errors.As(err, new(*discovery.NotServedError)) { // the resource has just been removed, with its objects
 			break
 		}
 		if err != nil {

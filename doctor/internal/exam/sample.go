@@ -27,7 +27,7 @@ const (
 	binding  = `{"roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "view"}}`
 )
 
-// samples are valid objects of the built-in kinds that webhooks most often cover. Their schemas do not say what that takes.
+// samples are valid objects of the built-in kinds that webhooks most often cover. Their schemas do not say what makes an object valid.
 var samples = map[string]string{
 	"ConfigMap":          `{}`,
 	"Namespace":          `{}`,

@@ -9,7 +9,8 @@ import (
 	"github.com/kubefluent/kubefluent/manifest"
 )
 
-// JudgeManifests finds the documents whose version the release does not serve, or their CRD has deprecated. Of two CRDs for a kind, the later counts.
+// JudgeManifests finds the documents whose version the release does not serve, or whose version
+// their CRD has deprecated. If two CRDs define one kind, the later CRD counts.
 func (r Release) JudgeManifests(documents []manifest.Document, definitions []*exam.CRD) (findings diag.Warnings) {
 	byKind := map[schema.GroupKind]*exam.CRD{}
 	for _, d := range definitions {

@@ -24,7 +24,7 @@ func (r Release) String() string {
 
 var releaseName = regexp.MustCompile(`^v?1\.[1-9]\d*(\.\d+([-+].+)?)?$`)
 
-// ParseTarget reads a release, which must be later than the current one. That is 0 if it is unknown.
+// ParseTarget reads a release, which must be later than the current release. Pass 0 if that is unknown.
 func ParseTarget(target string, current uint) (Release, error) {
 	parsed, err := version.ParseGeneric(target)
 	if err != nil || !releaseName.MatchString(target) {
@@ -41,7 +41,7 @@ func ParseTarget(target string, current uint) (Release, error) {
 	return Release(parsed.Minor()), nil
 }
 
-// Doubts has a finding if the release is too far ahead for its removals to be announced.
+// Doubts returns a finding if the release is too far ahead for its removals to be announced.
 func (r Release) Doubts() diag.Warnings {
 	if r <= skew.Newest+notice {
 		return nil
@@ -51,7 +51,7 @@ func (r Release) Doubts() diag.Warnings {
 			Code:     diag.CheckIncomplete,
 			Action:   diag.NotChecked,
 			Subject:  "Kubernetes " + r.String(),
-			Message:  "it may remove more than has been announced",
+			Message:  "that release may remove more than has been announced",
 			Evidence: fmt.Sprintf("this build knows the releases up to %s, and their plans", Release(skew.Newest)),
 			Remedy:   text.WithCommand("Use a newer build.", "kubefluent --version"),
 		},
@@ -66,7 +66,7 @@ type removal struct {
 	in Release
 }
 
-// removalOf is false if the release serves the kind at that version, or if that is not up to Kubernetes.
+// removalOf returns the removal of a kind's version. It is false if the release serves that version, or if the kind is not built in.
 func (r Release) removalOf(kind schema.GroupVersionKind) (removal, bool) {
 	fact := skew.Lookup(kind)
 	if fact.Removed > 0 {
@@ -95,7 +95,7 @@ func (r removal) String() string {
 	return fmt.Sprintf("%s is not served from Kubernetes %s", name, r.in)
 }
 
-// successor returns the version to move to. It is false if the kind itself goes.
+// successor returns the version to move to. It is false if the kind itself is removed.
 func (r removal) successor() (schema.GroupVersionKind, bool) {
 	return skew.Successor(r.kind, uint(r.target))
 }

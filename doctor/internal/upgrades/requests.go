@@ -34,7 +34,7 @@ func (c verbCounts) String() string {
 // requestCounts is what one API server has counted of the requests at deprecated versions.
 type requestCounts struct {
 	byVerb map[schema.GroupVersionResource]verbCounts
-	// removedIn is the server's own word on when each goes, or 0.
+	// removedIn is the release in which the server says that each version is removed, or 0.
 	removedIn map[schema.GroupVersionResource]Release
 	err       error
 }
@@ -119,7 +119,7 @@ func judgeRequests(e *exam.Exam, target Release, requests requestCounts) (findin
 }
 
 // isControlPlanes reports whether the control plane sends such requests itself, at a resource's preferred version.
-// Its controllers list, watch and clear every resource, and the API server keeps up its own flow control.
+// Its controllers list, watch and delete every resource, and the API server maintains its own flow control objects.
 func isControlPlanes(verb string, resource schema.GroupVersionResource) bool {
 	return slices.Contains([]string{"LIST", "WATCH", "DELETE", "DELETECOLLECTION"}, verb) ||
 		resource.Group == "flowcontrol.apiserver.k8s.io"

@@ -39,7 +39,7 @@ func Examine(ctx context.Context, e *exam.Exam, target Release, definitions []*e
 			Code:    diag.CheckIncomplete,
 			Action:  diag.NotChecked,
 			Subject: "Kubernetes " + target.String(),
-			Message: "only what was applied tells who wrote it, so other clients of old versions are not found",
+			Message: "only objects that were applied record who wrote them, so other clients of old versions are not found",
 			Evidence: fmt.Sprintf(
 				"the cluster runs %s, which keeps managedFields only after a server-side apply",
 				Release(current),
@@ -55,7 +55,8 @@ func Examine(ctx context.Context, e *exam.Exam, target Release, definitions []*e
 
 // affectedKind is a built-in kind that the cluster serves at versions that the target does not.
 type affectedKind struct {
-	// resource is where to list it: at a version that stays, if there is one, so as not to add to the server's count.
+	// resource is where to list the kind. It is at a version that stays, if there is one,
+	// so that the list does not add to the server's count of deprecated requests.
 	resource discovery.Resource
 	removals map[string]removal // by apiVersion
 }
@@ -114,7 +115,7 @@ func examineWriters(
 		report(kind.removals[w.apiVersion], user, ws.summary(w), ws.evidence(w))
 		written += ws.found[w].objects.Count
 	}
-	// Where the kind itself goes, its objects go with it, whoever wrote them.
+	// If the kind itself is removed, its objects are lost, whoever wrote them.
 	if r, ok := kind.removals[resource.GroupVersion().String()]; ok && r.in > 0 && written < all.Count {
 		if _, stays := r.successor(); !stays {
 			report(r, "", "the cluster has "+text.Count(all.Count, "object")+" of the kind", all.String())

@@ -18,7 +18,7 @@ const lastAppliedKey = "kubectl.kubernetes.io/last-applied-configuration"
 // writer is a client that wrote at a version.
 type writer struct {
 	apiVersion, manager string
-	// isAnnotated is set if only the last-applied annotation tells of it.
+	// isAnnotated is set if only the last-applied annotation shows this writer.
 	isAnnotated bool
 }
 
