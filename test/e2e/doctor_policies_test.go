@@ -168,7 +168,11 @@ func policyCases(hasMutating bool) []policyCase {
 			blocks:     true,
 		},
 		{name: "sample-lacks", expression: needsTeam, want: unproven},
-		{name: "sample-unfit", expression: "object.metadata.name == 'proper' || int(object.metadata.name) > 0", want: unproven},
+		{
+			name:       "sample-unfit",
+			expression: "object.metadata.name == 'proper' || int(object.metadata.name) > 0",
+			want:       unproven,
+		},
 		{name: "live-has", expression: needsTeam, liveLabels: "team: a"},
 		{name: "copy-has", expression: needsTeam, rule: "CREATE deployments.apps", liveLabels: "team: a"},
 		{name: "live-lacks", expression: needsTeam, liveLabels: "other: a", want: "at-risk policy-failing"},
@@ -360,7 +364,6 @@ func testPoliciesThatHoldDeletions(t *testing.T, cluster *lab.Cluster, examine f
 	assert.Equal(t, diag.PolicyParamMissing, policy.Code)
 	assert.Equal(t, policy.Culprit, stuck.Culprit)
 	assert.Contains(t, stuck.Remedy, "parameterNotFoundAction")
-	t.Log(&doctor.Report{Findings: findings})
 	for _, name := range []string{"orphaned", "guarded"} {
 		require.NoError(t, orphaned.Resource("validatingadmissionpolicybindings").Delete(ctx, name))
 	}
@@ -398,5 +401,4 @@ func testAWebhookThatBlocksItself(t *testing.T, cluster *lab.Cluster) {
 	)
 	report := &doctor.Report{Findings: findings}
 	assert.Equal(t, 1, report.Faults())
-	t.Log(report)
 }

@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -95,4 +96,24 @@ func TestARemovedBuiltInVersionInManagedFieldsIsHarmless(t *testing.T) {
 		fluent.Force(),
 	)
 	require.NoError(t, err)
+}
+
+func TestTheEmulatedReleaseDecidesForTheDoctorAndValidation(t *testing.T) {
+	t.Parallel()
+	onlyIfExhaustive(t, "it needs a server of its own")
+	cluster := private(t, "1.34")
+	require.NoError(t, cluster.Emulate(t.Context(), "1.33"))
+	s := newSite(t, cluster)
+	assert.Empty(t, findingsOf(t, s.Client, doctor.Options{Target: "1.34"}))
+
+	// The first function came with 1.33, and a new rule may use it only from the release after.
+	var cases []definitionCase
+	for _, rule := range []string{"isSemver('1.0.0')", "[1].all(i, v, v > i)"} {
+		field := fmt.Sprintf("size: {type: integer, x-kubernetes-validations: [{rule: %q}]}", rule)
+		definition := strings.Replace(thingCRD("emulated.example.com"), "size: {type: integer}", field, 1)
+		cases = append(cases, definitionCase{rule, object(t, definition)})
+	}
+	counts := compareDefinitions(t, s, cases)
+	assert.Equal(t, 1, counts["command: invalid, by the server invalid"])
+	assert.Equal(t, 1, counts["command: valid, by the server valid"])
 }
