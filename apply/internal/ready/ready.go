@@ -1,21 +1,22 @@
-// Package ready judges whether an object is ready, from the object and its schema alone.
+// Package ready judges whether an object is ready. It sends no request.
+//
+// A built-in kind is ready when kstatus calls it current, unless a row of builtIn says otherwise.
+// A custom resource is ready when no row of objections finds a reason against it.
 package ready
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
-	"reflect"
-	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/cli-utils/pkg/kstatus/status"
 
 	"github.com/kubefluent/kubefluent/apply/internal/fields"
 	"github.com/kubefluent/kubefluent/apply/internal/kinds"
-	"github.com/kubefluent/kubefluent/internal/partial"
 )
 
 // hopelessError is a reason for not being ready that more time will not change.
@@ -33,6 +34,16 @@ func IsHopeless(reason error) bool {
 	return errors.As(reason, new(hopelessError))
 }
 
+// unsureError is a reason for not being ready that is only a failure to ask about something else.
+type unsureError struct{ error }
+
+func (e unsureError) Unwrap() error { return e.error }
+
+// IsUnsure reports whether a reason for not being ready may go away with no change to the object.
+func IsUnsure(reason error) bool {
+	return errors.As(reason, new(unsureError))
+}
+
 // WhyTerminating says what holds an object that is being deleted.
 func WhyTerminating(object metav1.Object) error {
 	holders := object.GetFinalizers()
@@ -42,96 +53,112 @@ func WhyTerminating(object metav1.Object) error {
 	return errors.New("it is being deleted, and is held only by its finalizers: " + strings.Join(holders, ", "))
 }
 
-// Schema returns the shape of an object's kind, or why that could not be asked for. It may cost a request.
-type Schema func() (fields.Shape, error)
+// Judge holds what a verdict may need beside the object. Each function is called only if it matters, for it may cost a request.
+type Judge struct {
+	// Schema returns the shape of the object's kind, or why that could not be asked for.
+	Schema func() (fields.Shape, error)
+	// BindsLate reports whether a storage class binds a claim only when a pod uses it.
+	BindsLate func(storageClass string) (bool, error)
+	// Expression is the user's own test, or nil.
+	Expression func(self map[string]any) (bool, error)
+}
 
-// WhyNot returns nil for an object that is ready. It follows kstatus, but for what that calls ready too soon.
-func WhyNot(object *unstructured.Unstructured, schema Schema) error {
-	if object.GetDeletionTimestamp() != nil {
+// WhyNot returns nil for an object that is ready.
+func (j Judge) WhyNot(object *unstructured.Unstructured) error {
+	r := reportOf(object)
+	kind := object.GroupVersionKind().GroupKind()
+	switch {
+	case object.GetDeletionTimestamp() != nil && !deletesItself(object):
 		return WhyTerminating(object)
+	case j.Expression != nil:
+		return cmp.Or(r.whyOutdated(), j.evaluate(object))
+	case kinds.IsCustom(kind):
+		return j.object(r)
+	case builtIn[kind] != nil:
+		return builtIn[kind](j, r)
 	}
-	verdict, err := status.Compute(object)
+	return byKstatus(r)
+}
+
+func (j Judge) evaluate(object *unstructured.Unstructured) error {
+	switch holds, err := j.Expression(object.Object); {
+	case err != nil:
+		return fmt.Errorf("its expression in kubefluent/ready fails: %w", err)
+	case !holds:
+		return errors.New("its expression in kubefluent/ready is false")
+	}
+	return nil
+}
+
+func deletesItself(object *unstructured.Unstructured) bool {
+	return kinds.IDOf(object).Kind == kinds.Job && fields.MapAt(object.Object, "spec")["ttlSecondsAfterFinished"] != nil
+}
+
+// builtIn are the built-in kinds that kstatus calls ready too soon, or never.
+var builtIn = map[schema.GroupKind]func(Judge, report) error{
+	// kstatus is content with a Job that has started.
+	kinds.Job: func(_ Judge, r report) error {
+		failed := r.conditions.get("Failed")
+		switch {
+		case failed.isTrue():
+			return Hopeless(errors.New("the Job has failed: " + failed.String()))
+		case r.conditions.get("Complete").isTrue():
+			return nil
+		case r.object.GetDeletionTimestamp() != nil:
+			return WhyTerminating(r.object)
+		case fields.MapAt(r.object.Object, "spec")["suspend"] == true:
+			return nil
+		}
+		return cmp.Or(byKstatus(r), errors.New("the Job has not completed"))
+	},
+	// kstatus is content with a Pod that has ended in any way.
+	kinds.Pod: func(_ Judge, r report) error {
+		if r.status["phase"] == "Failed" {
+			return Hopeless(errors.New("the Pod has failed"))
+		}
+		return byKstatus(r)
+	},
+	kinds.APIService: func(_ Judge, r report) error {
+		if available := r.conditions.get("Available"); !available.isTrue() {
+			return errors.New(available.String())
+		}
+		return nil
+	},
+	// The pod for which a claim waits may never come, as a CronJob's. If it is of the input, its own workload is waited for.
+	kinds.Claim: func(j Judge, r report) error {
+		class, _ := fields.MapAt(r.object.Object, "spec")["storageClassName"].(string)
+		hasConsumer := r.object.GetAnnotations()["volume.kubernetes.io/selected-node"] != ""
+		if r.status["phase"] != "Pending" || class == "" || hasConsumer {
+			return byKstatus(r)
+		}
+		switch isLate, err := j.BindsLate(class); {
+		case err != nil:
+			return unsureError{fmt.Errorf("it is not bound, and its storage class could not be read: %w", err)}
+		case !isLate:
+			return byKstatus(r)
+		}
+		return nil
+	},
+}
+
+func byKstatus(r report) error {
+	verdict, err := status.Compute(r.object)
 	switch {
 	case err != nil:
 		return fmt.Errorf("its status cannot be read: %w", err)
-	case verdict.Status == status.FailedStatus:
-		return hopelessError{errors.New(withDetail(verdict.Message, object))}
-	case object.GroupVersionKind().GroupKind() == kinds.Job && fields.MapAt(object.Object, "spec")["suspend"] == true:
+	case verdict.Status == status.CurrentStatus:
 		return nil
-	case verdict.Status != status.CurrentStatus:
-		return errors.New(withDetail(verdict.Message, object))
 	}
-	switch kind := object.GroupVersionKind(); kind.GroupKind().String() {
-	case kinds.Job.String():
-		if conditionsOf(object).Get("Complete").Status != "True" {
-			return errors.New(verdict.Message)
-		}
-	case "Pod":
-		if fields.MapAt(object.Object, "status")["phase"] == "Failed" {
-			return hopelessError{errors.New(verdict.Message)}
-		}
-	case "APIService.apiregistration.k8s.io":
-		if available := conditionsOf(object).Get("Available"); available.Status != "True" {
-			return errors.New(available.String())
-		}
-	default:
-		if kinds.IsCustom(kind.GroupKind()) {
-			return whyUnobserved(object, schema)
+	// kstatus only counts replicas, where a workload's conditions give the cause.
+	message := verdict.Message
+	for _, c := range r.conditions {
+		if c.isTrue() && c.Type == "ReplicaFailure" || c.Reason == "ProgressDeadlineExceeded" {
+			message += "; " + c.String()
 		}
 	}
-	return nil
-}
-
-func conditionsOf(object *unstructured.Unstructured) partial.Conditions {
-	return partial.Decode[struct {
-		Conditions partial.Conditions `json:"conditions"`
-	}](&unstructured.Unstructured{Object: fields.MapAt(object.Object, "status")}).Conditions
-}
-
-// withDetail adds the cause that a workload's conditions give, where kstatus only counts replicas.
-func withDetail(message string, object *unstructured.Unstructured) string {
-	for _, condition := range conditionsOf(object) {
-		isBad := condition.Status == "True" && (condition.Type == "Failed" || condition.Type == "ReplicaFailure") ||
-			condition.Reason == "ProgressDeadlineExceeded"
-		if isBad || message == "" && condition.Type == "Ready" {
-			return strings.TrimPrefix(message+"; "+condition.String(), "; ")
-		}
+	reason := errors.New(cmp.Or(message, "its controller is still at work"))
+	if verdict.Status == status.FailedStatus {
+		return Hopeless(reason)
 	}
-	return cmp.Or(message, "its controller is still at work")
-}
-
-// whyUnobserved says why a custom resource's status is not yet its controller's word on this generation, or returns nil.
-func whyUnobserved(object *unstructured.Unstructured, schema Schema) error {
-	root, unknown := schema()
-	shape := root.Field("status")
-	reported := fields.MapAt(object.Object, "status")
-	conditions, _ := reported["conditions"].([]any)
-	byDefault, _ := shape.FullDefault().(map[string]any)
-	byDefault = fields.WithDefaults(byDefault, shape)
-	observed, _ := reported["observedGeneration"].(int64)
-	if unknown != nil && observed <= 0 && len(conditions) == 0 {
-		return fmt.Errorf(
-			"it has no status, and its schema could not be read to learn whether it gets one: %w",
-			unknown,
-		)
-	}
-	if shape.Declares("conditions") && observed <= 0 &&
-		(len(conditions) == 0 || reflect.DeepEqual(reported["conditions"], byDefault["conditions"])) {
-		return errors.New("its controller has not reported on it yet")
-	}
-	isOutdated := func(item any) bool {
-		condition, _ := item.(map[string]any)
-		generation, isKnown := condition["observedGeneration"].(int64)
-		return isKnown && generation < object.GetGeneration()
-	}
-	if ready := slices.IndexFunc(
-		conditionsOf(object),
-		func(c partial.Condition) bool { return c.Type == "Ready" },
-	); ready >= 0 {
-		conditions = conditions[ready : ready+1]
-	}
-	if len(conditions) > 0 && !slices.ContainsFunc(conditions, func(item any) bool { return !isOutdated(item) }) {
-		return fmt.Errorf("its controller has not reported on generation %d yet", object.GetGeneration())
-	}
-	return nil
+	return reason
 }
