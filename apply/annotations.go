@@ -1,6 +1,6 @@
 package apply
 
-// These annotations of a manifest adjust what [Apply] does with that one object. All but the last take "true" or "false".
+// These annotations of a manifest adjust what [Apply] does with that one object. All but the last two take "true" or "false".
 const (
 	// KeepAnnotation keeps the object when it leaves the set. It also keeps it from being recreated, and from getting [Options.Owner].
 	KeepAnnotation = "kubefluent/keep"
@@ -13,4 +13,7 @@ const (
 	// IgnoreFieldsAnnotation lists the fields that are set when the object is created, and then left to others:
 	// "spec.replicas, spec.template.spec.containers[name=web].resources, metadata.labels[example.com/tier]".
 	IgnoreFieldsAnnotation = "kubefluent/ignore-fields"
+	// ReadyAnnotation is a CEL expression that says when the object is ready, such as "self.status.phase == 'Bound'".
+	// It needs [Options.Rules], unless it is "true", which exempts the object from the wait.
+	ReadyAnnotation = "kubefluent/ready"
 )

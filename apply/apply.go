@@ -34,7 +34,7 @@ type Options struct {
 	// SkipValidation turns off the checks on the client, for an API whose published schema is wrong.
 	// They are made only where the server cannot check: in a fallback, and in parts of a dry run.
 	SkipValidation bool
-	// Rules, from cel.NewRules, adds a CRD's CEL rules to those checks.
+	// Rules, from cel.NewRules, adds a CRD's CEL rules to those checks, and evaluates [ReadyAnnotation].
 	Rules manifest.Rules
 	// Owner becomes an owner of the objects, and of the set's parent, so that they are deleted with it. See [metav1.NewControllerRef].
 	// An object that is marked to keep, or has [NoOwnerAnnotation], is left out. An owner of a
@@ -65,7 +65,7 @@ type Options struct {
 	// OnChange and OnWarning, if set, see each as it happens, one call at a time.
 	OnChange  func(Change)
 	OnWarning func(diag.Warning)
-	// OnWait, if set, sees after each check the objects that Wait is still waiting for. Each one's Err says why.
+	// OnWait, if set, sees the objects that Wait is still waiting for, after a change and at least once a second. Each one's Err says why.
 	OnWait func(pending []Change)
 
 	_ struct{}

@@ -150,6 +150,9 @@ func (r *run) desiredOf(ctx context.Context, it *item) (prepare.Desired, error) 
 	}
 	desired, err := prepare.Object(object, kind, settings)
 	it.Namespace = desired.ID.Namespace
+	if err == nil {
+		it.readyWhen, err = r.compileReady(desired.Policy)
+	}
 	return desired, err
 }
 

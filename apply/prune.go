@@ -8,8 +8,10 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubefluent/kubefluent/apply/internal/applyset"
+	"github.com/kubefluent/kubefluent/apply/internal/ready"
 	"github.com/kubefluent/kubefluent/apply/internal/redact"
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/fluent"
@@ -182,4 +184,41 @@ func (p *pruner) diffOfDeletion(ctx context.Context, about Change) string {
 		live.SetName(about.Name)
 	}
 	return diffOf(about, live, nil, false)
+}
+
+// awaitGone waits for what was pruned, if the run waits. The parent goes on recording what has not gone.
+func (p *pruner) awaitGone(ctx context.Context) error {
+	if !p.waits() {
+		return nil
+	}
+	var pending []*awaited
+	for _, d := range p.deleted {
+		check := func(ctx context.Context) error {
+			return whyNotGone(
+				ctx,
+				p.client.Kind(d.object.Kind()).Namespace(d.change.Namespace),
+				d.change.Name,
+				d.object.GetUID(),
+			)
+		}
+		pending = append(pending, &awaited{change: d.change, reason: errors.New("it is being deleted"), check: check})
+	}
+	err := p.await(ctx, pending, "not gone")
+	for _, d := range p.deleted {
+		if d.change.Err != nil {
+			p.sweep.Lingers(d.object)
+		}
+	}
+	return err
+}
+
+func whyNotGone(ctx context.Context, in objects, name string, uid types.UID) error {
+	current, err := metadataOf(in).Get(ctx, name, quiet())
+	switch {
+	case isOutdated(err), err == nil && current.UID != uid:
+		return nil
+	case err != nil:
+		return err
+	}
+	return ready.WhyTerminating(current)
 }

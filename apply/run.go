@@ -19,6 +19,7 @@ import (
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/fluent"
 	"github.com/kubefluent/kubefluent/internal/crd"
+	"github.com/kubefluent/kubefluent/internal/expression"
 	"github.com/kubefluent/kubefluent/manifest"
 )
 
@@ -52,6 +53,8 @@ type item struct {
 	// desired has no object if the document cannot be sent.
 	desired    prepare.Desired
 	definition *crd.Definition // if it is a CRD
+	// readyWhen is the user's own test of readiness, or nil.
+	readyWhen expression.Condition
 	// live is the object as it was last seen, if the run needs that.
 	live *unstructured.Unstructured
 	// replaced is the UID that it had before it was recreated, or "".

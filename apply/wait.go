@@ -2,32 +2,37 @@ package apply
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
+	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/kubefluent/kubefluent/apply/internal/fields"
 	"github.com/kubefluent/kubefluent/apply/internal/ready"
 	"github.com/kubefluent/kubefluent/internal/cause"
-	"github.com/kubefluent/kubefluent/internal/parallel"
 	"github.com/kubefluent/kubefluent/internal/transport"
 )
 
+const (
+	// heartbeat is the longest time between two calls of OnWait, and between two reads of an object that is polled.
+	heartbeat = time.Second
+	// failureGrace is how long an object must say that it has failed. A controller may
+	// report a new generation a moment before it clears an old failure.
+	failureGrace = 250 * time.Millisecond
+)
+
+func pauses() wait.DelayFunc {
+	return wait.Backoff{Duration: 50 * time.Millisecond, Factor: 1.3, Cap: heartbeat, Steps: math.MaxInt}.DelayFunc()
+}
+
 // poll calls try until it is done, and returns the reason that it last gave if time runs out.
-// Waiting polls, so that it needs no right beyond those of the apply.
 func poll(ctx context.Context, limit time.Duration, try func(context.Context) (done bool, _ error)) error {
 	ctx, cancel := transport.WithDeadline(ctx, limit)
 	defer cancel()
 	var reason error
-	pauses := wait.Backoff{Duration: 50 * time.Millisecond, Factor: 1.3, Cap: time.Second, Steps: math.MaxInt}
-	err := pauses.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+	err := pauses().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
 		done, latest := try(ctx)
 		if done || reason == nil || ctx.Err() == nil { // a request that was cut off says nothing of the object
 			reason = latest
@@ -46,101 +51,81 @@ func poll(ctx context.Context, limit time.Duration, try func(context.Context) (d
 // awaited is an object that is not yet as it should be.
 type awaited struct {
 	change *Change
-	check  func(context.Context) error
-	// reason is what check last said, and earlier what it said before that.
-	reason, earlier error
+	// check reads the object, and says why it is not as it should be.
+	check func(context.Context) error
+	// watch, if set, says that after each change until tell returns false. If it returns sooner, the object is polled.
+	watch func(ctx context.Context, tell func(reason error) bool)
+
+	// reason is the latest, and hopelessSince is zero unless more time will not change that.
+	reason        error
+	hopelessSince time.Time
 }
 
-// hasFailed needs two checks that agree, since a controller may report a new generation a moment before it clears an old failure.
 func (a *awaited) hasFailed() bool {
-	return ready.IsHopeless(a.reason) && ready.IsHopeless(a.earlier)
+	return !a.hopelessSince.IsZero() && time.Since(a.hopelessSince) >= failureGrace
 }
 
-// awaitReady waits for every object of the input, if the run waits.
-func (r *run) awaitReady(ctx context.Context) error {
-	if !r.waits() {
-		return nil
-	}
-	var pending []*awaited
-	for _, it := range r.sendable() {
-		judge := func(ctx context.Context, object *unstructured.Unstructured) error {
-			return ready.WhyNot(object, func() (fields.Shape, error) { return r.retryShapeOf(ctx, it.kind()) })
-		}
-		check := func(ctx context.Context) error {
-			current, err := getIfExists(ctx, r.objectsOf(it), it.Name, quiet())
-			switch {
-			case err != nil:
-				return err
-			case current == nil:
-				return ready.Hopeless(errors.New("it was deleted before it was seen ready"))
-			}
-			return judge(ctx, current)
-		}
-		if reason := judge(ctx, it.live); reason != nil {
-			pending = append(pending, &awaited{change: &it.Change, reason: reason, check: check})
-		}
-	}
-	return r.await(ctx, pending, "not ready")
-}
-
-// awaitGone waits for what was pruned, if the run waits. The parent goes on recording what has not gone.
-func (p *pruner) awaitGone(ctx context.Context) error {
-	if !p.waits() {
-		return nil
-	}
-	var pending []*awaited
-	for _, d := range p.deleted {
-		check := func(ctx context.Context) error {
-			return whyNotGone(
-				ctx,
-				p.client.Kind(d.object.Kind()).Namespace(d.change.Namespace),
-				d.change.Name,
-				d.object.GetUID(),
-			)
-		}
-		pending = append(pending, &awaited{change: d.change, reason: errors.New("it is being deleted"), check: check})
-	}
-	err := p.await(ctx, pending, "not gone")
-	for _, d := range p.deleted {
-		if d.change.Err != nil {
-			p.sweep.Lingers(d.object)
-		}
-	}
-	return err
-}
-
-func whyNotGone(ctx context.Context, in objects, name string, uid types.UID) error {
-	current, err := metadataOf(in).Get(ctx, name, quiet())
+// note reports whether the reason is new.
+func (a *awaited) note(reason error) bool {
 	switch {
-	case apierrors.IsNotFound(err), isNotServed(err), err == nil && current.UID != uid:
-		return nil
-	case err != nil:
-		return err
+	case !ready.IsHopeless(reason):
+		a.hopelessSince = time.Time{}
+	case a.hopelessSince.IsZero():
+		a.hopelessSince = time.Now()
 	}
-	return ready.WhyTerminating(current)
+	isNew := reason == nil || reason.Error() != a.reason.Error()
+	a.reason = reason
+	return isNew
 }
 
-// await checks the objects until none is left, one has failed, or the run's time for waiting is used up.
+// news is what one object's goroutine tells the wait.
+type news struct {
+	about  *awaited
+	reason error
+}
+
+// follow tells each reason until there is none, or the context ends. A read needs a slot.
+func (a *awaited) follow(ctx context.Context, slots chan struct{}, to chan<- news) {
+	isOver := false
+	tell := func(reason error) bool {
+		if ctx.Err() == nil { // a request that was cut off says nothing of the object
+			select {
+			case to <- news{a, reason}:
+			case <-ctx.Done():
+			}
+		}
+		isOver = reason == nil || ctx.Err() != nil
+		return !isOver
+	}
+	if a.watch != nil {
+		a.watch(ctx, tell)
+	}
+	for next := pauses(); !isOver && ctx.Err() == nil; {
+		slots <- struct{}{}
+		reason := a.check(ctx)
+		<-slots
+		if tell(reason) {
+			_ = transport.Sleep(ctx, next()) // the loop looks at its context
+		}
+	}
+}
+
+// await follows the objects until none is left, one has failed, or the run's time for waiting is used up.
+// The error of each that is left then says why.
 func (r *run) await(ctx context.Context, pending []*awaited, state string) error {
 	if len(pending) == 0 {
 		return nil
 	}
 	started := time.Now()
 	defer func() { r.waited += time.Since(started) }()
-	timedOut := poll(ctx, r.WaitTimeout-r.waited, func(ctx context.Context) (bool, error) {
-		r.check(ctx, pending)
-		if pending = slices.DeleteFunc(pending, func(a *awaited) bool { return a.reason == nil }); r.OnWait != nil {
-			r.OnWait(changesOf(pending, state))
-		}
-		return len(pending) == 0 || slices.ContainsFunc(pending, (*awaited).hasFailed), nil
-	})
+	pending = r.followAll(ctx, slices.Clone(pending), state)
 	if len(pending) == 0 {
 		return nil
 	}
-	failure := &WaitError{}
-	if timedOut == nil {
-		pending = slices.DeleteFunc(pending, func(a *awaited) bool { return !a.hasFailed() })
-	} else if failure.cause = context.Cause(ctx); failure.cause == nil {
+	failure := &WaitError{cause: context.Cause(ctx)}
+	if slices.ContainsFunc(pending, (*awaited).hasFailed) {
+		pending, failure.cause = slices.DeleteFunc(pending, func(a *awaited) bool { return !a.hasFailed() }), nil
+	} else if failure.cause == nil {
 		failure.cause = cause.Reword(context.DeadlineExceeded, fmt.Sprintf("timed out after %s", r.WaitTimeout))
 	}
 	failure.Changes = changesOf(pending, state)
@@ -150,13 +135,44 @@ func (r *run) await(ctx context.Context, pending []*awaited, state string) error
 	return failure
 }
 
-func (r *run) check(ctx context.Context, pending []*awaited) {
-	_ = parallel.AtMost(ctx, r.Parallelism, len(pending), func(i int) error { // the caller looks at its context
-		if reason := pending[i].check(ctx); reason == nil || ctx.Err() == nil {
-			pending[i].reason, pending[i].earlier = reason, pending[i].reason
+// followAll returns the objects that are left. No goroutine outlives it.
+func (r *run) followAll(ctx context.Context, pending []*awaited, state string) []*awaited {
+	var followers sync.WaitGroup
+	defer followers.Wait()
+	ctx, stop := transport.WithDeadline(ctx, r.WaitTimeout-r.waited)
+	defer stop()
+	slots, incoming := make(chan struct{}, r.Parallelism), make(chan news)
+	for _, a := range pending {
+		a.note(a.reason)
+		followers.Go(func() { a.follow(ctx, slots, incoming) })
+	}
+	ticks := time.NewTicker(failureGrace / 5)
+	defer ticks.Stop()
+	for isNew, shownAt := true, (time.Time{}); ; {
+		select {
+		case <-ctx.Done():
+			return slices.DeleteFunc(pending, (*awaited).isDone)
+		case n := <-incoming:
+			isNew = n.about.note(n.reason) || isNew
+			if n.reason != nil {
+				continue
+			}
+		case <-ticks.C:
 		}
-		return nil
-	})
+		pending = slices.DeleteFunc(pending, (*awaited).isDone)
+		isDue := isNew && time.Since(shownAt) >= failureGrace/5 || time.Since(shownAt) >= heartbeat
+		if r.OnWait != nil && (isDue || len(pending) == 0) {
+			r.OnWait(changesOf(pending, state))
+			isNew, shownAt = false, time.Now()
+		}
+		if len(pending) == 0 || slices.ContainsFunc(pending, (*awaited).hasFailed) {
+			return pending
+		}
+	}
+}
+
+func (a *awaited) isDone() bool {
+	return a.reason == nil
 }
 
 func changesOf(pending []*awaited, state string) []Change {

@@ -32,7 +32,7 @@ func (c *Cluster) RunControllers(ctx context.Context) error {
 		c.File("server.key"),
 		"--controllers",
 		"serviceaccount,serviceaccount-token,endpoint,namespace,garbagecollector,deployment,replicaset,statefulset,daemonset,job," +
-			"clusterrole-aggregation,pvc-protection,persistentvolume-binder",
+			"clusterrole-aggregation,pvc-protection,persistentvolume-binder,ttl-after-finished",
 	}
 	if c.Version == "1.17" {
 		args = append(args, "--port", "0")

@@ -26,6 +26,13 @@ const (
 type Policy struct {
 	CreateOnly, Recreate, NoOwner bool
 	Ignored                       []fieldpath.Path
+	// Ready is an expression that says when the object is ready, or "".
+	Ready string
+}
+
+// IsExempt reports whether the object is not to be waited for.
+func (p Policy) IsExempt() bool {
+	return p.Ready == "true"
 }
 
 // options are the annotations that a manifest may have, each with how it is read. Package apply documents them.
@@ -36,6 +43,7 @@ var options = map[string]func(p *Policy, value string) error{
 	optionPrefix + "recreate":      func(p *Policy, value string) error { return readSwitch(&p.Recreate, value) },
 	noOwnerAnnotation:              func(p *Policy, value string) error { return readSwitch(&p.NoOwner, value) },
 	optionPrefix + "ignore-fields": (*Policy).readIgnored,
+	optionPrefix + "ready":         (*Policy).readReady,
 }
 
 // records are the annotations that apply itself writes, which an exported manifest has.
@@ -69,6 +77,14 @@ func readSwitch(into *bool, value string) error {
 		return errors.New(`must be "true" or "false", in quotes`)
 	}
 	*into = value == "true"
+	return nil
+}
+
+func (p *Policy) readReady(value string) error {
+	p.Ready = strings.TrimSpace(value)
+	if p.Ready == "" {
+		return errors.New(`must be a CEL expression or "true", in quotes`)
+	}
 	return nil
 }
 
