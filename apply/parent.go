@@ -169,3 +169,26 @@ func (r *run) record(ctx context.Context, write *applyset.Write) (err error) {
 	r.ledger.Stored(write, parent)
 	return nil
 }
+
+// deleteParent deletes the parent only if no other run has written it, because that run may have added members.
+func (r *run) deleteParent(ctx context.Context) error {
+	var options []fluent.Option
+	if r.DryRun {
+		options = append(options, fluent.DryRun())
+	}
+	switch err := deleteVersion(ctx, r.parents(), r.ledger.Current(), options...); {
+	case apierrors.IsConflict(err):
+		return fmt.Errorf("%s %w: %w", r.set, errOtherRun, err)
+	case err != nil:
+		return fmt.Errorf("deleting %s: %w", r.set, err)
+	}
+	change := &Change{
+		APIVersion: applyset.ParentKind.Version,
+		Kind:       applyset.ParentKind.Kind,
+		Namespace:  r.set.Namespace,
+		Name:       r.set.Name,
+	}
+	r.finish(change, Pruned, "", nil)
+	r.pruned = append(r.pruned, change)
+	return nil
+}

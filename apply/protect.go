@@ -3,7 +3,6 @@ package apply
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -17,12 +16,13 @@ import (
 
 // This file reads what must survive a deletion, and all that is above it. The graph of package applyset decides.
 
-// survey completes a listing with the input and the parent. It also returns the items whose objects it has not seen.
-func (r *run) survey(listed listing) (_ applyset.Survey, unseen []*item) {
+// survey completes a listing with the input and the parent.
+func (r *run) survey(listed listing) applyset.Survey {
 	s := applyset.Survey{
 		Set:              r.set,
 		FieldManager:     r.FieldManager,
 		PruneDefinitions: r.PruneDefinitions,
+		RemovesSet:       r.removesSet,
 		Labelled:         listed.labelled,
 		Unlisted:         listed.unlisted,
 	}
@@ -46,10 +46,10 @@ func (r *run) survey(listed listing) (_ applyset.Survey, unseen []*item) {
 		case o != nil:
 			s.Input = append(s.Input, o)
 		default:
-			unseen = append(unseen, it)
+			s.Unseen = append(s.Unseen, it.desired.ID)
 		}
 	}
-	return s, unseen
+	return s
 }
 
 // readAbove completes a graph, as far as it matters for some targets. It returns what it may not read.
@@ -153,12 +153,9 @@ func (r *run) checkDependents(ctx context.Context, live *unstructured.Unstructur
 		return err
 	}
 	listed := r.listSet(ctx)
-	survey, unseen := r.survey(listed)
-	unseen = slices.DeleteFunc(unseen, func(it *item) bool { return it.desired.ID == target.ID })
-	sweep := applyset.NewSweep(survey)
-	sweep.ProtectMembers()
-	for _, it := range unseen {
-		sweep.Expect(it.desired.ID, "is still in the input")
+	sweep := applyset.NewSweep(r.survey(listed))
+	for _, member := range sweep.Members() {
+		sweep.Protect(member, "is a member of the set")
 	}
 	sweep.Add(target)
 	unchecked := r.readAbove(ctx, sweep.Graph, target)

@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,10 +9,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubefluent/kubefluent/apply/internal/applyset"
-	"github.com/kubefluent/kubefluent/apply/internal/ready"
 	"github.com/kubefluent/kubefluent/apply/internal/redact"
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/fluent"
@@ -23,7 +22,10 @@ type pruner struct {
 	sweep *applyset.Sweep
 	// announced is set once the parent says that members are being deleted.
 	announced bool
-	deleted   []deletion
+	// deleted are those that may not be gone yet.
+	deleted []deletion
+	// isRefusedFinalizer is set if the server has refused to delete an object that a controller must finalize.
+	isRefusedFinalizer bool
 }
 
 // deletion is a member that was deleted, and that may not be gone yet.
@@ -31,6 +33,8 @@ type deletion struct {
 	object *applyset.Object
 	change *Change
 }
+
+var errHeldUp = errors.New("it is deleted only after the objects of an earlier stage are gone")
 
 func (r *run) skipPrune(reason string) {
 	if r.Prune {
@@ -42,7 +46,7 @@ func (r *run) skipPrune(reason string) {
 func (r *run) prune(ctx context.Context) error {
 	listed := r.listSet(ctx)
 	r.warnOfListing(listed)
-	survey, _ := r.survey(listed) // every object of the input was applied, and so was seen
+	survey := r.survey(listed)
 	survey.IsAlone = !r.ledger.IsContested()
 	p := &pruner{run: r, sweep: applyset.NewSweep(survey)}
 	for _, it := range r.items {
@@ -51,16 +55,41 @@ func (r *run) prune(ctx context.Context) error {
 		}
 	}
 	r.protectFromPrune(ctx, p.sweep)
-	for _, o := range p.sweep.Leftovers() {
-		if err := p.settle(ctx, o); err != nil {
-			return err
+	unfinished := p.sweepStages(ctx)
+	if unfinished != nil && !errors.As(unfinished, new(*WaitError)) {
+		return unfinished
+	}
+	if !p.sweep.KeepsParent() {
+		return errors.Join(r.deleteParent(ctx), unfinished)
+	}
+	if r.removesSet {
+		r.warnOfSet(
+			diag.PruneProtected,
+			diag.Kept,
+			r.set.Parent().String(),
+			"the set still has members, so its parent is kept",
+		)
+	}
+	return errors.Join(r.record(ctx, r.ledger.Shrink(p.sweep.Remaining(), p.announced)), unfinished)
+}
+
+// sweepStages settles each leftover. With Wait, a stage begins only when the one before it has gone.
+func (p *pruner) sweepStages(ctx context.Context) (unfinished error) {
+	stages := p.sweep.Stages(p.Wait)
+	for i, stage := range stages {
+		// An object of an earlier stage may still need its controller.
+		isHeldUp := unfinished != nil || p.Wait && p.isRefusedFinalizer
+		for _, o := range stage {
+			if err := p.settle(ctx, o, isHeldUp); err != nil {
+				return err
+			}
+		}
+		if unfinished == nil {
+			unfinished = p.awaitGone(ctx, i == len(stages)-1)
 		}
 	}
-	lingering := p.awaitGone(ctx)
-	if err := context.Cause(ctx); err != nil && lingering == nil {
-		return err
-	}
-	return errors.Join(r.record(ctx, r.ledger.Shrink(p.sweep.Remaining(), p.announced)), lingering)
+	p.warnOfDisorder()
+	return cmp.Or(unfinished, context.Cause(ctx))
 }
 
 func (r *run) warnOfListing(listed listing) {
@@ -80,8 +109,8 @@ func (r *run) warnOfListing(listed listing) {
 }
 
 // settle carries out the verdict on one leftover. Its error ends the prune.
-func (p *pruner) settle(ctx context.Context, o *applyset.Object) error {
-	if err := context.Cause(ctx); err != nil {
+func (p *pruner) settle(ctx context.Context, o *applyset.Object, isHeldUp bool) error {
+	if err := context.Cause(ctx); err != nil && !isHeldUp {
 		return err
 	}
 	kind := o.Kind()
@@ -92,6 +121,9 @@ func (p *pruner) settle(ctx context.Context, o *applyset.Object) error {
 		Name:       o.ID.Name,
 	}
 	verdict := p.sweep.Judge(o)
+	if verdict.Fate == applyset.Delete && isHeldUp {
+		verdict = applyset.Verdict{Fate: applyset.Keep, Reason: errHeldUp}
+	}
 	var diff string
 	var failure error
 	if verdict.Fate == applyset.Delete {
@@ -104,6 +136,7 @@ func (p *pruner) settle(ctx context.Context, o *applyset.Object) error {
 	switch {
 	case failure != nil:
 		p.sweep.Stays(o)
+		p.isRefusedFinalizer = p.isRefusedFinalizer || applyset.NeedsController(o)
 		p.finish(change, Failed, "", failure)
 	case verdict.Fate == applyset.Keep:
 		p.sweep.Stays(o)
@@ -119,6 +152,9 @@ func (p *pruner) settle(ctx context.Context, o *applyset.Object) error {
 	case verdict.Fate == applyset.Delete, verdict.Fate == applyset.Terminating && p.waits():
 		p.sweep.Deleted(o)
 		p.deleted = append(p.deleted, deletion{o, change})
+		if isHeldUp {
+			p.sweep.Lingers(o)
+		}
 		p.finish(change, Pruned, diff, nil)
 	case verdict.Fate == applyset.Terminating:
 		p.sweep.Deleted(o)
@@ -184,41 +220,4 @@ func (p *pruner) diffOfDeletion(ctx context.Context, about Change) string {
 		live.SetName(about.Name)
 	}
 	return diffOf(about, live, nil, false)
-}
-
-// awaitGone waits for what was pruned, if the run waits. The parent goes on recording what has not gone.
-func (p *pruner) awaitGone(ctx context.Context) error {
-	if !p.waits() {
-		return nil
-	}
-	var pending []*awaited
-	for _, d := range p.deleted {
-		check := func(ctx context.Context) error {
-			return whyNotGone(
-				ctx,
-				p.client.Kind(d.object.Kind()).Namespace(d.change.Namespace),
-				d.change.Name,
-				d.object.GetUID(),
-			)
-		}
-		pending = append(pending, &awaited{change: d.change, reason: errors.New("it is being deleted"), check: check})
-	}
-	err := p.await(ctx, pending, "not gone")
-	for _, d := range p.deleted {
-		if d.change.Err != nil {
-			p.sweep.Lingers(d.object)
-		}
-	}
-	return err
-}
-
-func whyNotGone(ctx context.Context, in objects, name string, uid types.UID) error {
-	current, err := metadataOf(in).Get(ctx, name, quiet())
-	switch {
-	case isOutdated(err), err == nil && current.UID != uid:
-		return nil
-	case err != nil:
-		return err
-	}
-	return ready.WhyTerminating(current)
 }

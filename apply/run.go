@@ -37,6 +37,8 @@ type run struct {
 	set         applyset.Set
 	ledger      *applyset.Ledger
 	ledgerMutex sync.Mutex
+	// removesSet is set if the parent is to go after the members.
+	removesSet bool
 	// waited is how much of WaitTimeout is used up.
 	waited time.Duration
 

@@ -108,7 +108,7 @@ func (s *sender) send(ctx context.Context, step plan.Step) (*unstructured.Unstru
 		return nil, s.checkDependents(ctx, step.Object)
 	case plan.AwaitGone:
 		return nil, poll(ctx, s.WaitTimeout, func(ctx context.Context) (bool, error) {
-			reason := whyNotGone(ctx, objects, name, step.Object.GetUID())
+			_, reason := whyNotGone(ctx, objects, step.Object)
 			return reason == nil, reason
 		})
 	default:

@@ -1,7 +1,6 @@
 package applyset
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -23,8 +22,13 @@ type Survey struct {
 	// IsAlone is set if nothing else is deleting members at the same time.
 	IsAlone bool
 
-	// Input is the input's objects that exist, and Parent is nil unless there is a parent that must stay.
+	// RemovesSet lets the parent go, if no member remains.
+	RemovesSet bool
+
+	// Input is the input's objects that were seen, and Unseen the others.
 	Input  []*Object
+	Unseen []kinds.ID
+	// Parent is nil if there is none.
 	Parent *Object
 	// Labelled is what has the set's label.
 	Labelled []*Object
@@ -55,7 +59,8 @@ type Sweep struct {
 	// candidates are the leftovers that are deleted unless they would take a protected object along.
 	candidates []*Object
 	// remaining are the objects that the parent must still record.
-	remaining []kinds.ID
+	remaining   []kinds.ID
+	keepsParent bool
 }
 
 // NewSweep protects the input, the parent and each leftover that is kept for its own sake.
@@ -72,6 +77,8 @@ func NewSweep(survey Survey) *Sweep {
 		seenIDs.Insert(o.ID)
 		s.remaining = append(s.remaining, o.ID)
 	}
+	seenIDs.Insert(survey.Unseen...)
+	s.remaining = append(s.remaining, survey.Unseen...)
 	var kept []*Object
 	for _, o := range survey.Labelled {
 		isSeen := seenIDs.Has(o.ID) || o.GetUID() != "" && seenUIDs.Has(o.GetUID())
@@ -91,8 +98,14 @@ func NewSweep(survey Survey) *Sweep {
 	for _, o := range survey.Input {
 		s.Protect(o, "is still in the input")
 	}
+	for _, id := range survey.Unseen {
+		s.Expect(id, "is still in the input")
+	}
 	if survey.Parent != nil {
-		s.Protect(survey.Parent, "is the set's parent")
+		s.Follow(survey.Parent)
+	}
+	if !survey.RemovesSet || len(survey.Unlisted) > 0 {
+		s.keepParent()
 	}
 	for _, o := range kept {
 		if s.isDerived(o) {
@@ -102,6 +115,29 @@ func NewSweep(survey Survey) *Sweep {
 		}
 	}
 	return s
+}
+
+func (s *Sweep) keepParent() {
+	if s.survey.Parent != nil && !s.keepsParent {
+		s.Protect(s.survey.Parent, "is the set's parent")
+	}
+	s.keepsParent = true
+}
+
+// KeepsParent reports whether the set goes on after the sweep.
+func (s *Sweep) KeepsParent() bool {
+	return s.keepsParent
+}
+
+// aboveParent returns what could take the parent along, if the parent may go.
+func (s *Sweep) aboveParent() sets.Set[kinds.ID] {
+	above := sets.New[kinds.ID]()
+	if s.survey.RemovesSet {
+		for _, o := range s.lineage(s.survey.Set.Parent()) {
+			above.Insert(o.ID)
+		}
+	}
+	return above
 }
 
 func (s *Sweep) protectKept(o *Object) {
@@ -121,13 +157,9 @@ func (s *Sweep) ProtectClaims(claims []*Object) {
 	}
 }
 
-// ProtectMembers protects every member, for a deletion that is no prune.
-func (s *Sweep) ProtectMembers() {
-	for _, o := range s.leftovers {
-		if s.standingOf(o) == Member {
-			s.Protect(o, "is a member of the set")
-		}
-	}
+// Members returns the leftovers that are members.
+func (s *Sweep) Members() []*Object {
+	return slices.DeleteFunc(slices.Clone(s.leftovers), func(o *Object) bool { return s.standingOf(o) != Member })
 }
 
 func (s *Sweep) standingOf(o *Object) Standing {
@@ -139,24 +171,6 @@ func (s *Sweep) standingOf(o *Object) Standing {
 func (s *Sweep) isDerived(o *Object) bool {
 	hasSource := len(o.GetOwnerReferences()) > 0 || o.ID.Kind == kinds.Endpoints
 	return hasSource && s.standingOf(o) != Member && KeepMarker(o) == ""
-}
-
-// Leftovers returns the objects that have left the input. What may depend on an object comes before it.
-// What is no member comes after its owners, and before the Namespace or the CRD that would take it along.
-func (s *Sweep) Leftovers() []*Object {
-	place := func(o *Object) int {
-		switch stage := kinds.StageOf(o.ID.Kind); {
-		case o.ID == s.survey.Set.Home():
-			return -1
-		case stage != kinds.Definitions && s.standingOf(o) != Member:
-			return 1
-		default:
-			return 2 * int(stage)
-		}
-	}
-	ordered := slices.Clone(s.leftovers)
-	slices.SortStableFunc(ordered, func(a, b *Object) int { return cmp.Compare(place(b), place(a)) })
-	return ordered
 }
 
 // Candidates returns the leftovers that nothing but the graph can still save.
@@ -270,13 +284,23 @@ func because(holds bool, reason string) error {
 // Stays notes that a leftover was kept, or that its deletion failed. No later deletion takes it along.
 func (s *Sweep) Stays(o *Object) {
 	s.protectKept(o)
-	s.Lingers(o)
+	s.remains(o)
 }
 
-// Lingers notes that the parent must still record a leftover.
+// Lingers notes that a leftover was deleted and has not gone, so that the next run waits for it too.
 func (s *Sweep) Lingers(o *Object) {
-	if s.standingOf(o) != Foreign {
+	if !s.aboveParent().Has(o.ID) { // the parent goes with that
+		s.remains(o)
+	}
+}
+
+func (s *Sweep) remains(o *Object) {
+	standing := s.standingOf(o)
+	if standing != Foreign {
 		s.remaining = append(s.remaining, o.ID)
+	}
+	if standing == Member || standing == Unproven {
+		s.keepParent()
 	}
 }
 
