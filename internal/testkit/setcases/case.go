@@ -83,6 +83,8 @@ type Case struct {
 	objects     []*object
 
 	pruneDefinitions bool
+	// waits makes an undisturbed prune go in stages.
+	waits bool
 	// crashAfter is how many requests the run sends before it is killed, or 0.
 	crashAfter int
 	// rivalSet is the set of a run that overlaps, or "". If it is another set, that run adopts.
@@ -93,6 +95,7 @@ type Case struct {
 func New(seed uint64, prefix string) *Case {
 	random := rand.New(rand.NewPCG(seed, 0)) //nolint:gosec // seeded on purpose
 	c := &Case{random: random, home: prefix + "-home", inner: prefix + "-inner", pruneDefinitions: random.IntN(2) == 0}
+	c.waits = seed%12 == 8
 	if seed%4 >= 2 {
 		c.rivalSet = pick(random, theSet, theSet, "rival")
 	}

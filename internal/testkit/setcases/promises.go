@@ -69,7 +69,28 @@ func (tr *trial) checkUndisturbed() *apply.Result {
 	})
 	tr.assertConverged(first)
 	tr.assertNoMemberIsLost()
+	if first.err == nil {
+		tr.checkDeletion()
+	}
 	return first.result
+}
+
+// checkDeletion holds the promise that an uninstall leaves only what it must, and the parent only beside a member.
+func (tr *trial) checkDeletion() {
+	options := apply.Options{Namespace: tr.home, Set: theSet, PruneDefinitions: tr.pruneDefinitions}
+	_, err := apply.DeleteSet(tr.t.Context(), tr.admin, options)
+	require.NoError(tr.t, err)
+	tr.settle()
+	tr.assertSpared(func(*object) bool { return false })
+	members := tr.those(func(o *object) bool {
+		live := tr.read(o)
+		return live != nil && live.GetLabels()[memberLabel] != "" && o.role != copied && o.role != neighbour
+	})
+	for _, o := range members {
+		assert.True(tr.t, tr.mayBeKept(o, nil), "%s is left for no reason", o)
+	}
+	parent := tr.read(&object{apiVersion: "v1", kind: "ConfigMap", namespace: tr.home, name: theSet})
+	assert.Equal(tr.t, len(members) > 0, parent != nil, "the parent stays exactly if a member does")
 }
 
 func (tr *trial) checkDisturbed() *apply.Result {

@@ -43,6 +43,7 @@ func (tr *trial) newRunner(set string, input []*object) *runner {
 		Prune:            true,
 		PruneDefinitions: tr.pruneDefinitions,
 		AllowEmpty:       true,
+		Wait:             tr.waits,
 		Parallelism:      1,
 	}}
 }
