@@ -125,7 +125,7 @@ func (c *Cluster) store(k key, object *unstructured.Unstructured, dryRun bool) (
 		object.SetUID(types.UID(fmt.Sprint("uid-", c.revision)))
 	case object.GetResourceVersion() != stored.GetResourceVersion():
 		return nil, apierrors.NewConflict(k.groupResource(), k.name, errors.New("the object has been modified"))
-	case object.Object["type"] != stored.Object["type"]:
+	case !reflect.DeepEqual(object.Object["type"], stored.Object["type"]):
 		fault := field.Invalid(field.NewPath("type"), object.Object["type"], "field is immutable")
 		return nil, apierrors.NewInvalid(k.kind.GroupKind(), k.name, field.ErrorList{fault})
 	case reflect.DeepEqual(object, stored):
