@@ -71,12 +71,19 @@ func (p *planner) recreate(refusal error) (Step, error) {
 	if p.history.succeeded(toDelete) {
 		return Step{}, p.notRecreated(errors.New("it was recreated once in this run already"))
 	}
-	for _, rule := range indispensable {
-		if reason := rule(p.desired.ID.Kind.String(), p.live, p.object); reason != "" {
-			return Step{}, p.notRecreated(errors.New(reason))
-		}
+	if reason := p.whyIndispensable(); reason != "" {
+		return Step{}, p.notRecreated(errors.New(reason))
 	}
 	return p.step(Step{Verb: CheckDependents, Purpose: toSpareOthers, Object: p.live})
+}
+
+func (p *planner) whyIndispensable() string {
+	for _, rule := range indispensable {
+		if reason := rule(p.desired.ID.Kind.String(), p.live, p.desired.Object); reason != "" {
+			return reason
+		}
+	}
+	return ""
 }
 
 func (p *planner) notRecreated(reason error) error {

@@ -12,6 +12,7 @@ import (
 	"github.com/kubefluent/kubefluent/apply/internal/kinds"
 	"github.com/kubefluent/kubefluent/internal/cause"
 	"github.com/kubefluent/kubefluent/internal/skew"
+	"github.com/kubefluent/kubefluent/internal/text"
 )
 
 // maxConflicts is how often an object may change between a read and the write that rests on it.
@@ -200,6 +201,11 @@ func (p *planner) fail(err error) (Step, error) {
 func (p *planner) explain(err error) error {
 	if p.history.succeeded(toDelete) && !p.DryRun && p.result == nil {
 		return fmt.Errorf("it was deleted, to be recreated, and the new object was not created; apply again: %w", err)
+	}
+	if cause.IsImmutable(err) && refusesChange(err) && !p.desired.Recreate && p.live != nil &&
+		p.whyIndispensable() == "" {
+		const format = `%w. To delete it and create it again, annotate it with kubefluent/recreate: "true" (--for %s:recreate=true)`
+		return fmt.Errorf(format, err, text.ShellWord(p.desired.ID.Kind.Kind))
 	}
 	var rivals []string
 	for _, rival := range cause.Rivals(err) {

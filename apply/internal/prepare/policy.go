@@ -17,10 +17,10 @@ import (
 	"github.com/kubefluent/kubefluent/internal/text"
 )
 
-const (
-	optionPrefix      = "kubefluent/"
-	noOwnerAnnotation = optionPrefix + "no-owner"
-)
+// OptionPrefix begins each annotation that is ours.
+const OptionPrefix = "kubefluent/"
+
+const noOwnerAnnotation = OptionPrefix + "no-owner"
 
 // Policy is what an object's annotations ask for.
 type Policy struct {
@@ -39,11 +39,11 @@ func (p Policy) IsExempt() bool {
 var options = map[string]func(p *Policy, value string) error{
 	// It is read from the live object, like the markers of other tools.
 	applyset.KeepAnnotation:        func(_ *Policy, value string) error { return readSwitch(new(bool), value) },
-	optionPrefix + "create-only":   func(p *Policy, value string) error { return readSwitch(&p.CreateOnly, value) },
-	optionPrefix + "recreate":      func(p *Policy, value string) error { return readSwitch(&p.Recreate, value) },
+	OptionPrefix + "create-only":   func(p *Policy, value string) error { return readSwitch(&p.CreateOnly, value) },
+	OptionPrefix + "recreate":      func(p *Policy, value string) error { return readSwitch(&p.Recreate, value) },
 	noOwnerAnnotation:              func(p *Policy, value string) error { return readSwitch(&p.NoOwner, value) },
-	optionPrefix + "ignore-fields": (*Policy).readIgnored,
-	optionPrefix + "ready":         (*Policy).readReady,
+	OptionPrefix + "ignore-fields": (*Policy).readIgnored,
+	OptionPrefix + "ready":         (*Policy).readReady,
 }
 
 // records are the annotations that apply itself writes, which an exported manifest has.
@@ -53,23 +53,32 @@ var records = []string{applyset.MarkAnnotation, applyset.RevisionAnnotation, app
 func policyOf(object *unstructured.Unstructured) (p Policy, _ error) {
 	annotations := fields.MapAt(object.Object, "metadata", "annotations")
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
-		if !strings.HasPrefix(key, optionPrefix) || slices.Contains(records, key) {
+		if !strings.HasPrefix(key, OptionPrefix) || slices.Contains(records, key) {
 			continue
 		}
 		value, _ := annotations[key].(string)
 		if err := p.read(key, value); err != nil {
-			return p, fmt.Errorf("the annotation %s %w", key, err)
+			return p, err
 		}
 	}
 	return p, nil
 }
 
+// CheckOption says what is wrong with one annotation, or returns nil.
+func CheckOption(key, value string) error {
+	return new(Policy).read(key, value)
+}
+
 func (p *Policy) read(key, value string) error {
-	if read := options[key]; read != nil {
-		return read(p, value)
+	if options[key] == nil {
+		known := slices.Sorted(maps.Keys(options))
+		nearest := cmp.Or(text.Nearest(key, slices.Values(known)), strings.Join(known, ", "))
+		return fmt.Errorf("the annotation %s is unknown; use %s", key, nearest)
 	}
-	known := slices.Sorted(maps.Keys(options))
-	return fmt.Errorf("is unknown; use %s", cmp.Or(text.Nearest(key, slices.Values(known)), strings.Join(known, ", ")))
+	if err := options[key](p, value); err != nil {
+		return fmt.Errorf("the annotation %s %w", key, err)
+	}
+	return nil
 }
 
 func readSwitch(into *bool, value string) error {
