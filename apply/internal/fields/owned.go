@@ -178,3 +178,31 @@ func ShareOf(set *fieldpath.Set, content any, path fieldpath.Path) Share {
 	}
 	return None
 }
+
+// Owned returns what a set owns of some content. An item of a list that it does not own becomes nil, so that the order shows.
+func Owned(set *fieldpath.Set, content any) any {
+	if set.Empty() {
+		return content
+	}
+	switch content := content.(type) {
+	case map[string]any:
+		owned := map[string]any{}
+		for _, step := range steps(set) {
+			if inner, found := child(content, step); found {
+				owned[*step.FieldName] = Owned(set.WithPrefix(step), inner)
+			}
+		}
+		return owned
+	case []any:
+		owned := make([]any, len(content))
+		for _, step := range steps(set) {
+			for i, item := range content {
+				if selects(step, i, item) {
+					owned[i] = Owned(set.WithPrefix(step), item)
+				}
+			}
+		}
+		return owned
+	}
+	return content
+}

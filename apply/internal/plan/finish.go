@@ -85,6 +85,7 @@ func (p *planner) finish(after *unstructured.Unstructured) (Step, error) {
 		p.warn(diag.ObjectTerminating, diag.Kept, ready.WhyTerminating(after).Error())
 	}
 	outcome := Outcome{Action: p.action(after), Before: p.before, After: after, Warnings: p.warnings}
+	outcome.WasTried = len(p.history) > 1
 	if outcome.Action == Created {
 		outcome.Before = nil
 	}

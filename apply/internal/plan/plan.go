@@ -27,6 +27,8 @@ type Facts struct {
 	// Release is the server's minor release, or 0 if that is not known.
 	Release uint
 	Kind    prepare.Kind
+	// LastApplied is how an earlier run has left the object, if that is known.
+	LastApplied Fingerprint
 	// CRD returns the kind's CRD, or nil if there is none that may be read. It may cost a request.
 	CRD func() *crd.Definition
 }
@@ -211,7 +213,7 @@ func (p *planner) update() (Step, error) {
 	recorded := p.managersOf(p.live)
 	p.fit(recorded)
 	handsOver := !p.managers.Equal(recorded)
-	if !handsOver && p.isApplied() {
+	if !handsOver && (p.isApplied() || p.isRemembered()) {
 		return p.lookForLeftovers(p.live)
 	}
 	if version := p.object.GetResourceVersion(); version != "" && version != p.live.GetResourceVersion() {

@@ -111,6 +111,8 @@ const (
 type Outcome struct {
 	Action        Action
 	Before, After *unstructured.Unstructured
+	// WasTried is set if the read alone did not settle the outcome.
+	WasTried bool
 	// Warnings have a code, an action and a message. The caller knows the rest.
 	Warnings diag.Warnings
 }

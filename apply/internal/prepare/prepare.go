@@ -2,6 +2,7 @@
 package prepare
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -64,6 +65,16 @@ func Copy(manifest *unstructured.Unstructured) (*unstructured.Unstructured, erro
 	return copied, nil
 }
 
+// IDOf returns the ID that a manifest's object has in the cluster.
+func IDOf(manifest *unstructured.Unstructured, kind Kind, settings Settings) kinds.ID {
+	id := kinds.IDOf(manifest)
+	id.Namespace = cmp.Or(id.Namespace, settings.Namespace)
+	if !kind.Namespaced {
+		id.Namespace = ""
+	}
+	return id
+}
+
 // Object rewrites a [Copy] of a manifest. With an error, the result still has the ID.
 func Object(object *unstructured.Unstructured, kind Kind, settings Settings) (Desired, error) {
 	d := Desired{ID: kinds.IDOf(object)}
@@ -71,14 +82,10 @@ func Object(object *unstructured.Unstructured, kind Kind, settings Settings) (De
 	if written := fields.MapAt(object.Object, "metadata")["namespace"]; written != nil && written != d.ID.Namespace {
 		return d, errors.New("metadata.namespace must be a string; put it in quotes")
 	}
-	switch {
-	case d.ID.Name == "":
+	if d.ID.Name == "" {
 		return d, errors.New("metadata.name must be a string that is not empty; apply cannot use generateName")
-	case !kind.Namespaced:
-		d.ID.Namespace = ""
-	case d.ID.Namespace == "":
-		d.ID.Namespace = settings.Namespace
 	}
+	d.ID = IDOf(object, kind, settings)
 	object.SetNamespace(d.ID.Namespace)
 	Normalize(object, kind)
 
