@@ -40,8 +40,13 @@ type Options struct {
 	// An object that is marked to keep, or has [NoOwnerAnnotation], is left out. An owner of a
 	// namespaced kind must be in Namespace, and any other object outside that namespace then fails.
 	Owner *metav1.OwnerReference
+	// Overrides annotate objects of the input.
+	Overrides []Override
+	// Cache lets a reconciler skip every request for what has not changed since the client's last run.
+	// It is asked for the objects, for Owner and for the set's parent.
+	Cache Cache
 
-	// Wait waits until the objects are ready, prunes only then, and waits until what it pruned is gone. A dry run does not wait.
+	// Wait waits until the objects are ready, and prunes only then: in stages, of which each must be gone before the next. A dry run does not wait.
 	Wait bool
 	// WaitTimeout is how long Wait may take in all, and how long an object that is recreated may take to go. The default is five minutes.
 	WaitTimeout time.Duration
@@ -106,6 +111,9 @@ func (r *run) apply(ctx context.Context, documents []manifest.Document) error {
 	if err := r.prepare(ctx, documents); err != nil {
 		return err
 	}
+	if err := r.confirmOwner(ctx); err != nil {
+		return err
+	}
 	if err := r.growSet(ctx); err != nil {
 		return err
 	}
@@ -115,6 +123,7 @@ func (r *run) apply(ctx context.Context, documents []manifest.Document) error {
 	if err := r.sealSet(ctx); err != nil {
 		return err
 	}
+	r.noteSet()
 	if slices.ContainsFunc(r.items, func(it *item) bool { return it.Action == Failed }) {
 		r.skipPrune("not every document was applied")
 		return nil
@@ -123,7 +132,7 @@ func (r *run) apply(ctx context.Context, documents []manifest.Document) error {
 		r.skipPrune("not every object became ready")
 		return err
 	}
-	if !r.Prune {
+	if !r.Prune || r.swept != (digest{}) {
 		return nil
 	}
 	return r.prune(ctx)

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kubefluent/kubefluent/apply/internal/fields"
 	"github.com/kubefluent/kubefluent/apply/internal/kinds"
 	"github.com/kubefluent/kubefluent/apply/internal/prepare"
 	"github.com/kubefluent/kubefluent/diag"
@@ -18,43 +19,6 @@ import (
 	"github.com/kubefluent/kubefluent/internal/crd"
 	"github.com/kubefluent/kubefluent/manifest"
 )
-
-// findOwner makes sure that the owner exists: the garbage collector deletes at once what refers to one that does not.
-func (r *run) findOwner(ctx context.Context) (err error) {
-	owner := r.Owner
-	if owner == nil {
-		return nil
-	}
-	if owner.APIVersion == "" || owner.Kind == "" {
-		const remedy = "a Go object often lacks them, so name its kind to NewControllerRef"
-		return fmt.Errorf("the owner %q has no apiVersion or kind; %s", owner.Name, remedy)
-	}
-	r.owner, err = r.readObject(
-		ctx,
-		schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind),
-		r.Namespace,
-		owner.Name,
-	)
-	switch {
-	case err != nil:
-		return fmt.Errorf(
-			"reading the owner, %s %s, for the namespace %s: %w",
-			owner.Kind,
-			owner.Name,
-			r.Namespace,
-			err,
-		)
-	case r.owner.GetUID() != owner.UID:
-		return fmt.Errorf(
-			"the owner, %s %s, has the UID %q and not %q",
-			owner.Kind,
-			owner.Name,
-			r.owner.GetUID(),
-			owner.UID,
-		)
-	}
-	return nil
-}
 
 // prepare resolves every document before anything is written, and fails those that cannot be applied.
 func (r *run) prepare(ctx context.Context, documents []manifest.Document) error {
@@ -67,6 +31,7 @@ func (r *run) prepare(ctx context.Context, documents []manifest.Document) error 
 		}
 	}
 	r.inspectBackends()
+	r.warnOfUnusedOverrides()
 	r.discoverMissing(ctx)
 	first := map[kinds.ID]*item{}
 	for _, it := range r.items {
@@ -127,6 +92,9 @@ func (r *run) discoverMissing(ctx context.Context) {
 
 // desiredOf also names the item's Change, as far as it can.
 func (r *run) desiredOf(ctx context.Context, it *item) (prepare.Desired, error) {
+	if err := prepare.CheckIsRendered(it.File, it.document.Object); err != nil {
+		return prepare.Desired{}, err
+	}
 	if it.document.Object == nil {
 		return prepare.Desired{}, problemsError(it.document.Problems, it.Line)
 	}
@@ -140,6 +108,23 @@ func (r *run) desiredOf(ctx context.Context, it *item) (prepare.Desired, error) 
 		message := duplicate.String() + "; the last one counts"
 		r.warnAbout(it, duplicate.Line, diag.Warning{Code: diag.DuplicateKey, Action: diag.Repaired, Message: message})
 	}
+	if reason := prepare.WhyUntimely(object); reason != "" {
+		r.warnAbout(it, it.Line, diag.Warning{Code: diag.HookApplied, Action: diag.Kept, Message: reason})
+	}
+	if err := r.override(object); err != nil {
+		return prepare.Desired{}, err
+	}
+	desired, err := r.prepareObject(ctx, it, object)
+	if desired.ID != (kinds.ID{}) {
+		it.Namespace = desired.ID.Namespace
+	}
+	if err == nil && !it.isCurrent {
+		it.readyWhen, err = r.compileReady(desired.Policy)
+	}
+	return desired, err
+}
+
+func (r *run) prepareObject(ctx context.Context, it *item, object *unstructured.Unstructured) (prepare.Desired, error) {
 	kind, err := r.describe(ctx, it.kind())
 	if err != nil {
 		return prepare.Desired{}, err
@@ -148,12 +133,14 @@ func (r *run) desiredOf(ctx context.Context, it *item) (prepare.Desired, error) 
 	if r.owner != nil {
 		settings.OwnerID = r.owner.ID
 	}
-	desired, err := prepare.Object(object, kind, settings)
-	it.Namespace = desired.ID.Namespace
-	if err == nil {
-		it.readyWhen, err = r.compileReady(desired.Policy)
+	if r.Cache != nil {
+		it.note.intent = r.intentOf(object)
+		it.isCurrent = r.isCurrent(ctx, it, prepare.IDOf(object, kind, settings))
 	}
-	return desired, err
+	if it.isCurrent { // it will not be sent, so its schema is not worth a request
+		kind.Shape = func() fields.Shape { return fields.Shape{} }
+	}
+	return prepare.Object(object, kind, settings)
 }
 
 // validate checks an item on the client, against the CRD in the input if there is one.

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -38,12 +37,14 @@ func (r *run) openSet(ctx context.Context) (err error) {
 	if r.set, err = applyset.Named(r.Set, r.Namespace); err != nil {
 		return err
 	}
-	var parent metav1.Object
-	switch live, err := r.parents().Get(ctx, r.set.Name); {
-	case err == nil:
-		parent = live
-	case !apierrors.IsNotFound(err):
-		return fmt.Errorf("reading %s: %w", r.set, err)
+	parent := r.recallParent(ctx)
+	if parent == nil {
+		switch live, err := r.parents().Get(ctx, r.set.Name); {
+		case err == nil:
+			parent = live
+		case !apierrors.IsNotFound(err):
+			return fmt.Errorf("reading %s: %w", r.set, err)
+		}
 	}
 	if r.ledger, err = applyset.Open(r.set, parent, r.Owner, time.Now()); err != nil || r.Adopt {
 		return err

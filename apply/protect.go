@@ -54,7 +54,7 @@ func (r *run) survey(listed listing) applyset.Survey {
 
 // readAbove completes a graph, as far as it matters for some targets. It returns what it may not read.
 func (r *run) readAbove(ctx context.Context, graph *applyset.Graph, targets ...*applyset.Object) map[kinds.ID]error {
-	if r.owner != nil {
+	if r.owner != nil && !r.isOwnerCached { // a deletion rests only on live reads
 		graph.Add(r.owner)
 	}
 	forbidden := map[kinds.ID]error{}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -70,7 +71,16 @@ func (r *run) prune(ctx context.Context) error {
 			"the set still has members, so its parent is kept",
 		)
 	}
-	return errors.Join(r.record(ctx, r.ledger.Shrink(p.sweep.Remaining(), p.announced)), unfinished)
+	forget[setNote](r, r.set.Parent())
+	if err := errors.Join(r.record(ctx, r.ledger.Shrink(p.sweep.Remaining(), p.announced)), unfinished); err != nil {
+		return err
+	}
+	isLeft := func(change *Change) bool { return change.Action != Pruned }
+	if len(listed.unlisted) == 0 && !slices.ContainsFunc(r.pruned, isLeft) {
+		r.swept = r.sweepDigest()
+	}
+	r.noteSet()
+	return nil
 }
 
 // sweepStages settles each leftover. With Wait, a stage begins only when the one before it has gone.
@@ -151,6 +161,7 @@ func (p *pruner) settle(ctx context.Context, o *applyset.Object, isHeldUp bool) 
 		p.finish(change, Skipped, "", verdict.Reason)
 	case verdict.Fate == applyset.Delete, verdict.Fate == applyset.Terminating && p.waits():
 		p.sweep.Deleted(o)
+		forget[objectNote](p.run, o.ID)
 		p.deleted = append(p.deleted, deletion{o, change})
 		if isHeldUp {
 			p.sweep.Lingers(o)

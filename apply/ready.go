@@ -45,7 +45,7 @@ func (r *run) awaitReady(ctx context.Context) error {
 	}
 	var pending []*awaited
 	for _, it := range r.sendable() {
-		if it.desired.IsExempt() {
+		if it.desired.IsExempt() || it.isCurrent {
 			continue
 		}
 		w := &readiness{run: r, it: it}
@@ -84,6 +84,9 @@ func (w *readiness) judge(ctx context.Context, object *unstructured.Unstructured
 		judge.Expression = func(self map[string]any) (bool, error) { return w.it.readyWhen(ctx, self) }
 	}
 	w.last = judge.WhyNot(object)
+	if w.last == nil {
+		w.noteReady(w.it, object)
+	}
 	return w.last
 }
 

@@ -32,11 +32,14 @@ type run struct {
 	defined map[schema.GroupKind]*item
 	schemas schemas
 	// owner is the object behind Options.Owner, or nil.
-	owner *applyset.Object
+	owner         *applyset.Object
+	isOwnerCached bool
 	// set is zero if the run names none, and ledger is then nil.
 	set         applyset.Set
 	ledger      *applyset.Ledger
 	ledgerMutex sync.Mutex
+	// swept is not zero if the last prune had this input, and the cache proves that nothing can be left over since.
+	swept digest
 	// removesSet is set if the parent is to go after the members.
 	removesSet bool
 	// waited is how much of WaitTimeout is used up.
@@ -55,6 +58,9 @@ type item struct {
 	// desired has no object if the document cannot be sent.
 	desired    prepare.Desired
 	definition *crd.Definition // if it is a CRD
+	// note is what the client remembers of it, and isCurrent is set if the cache proves that this still holds.
+	note      objectNote
+	isCurrent bool
 	// readyWhen is the user's own test of readiness, or nil.
 	readyWhen expression.Condition
 	// live is the object as it was last seen, if the run needs that.

@@ -25,7 +25,9 @@ func (r *run) factsFor(ctx context.Context, it *item) plan.Facts {
 		ctx,
 		it.kind(),
 	) // it was described when it was prepared; if it has gone since, the read says so
+	note, _ := recall[objectNote](r, it.desired.ID)
 	return plan.Facts{
+		LastApplied:  note.fingerprint,
 		FieldManager: r.FieldManager,
 		Force:        r.Force,
 		Adopt:        r.Adopt,

@@ -30,8 +30,7 @@ func (r *run) applyStages(ctx context.Context) error {
 			func(it *item) bool { return kinds.StageOf(it.desired.ID.Kind) != stage },
 		)
 		err := parallel.AtMost(ctx, r.Parallelism, len(items), func(i int) error {
-			done, err := r.applyItem(ctx, items[i])
-			r.report(items[i], done, err)
+			r.settle(ctx, items[i])
 			return nil
 		})
 		if err != nil {
@@ -41,13 +40,26 @@ func (r *run) applyStages(ctx context.Context) error {
 	return nil
 }
 
-func (r *run) report(it *item, done plan.Outcome, err error) {
+// settle applies one item, and reports what became of it.
+func (r *run) settle(ctx context.Context, it *item) {
+	done, err := plan.Outcome{Action: plan.Unchanged, Warnings: it.note.warnings}, error(nil)
+	if !it.isCurrent {
+		done, err = r.applyItem(ctx, it)
+	}
 	for _, w := range done.Warnings {
 		r.warnAbout(it, it.Line, w)
 	}
 	if err != nil {
-		r.finish(&it.Change, Failed, "", it.secrets().From(err))
+		r.finish(
+			&it.Change,
+			Failed,
+			"",
+			cause.Shorten(it.secrets().From(err)),
+		) // a secret that was cut short would not be found
 		return
+	}
+	if !it.isCurrent {
+		r.noteApplied(it, done)
 	}
 	if it.isHome {
 		done.Action, done.Before = plan.Created, nil
