@@ -35,7 +35,7 @@ func (r *run) factsFor(ctx context.Context, it *item) plan.Facts {
 		Diff:         r.Diff,
 		TakeOver:     r.TakeOver,
 		SetID:        r.set.ID,
-		Release:      skew.Minor(r.client.Catalog().ServerVersion()),
+		Release:      skew.Minor(r.client.Catalog().EffectiveVersion()),
 		Kind:         kind,
 		CRD: func() *crd.Definition {
 			definition, _ := r.definitionOf(
