@@ -28,7 +28,14 @@ func TopLevelOnly() Option {
 	return func(r *reader) { r.topLevelOnly = true }
 }
 
+// Exclude leaves out the files and the folders that match a pattern of [path.Match], such as "*.values.yaml" or "charts/tests".
+// A pattern may match the name alone, or any number of the last parts of the path.
+func Exclude(patterns ...string) Option {
+	return func(r *reader) { r.excluded = append(r.excluded, patterns...) }
+}
+
 type reader struct {
+	excluded     []string
 	limits       diag.Limits
 	topLevelOnly bool
 	files        fs.FS
@@ -49,6 +56,10 @@ func newReader(options []Option) *reader {
 //
 // It fails only if the path itself cannot be read. A file within it that cannot is a [Document] with a problem.
 func Read(name string, options ...Option) ([]Document, error) {
+	r := newReader(options)
+	if isExcluded, err := r.excludes(name); isExcluded || err != nil {
+		return nil, err
+	}
 	file, err := os.Open(name)
 	if err != nil {
 		return nil, err
@@ -57,7 +68,6 @@ func Read(name string, options ...Option) ([]Document, error) {
 	if info, err := file.Stat(); err != nil || !info.IsDir() {
 		return Decode(name, file, options...)
 	}
-	r := newReader(options)
 	r.files, r.base = os.DirFS(name), name
 	return r.readFolder(".", nil)
 }
@@ -66,6 +76,9 @@ func Read(name string, options ...Option) ([]Document, error) {
 func ReadFS(files fs.FS, name string, options ...Option) ([]Document, error) {
 	r := newReader(options)
 	r.files = files
+	if isExcluded, err := r.excludes(name); isExcluded || err != nil {
+		return nil, err
+	}
 	info, err := fs.Stat(files, name)
 	if err != nil {
 		return nil, err
@@ -90,6 +103,21 @@ func (r *reader) decode(name string, content io.Reader) ([]Document, error) {
 		return nil, fmt.Errorf("reading %s: %w", name, err)
 	}
 	return parseFile(name, data, r.limits), nil
+}
+
+// excludes returns an error for a pattern that is malformed.
+func (r *reader) excludes(name string) (isExcluded bool, _ error) {
+	parts := strings.Split(path.Clean(filepath.ToSlash(name)), "/")
+	for _, pattern := range r.excluded {
+		for first := range parts {
+			matches, err := path.Match(path.Clean(pattern), strings.Join(parts[first:], "/"))
+			if err != nil {
+				return false, fmt.Errorf("the pattern %q: %w", pattern, err)
+			}
+			isExcluded = isExcluded || matches
+		}
+	}
+	return isExcluded, nil
 }
 
 func (r *reader) shown(name string) string {
@@ -121,6 +149,9 @@ func (r *reader) readFolder(name string, enclosing []fs.FileInfo) ([]Document, e
 	var documents []Document
 	for _, entry := range entries {
 		inner := path.Join(name, entry.Name())
+		if isExcluded, _ := r.excludes(r.shown(inner)); isExcluded { // the patterns were checked with the folder's name
+			continue
+		}
 		var found []Document
 		switch info, statErr := fs.Stat(r.files, inner); {
 		case statErr == nil && info.IsDir():

@@ -215,3 +215,27 @@ func FuzzDecode(f *testing.F) {
 		require.Len(t, results, len(documents))
 	})
 }
+
+func TestExcludedFilesAndFoldersAreLeftOut(t *testing.T) {
+	files := fstest.MapFS{}
+	for _, name := range []string{"in/a.yaml", "in/values.yaml", "in/tests/b.yaml", "in/deep/values.yaml"} {
+		files[name] = &fstest.MapFile{Data: []byte(secretA)}
+	}
+	for pattern, want := range map[string]string{
+		"values.*":      "in/a.yaml in/tests/b.yaml",
+		"tests/":        "in/a.yaml in/deep/values.yaml in/values.yaml",
+		"deep/*":        "in/a.yaml in/tests/b.yaml in/values.yaml",
+		"./in/*/*.yaml": "in/a.yaml in/values.yaml",
+		"in":            "",
+	} {
+		documents, err := manifest.ReadFS(files, "in", manifest.Exclude(pattern))
+		require.NoError(t, err)
+		var names []string
+		for _, d := range documents {
+			names = append(names, d.File)
+		}
+		assert.Equal(t, want, strings.Join(names, " "), pattern)
+	}
+	_, err := manifest.ReadFS(files, "in", manifest.Exclude("["))
+	assert.ErrorContains(t, err, `the pattern "["`)
+}
