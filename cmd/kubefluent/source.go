@@ -27,6 +27,8 @@ type source struct {
 	kubeconfig, context, namespace string
 	snapshot, spec                 string
 	demo                           bool
+	// overrides are the rest of kubectl's connection flags.
+	overrides clientcmd.ConfigOverrides
 
 	onDemand       bool
 	cacheDir       string
@@ -44,6 +46,12 @@ func (s *source) addSourceFlags(flags *pflag.FlagSet) {
 	)
 	flags.StringVar(&s.context, "context", "", "kubeconfig context to use")
 	flags.StringVarP(&s.namespace, "namespace", "n", "", "namespace (default the context's)")
+	names := clientcmd.RecommendedConfigOverrideFlags("")
+	names.ClusterOverrideFlags.APIServer.ShortName = "s"
+	names.ContextOverrideFlags.Namespace = clientcmd.FlagInfo{} // it is bound above
+	clientcmd.BindAuthInfoFlags(&s.overrides.AuthInfo, flags, names.AuthOverrideFlags)
+	clientcmd.BindClusterFlags(&s.overrides.ClusterInfo, flags, names.ClusterOverrideFlags)
+	clientcmd.BindContextFlags(&s.overrides.Context, flags, names.ContextOverrideFlags)
 	flags.StringVar(&s.snapshot, "snapshot", "", "read the API from a snapshot `folder`, not from a cluster")
 	flags.StringVar(&s.spec, "spec", "", "read the API from an OpenAPI `file`, or - for standard input")
 	flags.BoolVar(&s.demo, "demo", false, "read the API from a built-in recording of a faulty cluster")
@@ -63,13 +71,20 @@ func (s *source) addSourceFlags(flags *pflag.FlagSet) {
 	)
 }
 
+// namesCluster reports whether a flag chooses a cluster.
+func (s *source) namesCluster() bool {
+	return s.kubeconfig+s.context+s.overrides.ClusterInfo.Server+s.overrides.Context.Cluster != ""
+}
+
 func (s *source) checkSource() error {
 	chosen := slices.DeleteFunc(
-		[]bool{s.kubeconfig != "" || s.context != "", s.snapshot != "", s.spec != "", s.demo},
+		[]bool{s.namesCluster(), s.snapshot != "", s.spec != "", s.demo},
 		func(set bool) bool { return !set },
 	)
 	if len(chosen) > 1 {
-		return errors.New("choose one source: a cluster (--kubeconfig, --context), --snapshot, --spec or --demo")
+		return errors.New(
+			"choose one source: a cluster (--kubeconfig, --context, --server), --snapshot, --spec or --demo",
+		)
 	}
 	fields := map[string]*int{
 		"bytes":     &s.limits.Bytes,
@@ -177,10 +192,8 @@ func openSnapshot(dir string) (*rest.Config, error) {
 func (s *source) clusterConfig() (*rest.Config, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = s.kubeconfig
-	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(
-		rules,
-		&clientcmd.ConfigOverrides{CurrentContext: s.context},
-	)
+	s.overrides.CurrentContext = s.context
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &s.overrides)
 	config, err := loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("no cluster is configured: pass --kubeconfig, or try --demo")
