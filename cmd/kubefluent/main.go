@@ -22,6 +22,7 @@ const (
 	exitDone        = 0
 	exitFailed      = 1 // something that was asked for failed, is invalid or is broken
 	exitUnusable    = 2 // bad usage, or nothing could be loaded
+	exitChanged     = 3 // under --exit-code
 	exitInterrupted = 130
 )
 
@@ -42,7 +43,7 @@ func failed(err error) error {
 	return failure{err}
 }
 
-// exitStatus is that of another program, which has said why itself.
+// exitStatus is an exit code that needs no message, such as that of another program.
 type exitStatus int
 
 func (s exitStatus) Error() string {
