@@ -61,7 +61,7 @@ Exit codes: 0 done, with or without warnings; 1 something failed, is invalid or 
 	root.AddCommand(
 		a.loadCommand(), a.treeCommand(), a.resolveCommand(), a.getCommand(), a.explainCommand(),
 		a.validateCommand(), a.applyCommand(), a.doctorCommand(), a.repairCommand(), a.snapshotCommand(),
-		a.generateCommand(), a.healCommand(),
+		a.generateCommand(), a.healCommand(), a.setCommand(),
 	)
 	return root
 }
