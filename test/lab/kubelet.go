@@ -8,6 +8,10 @@ import (
 	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/streaming/pkg/httpstream"
 	"k8s.io/streaming/pkg/httpstream/spdy"
 )
@@ -106,4 +110,29 @@ func servePortForward(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	}
+}
+
+// RunPods stands in for the scheduler and the kubelets, until the context ends. In a namespace,
+// or with "" in all, it reports each pod of a Job as succeeded, and each other pod as ready.
+func (c *Cluster) RunPods(ctx context.Context, namespace string) {
+	const (
+		ready     = `{"status":{"phase":"Running","conditions":[{"type":"Ready","status":"True"}]}}`
+		succeeded = `{"status":{"phase":"Succeeded"}}`
+	)
+	pods := c.objects.Resource(schema.GroupVersionResource{Version: "v1", Resource: "pods"})
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		pending, err := pods.Namespace(namespace).List(ctx, metav1.ListOptions{FieldSelector: "status.phase=Pending"})
+		if err != nil {
+			return
+		}
+		for _, pod := range pending.Items {
+			status := ready
+			if owner := metav1.GetControllerOf(&pod); owner != nil && owner.Kind == "Job" {
+				status = succeeded
+			}
+			in := pods.Namespace(pod.GetNamespace())
+			// After a failure the next round tries again.
+			_, _ = in.Patch(ctx, pod.GetName(), types.MergePatchType, []byte(status), metav1.PatchOptions{}, "status")
+		}
+	}, 100*time.Millisecond)
 }
