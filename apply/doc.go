@@ -11,8 +11,8 @@
 // server cannot do that, as with a list that repeats a key, the object is merged on the client,
 // by the same rules: another manager's field needs Force, and a field that leaves the manifest is removed.
 //
-// An object that is certainly unchanged is only read, so a reconcile loop may call
-// [Apply] each time. [Options] can ask for a diff, for an owner, and to wait until
+// An object that is certainly unchanged is only read, and with a [Cache] not even that,
+// so a reconcile loop may call [Apply] each time. [Options] can ask for a diff, for an owner, and to wait until
 // the objects are ready. Annotations such as [KeepAnnotation] adjust what is done with one object.
 //
 // # Pruning
@@ -27,6 +27,7 @@
 // parent grows before anything is applied and shrinks only after the deletions,
 // so a run that is killed at any point loses track of nothing. No deletion takes
 // along an object that is kept or is still in the input, not even through the garbage collector.
+// [ListSets], [ShowSet] and [DeleteSet] are for the rest of a set's life.
 //
 // # Where things are
 //

@@ -2,6 +2,8 @@ package apply_test
 
 import (
 	"context"
+	"fmt"
+	"log"
 	"net/http"
 	"path"
 	"slices"
@@ -13,6 +15,9 @@ import (
 
 	"github.com/kubefluent/kubefluent/apply"
 	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/discovery"
+	"github.com/kubefluent/kubefluent/fluent"
+	"github.com/kubefluent/kubefluent/internal/testkit/model"
 )
 
 func (m modelled) deleteSet(options apply.Options) *apply.Result {
@@ -183,4 +188,31 @@ func TestAPruneThatDoesNotWaitWarnsOfAFinalizerThatMayBeOrphaned(t *testing.T) {
 		m.apply(pruning, tc.input...)
 		assert.Len(t, m.apply(pruning).Warnings.Only(diag.PruneUnordered), tc.want, tc.input)
 	}
+}
+
+func ExampleDeleteSet() {
+	ctx := context.Background()
+	c, err := fluent.New(ctx, model.New().Config(), discovery.OnDemand())
+	if err != nil {
+		log.Fatal(err)
+	}
+	shop := apply.Options{Set: "shop"}
+	_, err = apply.Apply(ctx, c, documents(
+		`{apiVersion: v1, kind: ConfigMap, metadata: {name: prices}}`,
+		`{apiVersion: v1, kind: Secret, metadata: {name: db, annotations: {kubefluent/keep: "true"}}}`,
+	), shop)
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	result, err := apply.DeleteSet(ctx, c, shop)
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, change := range result.Changes {
+		fmt.Println(change)
+	}
+	// Output:
+	// Secret default/db skipped: it is marked to keep, by kubefluent/keep
+	// ConfigMap default/prices pruned
 }
