@@ -139,7 +139,7 @@ func (m modelled) before(method, suffix string, act func() error) {
 }
 
 // refuse fails each request with a method whose path ends so.
-func (m modelled) refuse(method, suffix string, code int) {
+func (m modelled) refuse(method, suffix string, code int32) {
 	m.Intercept = func(r *http.Request) error {
 		if r.Method != method || !strings.HasSuffix(r.URL.Path, suffix) {
 			return nil
@@ -148,10 +148,10 @@ func (m modelled) refuse(method, suffix string, code int) {
 	}
 }
 
-func status(code int) error {
+func status(code int32) error {
 	return &apierrors.StatusError{
-		ErrStatus: metav1.Status{Code: int32(code), Message: http.StatusText(code)},
-	} //nolint:gosec // an HTTP code
+		ErrStatus: metav1.Status{Code: code, Message: http.StatusText(int(code))},
+	}
 }
 
 // said returns each change as "name action".

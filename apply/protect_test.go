@@ -110,7 +110,7 @@ func TestTwoRunsDoNotEachDeleteOneOfTwoOwners(t *testing.T) {
 func TestAnOwnerThatCannotBeRead(t *testing.T) {
 	for _, tc := range []struct {
 		path string
-		code int
+		code int32
 		want string
 		warn diag.Code
 	}{
@@ -130,8 +130,8 @@ func TestAnOwnerThatCannotBeRead(t *testing.T) {
 	}
 }
 
-func recreating(kind, name, version string) string {
-	return of(kind, name, `annotations: {kubefluent/recreate: "true"}`, ", type: "+version)
+func recreating(kind, version string) string {
+	return of(kind, "a", `annotations: {kubefluent/recreate: "true"}`, ", type: "+version)
 }
 
 func TestNoRecreateTakesAlongWhatMustStay(t *testing.T) {
@@ -152,7 +152,7 @@ func TestNoRecreateTakesAlongWhatMustStay(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newModel(t)
-			first, second := []string{recreating(tc.kind, "a", "old")}, []string{recreating(tc.kind, "a", "new")}
+			first, second := []string{recreating(tc.kind, "old")}, []string{recreating(tc.kind, "new")}
 			m.apply(apply.Options{}, between)
 			if tc.isApplied {
 				first = append(first, tc.victim)
@@ -175,19 +175,19 @@ func TestNoRecreateTakesAlongWhatMustStay(t *testing.T) {
 func TestARecreateNeedsToKnowTheClaims(t *testing.T) {
 	for _, path := range []string{"/persistentvolumeclaims", "/statefulsets/db"} {
 		m := newModel(t)
-		m.apply(apply.Options{}, recreating("Thing", "a", "old"), claim, database)
+		m.apply(apply.Options{}, recreating("Thing", "old"), claim, database)
 		m.own(claim, database)
 		m.refuse(http.MethodGet, path, http.StatusForbidden)
-		_, err := m.try(apply.Options{}, recreating("Thing", "a", "new"))
+		_, err := m.try(apply.Options{}, recreating("Thing", "new"))
 		assert.Regexp(t, "not recreated, because .* could not be (listed|read)", err)
 	}
 }
 
 func TestARecreateGoesOnWithoutTheRightToListTheSet(t *testing.T) {
 	m, options := newModel(t), apply.Options{Set: "set"}
-	m.apply(options, recreating("Secret", "a", "old"))
+	m.apply(options, recreating("Secret", "old"))
 	m.refuse(http.MethodGet, "/secrets", http.StatusForbidden)
-	result := m.apply(options, recreating("Secret", "a", "new"))
+	result := m.apply(options, recreating("Secret", "new"))
 	assert.Equal(t, []string{"a recreated"}, said(result))
 	assert.Len(t, result.Warnings.Only(diag.OwnersUnchecked), 1)
 }

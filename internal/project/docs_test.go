@@ -78,6 +78,7 @@ var snippetImports = map[string]string{
 	"apierrors":         "k8s.io/apimachinery/pkg/api/errors",
 	"metav1":            "k8s.io/apimachinery/pkg/apis/meta/v1",
 	"schema":            "k8s.io/apimachinery/pkg/runtime/schema",
+	"types":             "k8s.io/apimachinery/pkg/types",
 	"networkingv1":      "k8s.io/api/networking/v1",
 	"networkingv1beta1": "k8s.io/api/networking/v1beta1",
 	"meta":              "k8s.io/apimachinery/pkg/api/meta",

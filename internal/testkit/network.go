@@ -46,19 +46,12 @@ func NetworkFaults(tb testing.TB) map[string]http.HandlerFunc {
 			fmt.Fprint(w, `{"kind":"`)
 		},
 		"page": func(w http.ResponseWriter, r *http.Request) {
-			fmt.Fprintf(
-				w,
-				"<html>\x1b[2JSign in. You sent %s</html>",
-				r.Header.Get("Authorization"),
-			) //nolint:gosec // a careless proxy is the point
+			//nolint:gosec // a careless proxy is the point
+			fmt.Fprintf(w, "<html>\x1b[2JSign in. You sent %s</html>", r.Header.Get("Authorization"))
 		},
 		"redirect": func(w http.ResponseWriter, r *http.Request) {
-			http.Redirect(
-				w,
-				r,
-				elsewhere.URL+r.URL.Path,
-				http.StatusTemporaryRedirect,
-			) //nolint:gosec // to our own server
+			//nolint:gosec // to our own server
+			http.Redirect(w, r, elsewhere.URL+r.URL.Path, http.StatusTemporaryRedirect)
 		},
 	}
 	for _, status := range []int{http.StatusUnauthorized, http.StatusForbidden, http.StatusTooManyRequests, http.StatusServiceUnavailable} {

@@ -21,10 +21,8 @@ func unsized(body io.Reader) *http.Response {
 func TestABodyOfAnySizeIsReadWhole(t *testing.T) {
 	for _, size := range []int{0, 1, firstChunk, firstChunk + 1, 10 * firstChunk} {
 		body := strings.Repeat("x", size)
-		got, err := NewReader(
-			10*firstChunk,
-		).ReadAll(t.Context(), unsized(iotest.DataErrReader(strings.NewReader(body))))
-		//nolint:bodyclose // ReadAll closes it
+		response := unsized(iotest.DataErrReader(strings.NewReader(body))) //nolint:bodyclose // ReadAll closes it
+		got, err := NewReader(10*firstChunk).ReadAll(t.Context(), response)
 		require.NoError(t, err)
 		assert.Equal(t, body, string(got))
 	}

@@ -91,7 +91,7 @@ func (c *Cluster) RoundTrip(r *http.Request) (*http.Response, error) {
 	reply, err := c.serve(r)
 	if err != nil {
 		status := apierrors.NewInternalError(err).Status()
-		if known, isStatus := err.(apierrors.APIStatus); isStatus { //nolint:errorlint // the model wraps nothing
+		if known, isStatus := err.(apierrors.APIStatus); isStatus {
 			status = known.Status()
 		}
 		status.Kind, status.APIVersion = "Status", "v1"
