@@ -16,7 +16,9 @@ import (
 )
 
 const (
-	// heartbeat is the longest time between two calls of OnWait, and between two reads of an object that is polled.
+	// tick is the shortest time between two calls of OnWait, and between two reads of an object that is polled.
+	tick = 50 * time.Millisecond
+	// heartbeat is the longest.
 	heartbeat = time.Second
 	// failureGrace is how long an object must say that it has failed. A controller may
 	// report a new generation a moment before it clears an old failure.
@@ -24,7 +26,7 @@ const (
 )
 
 func pauses() wait.DelayFunc {
-	return wait.Backoff{Duration: 50 * time.Millisecond, Factor: 1.3, Cap: heartbeat, Steps: math.MaxInt}.DelayFunc()
+	return wait.Backoff{Duration: tick, Factor: 1.3, Cap: heartbeat, Steps: math.MaxInt}.DelayFunc()
 }
 
 // poll calls try until it is done, and returns the reason that it last gave if time runs out.
@@ -59,6 +61,8 @@ type awaited struct {
 	// reason is the latest, and hopelessSince is zero unless more time will not change that.
 	reason        error
 	hopelessSince time.Time
+	// isHeard is set once the wait itself has looked at the object.
+	isHeard bool
 }
 
 func (a *awaited) hasFailed() bool {
@@ -146,21 +150,22 @@ func (r *run) followAll(ctx context.Context, pending []*awaited, state string) [
 		a.note(a.reason)
 		followers.Go(func() { a.follow(ctx, slots, incoming) })
 	}
-	ticks := time.NewTicker(failureGrace / 5)
+	ticks := time.NewTicker(tick)
 	defer ticks.Stop()
-	for isNew, shownAt := true, (time.Time{}); ; {
+	for isNew, shownAt := true, time.Now(); ; {
 		select {
 		case <-ctx.Done():
 			return slices.DeleteFunc(pending, (*awaited).isDone)
 		case n := <-incoming:
-			isNew = n.about.note(n.reason) || isNew
+			isNew, n.about.isHeard = n.about.note(n.reason) || isNew, true
 			if n.reason != nil {
 				continue
 			}
 		case <-ticks.C:
 		}
 		pending = slices.DeleteFunc(pending, (*awaited).isDone)
-		isDue := isNew && time.Since(shownAt) >= failureGrace/5 || time.Since(shownAt) >= heartbeat
+		areHeard := !slices.ContainsFunc(pending, func(a *awaited) bool { return !a.isHeard })
+		isDue := isNew && areHeard && time.Since(shownAt) >= tick || time.Since(shownAt) >= heartbeat
 		if r.OnWait != nil && (isDue || len(pending) == 0) {
 			r.OnWait(changesOf(pending, state))
 			isNew, shownAt = false, time.Now()
