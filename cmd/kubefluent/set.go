@@ -15,8 +15,11 @@ func (a *app) setCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "set",
 		Short: "List, show and delete the sets that apply --set has made",
-		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		Example: `  kubefluent set list -A
+  kubefluent set show shop -n shop
+  kubefluent set delete shop -n shop --wait`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(a.setListCommand(), a.setShowCommand(), a.setDeleteCommand())
 	return cmd
@@ -74,7 +77,10 @@ func (a *app) setShowCommand() *cobra.Command {
 				a.printWarnings(contents.Warnings)
 				rows := [][]string{{"KIND", "NAMESPACE", "NAME", "KEPT BY"}}
 				for _, member := range contents.Members {
-					rows = append(rows, []string{member.Kind, member.Namespace, member.Name, member.KeptBy})
+					rows = append(
+						rows,
+						[]string{member.Kind, member.Namespace, member.Name, cmp.Or(member.KeptBy, "-")},
+					)
 				}
 				tableOr(w, rows, "No members were found.")
 			})
