@@ -253,9 +253,14 @@ func TestWarningHeadersReachTheCaller(t *testing.T) {
 		if release == "1.17" { // it sends no warnings
 			continue
 		}
+		// The built-in kinds that are deprecated differ from release to release, so the test brings its own.
+		s, group := newSite(t, controlled(t, release)), unique("g")+".example.com"
+		definition := strings.Replace(thingCRD(group), "served: true", "served: true, deprecated: true", 1)
+		require.NoError(t, s.cluster.Create(t.Context(), "%s", definition))
+		eventually(t, func() error { _, err := s.Resource("things." + group).Resolve(t.Context()); return err })
 		var heard diag.Warnings
-		collect(t, newSite(t, faulty(t, release)).Resource("componentstatuses").List(t.Context(),
-			fluent.Fields("metadata.name=none"), fluent.OnWarning(func(w diag.Warning) { heard = append(heard, w) })))
+		listen := fluent.OnWarning(func(w diag.Warning) { heard = append(heard, w) })
+		collect(t, s.in("things."+group).List(t.Context(), listen))
 		require.Len(t, heard, 1)
 		assert.Contains(t, heard[0].Message, "deprecated")
 	}
