@@ -130,7 +130,8 @@ func (c *Cache) newInformer(
 		Kind:     k.GVK,
 		Example:  example.DeepCopyObject(),
 		CanWatch: err != nil || canWatch(resource),
-		MayStream: (err != nil || canWatch(resource)) && skew.WatchList.MayBeIn(skew.Minor(catalog.EffectiveVersion())) &&
+		MayStream: (err != nil || canWatch(resource)) &&
+			skew.WatchList.MayBeIn(skew.Minor(catalog.EffectiveVersion())) &&
 			clientfeatures.FeatureGates().Enabled(clientfeatures.WatchListClient),
 		Changed:      c.changed.Fire,
 		Doubt:        k.doubt,
