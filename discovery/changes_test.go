@@ -88,6 +88,18 @@ func TestChangesTellWhatComesGoesFailsAndRecovers(t *testing.T) {
 	}
 }
 
+func TestAResourceThatChangesItsScopeIsRemovedAndThenAdded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := small.NewInProcess(t)
+		next := collectChanges(t, load(t, server.Config(), discovery.OnDemand()), "car.example.com")
+		server.Set("/apis", small.Replace(`"Namespaced"`, `"Cluster"`))
+		changes := next(time.Minute)
+		removed := slices.Index(changes, "removed car.example.com/v1 wheels")
+		assert.GreaterOrEqual(t, removed, 0, changes)
+		assert.Greater(t, slices.Index(changes, "added car.example.com/v1 wheels"), removed, changes)
+	})
+}
+
 func TestAnAPIThatNeverWorkedIsSeenToGo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server := small.NewInProcess(t)
