@@ -4,12 +4,14 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"net/http"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -63,6 +65,34 @@ func ExampleAdd() {
 	// certificates is waiting: cert-manager.io/v1 Certificate is not served: there is no group "cert-manager.io"; if it is a custom resource, install its CRD first
 	// certificates is running
 	// <nil>
+}
+
+// Only "no match" means that the kind is not installed. After another error, its objects may still exist.
+func ExampleUsable() {
+	server, err := fluenttest.NewServer(fluenttest.Sample())
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer server.Close()
+	server.Inject("/api/v1/secrets", fluenttest.Status(http.StatusForbidden))
+	mgr, err := optional.NewManager(server.Config(), ctrl.Options{Metrics: metricsserver.Options{BindAddress: "0"}})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	for _, object := range []client.Object{newCertificate(), &corev1.Secret{}} {
+		switch err := optional.Usable(context.Background(), mgr, object); {
+		case err == nil:
+			fmt.Println("usable")
+		case meta.IsNoMatchError(err):
+			fmt.Println("not installed")
+		default:
+			fmt.Println("installed, but it cannot be read")
+		}
+	}
+	// Output:
+	// not installed
+	// installed, but it cannot be read
 }
 
 // A snapshot's mapper gives controller-runtime's fake client the kinds and scopes of a real cluster.
