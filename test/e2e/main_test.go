@@ -90,11 +90,6 @@ func newest() string {
 	return max(slices.Max(releases()), defaultRelease)
 }
 
-// newestOrBoth is the same as releases.
-func newestOrBoth() []string {
-	return releases()
-}
-
 func onlyIfExhaustive(t *testing.T, reason string) {
 	t.Helper()
 	if !*exhaustive {
