@@ -38,7 +38,7 @@ func (c *managerCache) newClient(
 		options.Cache.Reader = c.ForClient()
 	}
 	inner, err := newInner(config, options)
-	if err != nil {
+	if err != nil || inner == nil {
 		return nil, err
 	}
 	return managerClient{Client: inner, cache: c.Cache}, nil
