@@ -45,6 +45,7 @@ func (r *run) skipPrune(reason string) {
 
 // prune deletes the leftovers, and then shrinks the parent to what remains.
 func (r *run) prune(ctx context.Context) error {
+	forget[setNote](r, r.set.Parent()) // until the prune ends well
 	listed := r.listSet(ctx)
 	r.warnOfListing(listed)
 	survey := r.survey(listed)
@@ -60,20 +61,11 @@ func (r *run) prune(ctx context.Context) error {
 	if unfinished != nil && !errors.As(unfinished, new(*WaitError)) {
 		return unfinished
 	}
-	if !p.sweep.KeepsParent() {
-		return errors.Join(r.deleteParent(ctx), unfinished)
+	if err := p.settleParent(ctx); err != nil {
+		return errors.Join(err, unfinished)
 	}
-	if r.removesSet {
-		r.warnOfSet(
-			diag.PruneProtected,
-			diag.Kept,
-			r.set.Parent().String(),
-			"the set still has members, so its parent is kept",
-		)
-	}
-	forget[setNote](r, r.set.Parent())
-	if err := errors.Join(r.record(ctx, r.ledger.Shrink(p.sweep.Remaining(), p.announced)), unfinished); err != nil {
-		return err
+	if unfinished != nil || r.removesSet {
+		return unfinished // not wrapped, because a caller may assert its type
 	}
 	isLeft := func(change *Change) bool { return change.Action != Pruned }
 	if len(listed.unlisted) == 0 && !slices.ContainsFunc(r.pruned, isLeft) {
@@ -81,6 +73,18 @@ func (r *run) prune(ctx context.Context) error {
 	}
 	r.noteSet()
 	return nil
+}
+
+// settleParent records where members remain, or deletes the parent of a set that has ended.
+func (p *pruner) settleParent(ctx context.Context) error {
+	if !p.sweep.KeepsParent() {
+		return p.deleteParent(ctx)
+	}
+	if p.removesSet {
+		const message = "the set still has members, so its parent is kept"
+		p.warnOfSet(diag.PruneProtected, diag.Kept, p.set.Parent().String(), message)
+	}
+	return p.record(ctx, p.ledger.Shrink(p.sweep.Remaining(), p.announced))
 }
 
 // sweepStages settles each leftover. With Wait, a stage begins only when the one before it has gone.

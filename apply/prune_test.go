@@ -104,6 +104,7 @@ func TestAPruneThatWaitsRemembersWhatHasNotGone(t *testing.T) {
 	for _, isFirst := range []bool{true, false} {
 		result, err := m.try(waiting)
 		require.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.Equal(t, "*apply.WaitError", fmt.Sprintf("%T", err))
 		assert.Contains(t, result.Changes[0].String(), "held pruned: not gone")
 		assert.Equal(t, isFirst, result.Changes[0].Diff != "")
 		assert.Equal(t, "Secret", m.read(parent).GetAnnotations()[kindsKey])
