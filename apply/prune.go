@@ -163,7 +163,7 @@ func (p *pruner) settle(ctx context.Context, o *applyset.Object, isHeldUp bool) 
 			)
 		}
 		p.finish(change, Skipped, "", verdict.Reason)
-	case verdict.Fate == applyset.Delete, verdict.Fate == applyset.Terminating && p.waits():
+	case verdict.Fate == applyset.Delete, verdict.Fate == applyset.Terminating && p.Wait:
 		p.sweep.Deleted(o)
 		forget[objectNote](p.run, o.ID)
 		p.deleted = append(p.deleted, deletion{o, change})

@@ -109,6 +109,10 @@ func TestAPruneThatWaitsRemembersWhatHasNotGone(t *testing.T) {
 		assert.Equal(t, isFirst, result.Changes[0].Diff != "")
 		assert.Equal(t, "Secret", m.read(parent).GetAnnotations()[kindsKey])
 	}
+	dry := waiting
+	dry.DryRun = true
+	assert.Equal(t, []string{"held pruned"}, said(m.apply(dry)))
+
 	waiting.WaitTimeout = time.Minute
 	waiting.OnWait = func(pending []apply.Change) {
 		if len(pending) > 0 {
