@@ -3,6 +3,8 @@ package apply
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -99,34 +101,37 @@ func (r *run) warnUnchecked(forbidden map[kinds.ID]error) {
 	}
 }
 
-// claimsBelow lists the claims that could go with some targets.
+// claimsBelow lists the claims that could go with some targets, and returns the error of each list that has failed.
+// A forbidden list counts only if a target usually has claims, so that other deletions need no right to list them.
 func (r *run) claimsBelow(
 	ctx context.Context,
 	targets ...*applyset.Object,
 ) (claims []*applyset.Object, errs map[kinds.ID]error) {
-	namespaces := sets.New[string]()
+	expectsClaims := map[string]bool{} // by namespace
 	for _, target := range targets {
-		switch kind := target.ID.Kind; {
-		case kind == kinds.Namespace:
-			namespaces.Insert(target.ID.Name)
-		case kind == kinds.CRD, kinds.MayOwnClaims(kind):
-			namespaces.Insert(target.ID.Namespace)
+		kind, namespace := target.ID.Kind, target.ID.Namespace
+		if kind == kinds.Namespace {
+			namespace = target.ID.Name
 		}
-	}
-	if namespaces.Has("") { // that list has them all
-		namespaces = sets.New("")
+		usuallyHasClaims := kinds.StageOf(kind) == kinds.Definitions || kinds.MayOwnClaims(kind)
+		expectsClaims[namespace] = expectsClaims[namespace] || usuallyHasClaims
 	}
 	errs = map[kinds.ID]error{}
-	for _, namespace := range sets.List(namespaces) {
+	for _, namespace := range slices.Sorted(maps.Keys(expectsClaims)) {
 		resource, err := r.client.Cluster().ResolveKind(ctx, kinds.Claim.WithVersion(""))
 		var some []*applyset.Object
 		if err == nil {
 			some, err = r.listObjects(ctx, resource, namespace)
 		}
-		if err != nil && !isNotServed(err) {
+		switch {
+		case err == nil && namespace == "": // this list has the claims of all namespaces
+			return some, nil
+		case err == nil:
+			claims = append(claims, some...)
+		case isNotServed(err), apierrors.IsForbidden(err) && !expectsClaims[namespace]:
+		default:
 			errs[kinds.ID{Kind: kinds.Claim, Namespace: namespace}] = err
 		}
-		claims = append(claims, some...)
 	}
 	return claims, errs
 }
@@ -149,7 +154,11 @@ func (r *run) protectFromPrune(ctx context.Context, sweep *applyset.Sweep) {
 // checkDependents says why an object must not be deleted to be recreated, for the sake of what would go with it.
 func (r *run) checkDependents(ctx context.Context, live *unstructured.Unstructured) error {
 	target := r.asObject(live.GroupVersionKind(), live)
-	if err := r.checkOwnsNoClaim(ctx, target); err != nil {
+	claims, unlisted := r.claimsBelow(ctx, target)
+	for _, err := range unlisted {
+		return fmt.Errorf("the claims that may go with it could not be listed: %w", err)
+	}
+	if err := r.checkOwnsNoClaim(ctx, target, claims); err != nil {
 		return err
 	}
 	listed := r.listSet(ctx)
@@ -157,6 +166,7 @@ func (r *run) checkDependents(ctx context.Context, live *unstructured.Unstructur
 	for _, member := range sweep.Members() {
 		sweep.Protect(member, "is a member of the set")
 	}
+	sweep.ProtectClaims(claims)
 	sweep.Add(target)
 	unchecked := r.readAbove(ctx, sweep.Graph, target)
 	if err := sweep.Endangered(target); err != nil {
@@ -169,16 +179,15 @@ func (r *run) checkDependents(ctx context.Context, live *unstructured.Unstructur
 	return nil
 }
 
-// checkOwnsNoClaim protects every claim, and needs to be sure.
-func (r *run) checkOwnsNoClaim(ctx context.Context, target *applyset.Object) error {
-	claims, unlisted := r.claimsBelow(ctx, target)
-	for _, err := range unlisted {
-		return fmt.Errorf("the claims that may go with it could not be listed: %w", err)
-	}
+// checkOwnsNoClaim fails if a claim would go with the target, marked or not, or if the owner of such a claim cannot be read.
+// For a kind that does not usually own claims, only a direct owner counts: a Job may take its pods' ephemeral volumes along.
+func (r *run) checkOwnsNoClaim(ctx context.Context, target *applyset.Object, claims []*applyset.Object) error {
 	graph := applyset.NewGraph()
 	graph.Add(target)
 	for _, claim := range claims {
-		graph.Protect(claim, "holds data")
+		if kinds.MayOwnClaims(target.ID.Kind) || applyset.IsOwnedBy(claim, target.GetUID()) {
+			graph.Protect(claim, "holds data")
+		}
 	}
 	for id, err := range r.readAbove(ctx, graph, target) {
 		if kinds.StageOf(id.Kind) != kinds.Definitions { // it is the owners of claims that must be readable

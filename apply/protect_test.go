@@ -19,17 +19,8 @@ var (
 )
 
 func TestNoPruneTakesAlongWhatMustStay(t *testing.T) {
-	markedClaim, role, space := of(
-		"PersistentVolumeClaim",
-		"data",
-		keep,
-	), of(
-		"ClusterRole",
-		"role",
-	), of(
-		"Namespace",
-		"space",
-	)
+	markedClaim := of("PersistentVolumeClaim", "data", keep)
+	role, space := of("ClusterRole", "role"), of("Namespace", "space")
 	inSpace := of("ConfigMap", "inside", "namespace: space")
 	for name, tc := range map[string]struct {
 		// The target leaves the input, and the victim would go with it. The strangers are in no set.
@@ -45,6 +36,9 @@ func TestNoPruneTakesAlongWhatMustStay(t *testing.T) {
 		"the parent's owner":    {target: thing, victim: of("ConfigMap", "set"), chain: []string{of("ConfigMap", "set"), thing}},
 		"a marked claim that a StatefulSet has made": {
 			target: database, victim: markedClaim, strangers: []string{markedClaim}, chain: []string{markedClaim, database},
+		},
+		"a marked claim below any other kind": {
+			target: role, victim: markedClaim, strangers: []string{markedClaim, database}, chain: []string{markedClaim, database, role},
 		},
 		"its Service": {target: of("Service", "web"), victim: of("Endpoints", "web"), input: []string{of("Endpoints", "web")}},
 		"its ServiceAccount": {
@@ -75,6 +69,24 @@ func TestNoPruneTakesAlongWhatMustStay(t *testing.T) {
 			assert.Contains(t, result.Warnings[0].Message, m.read(tc.victim).GetName()+" would go with it")
 		})
 	}
+}
+
+func TestAMarkedClaimIsFoundWithoutTheRightToListAllNamespaces(t *testing.T) {
+	m, markedClaim := newModel(t), of("PersistentVolumeClaim", "data", keep)
+	m.apply(apply.Options{}, markedClaim)
+	m.apply(pruningAll, thingsCRD, database)
+	m.own(markedClaim, database)
+	m.refuse(http.MethodGet, "/v1/persistentvolumeclaims", http.StatusForbidden)
+	assert.Contains(t, said(m.apply(pruningAll)), "db skipped")
+}
+
+func TestAKindThatSeldomOwnsClaimsNeedsNoRightToListThem(t *testing.T) {
+	m := newModel(t)
+	m.apply(pruning, recreating("Secret", "old"), of("Secret", "b"))
+	m.refuse(http.MethodGet, "/persistentvolumeclaims", http.StatusForbidden)
+	result := m.apply(pruning, recreating("Secret", "new"))
+	assert.Equal(t, []string{"a recreated", "b pruned"}, said(result))
+	assert.Empty(t, result.Warnings)
 }
 
 func TestARetainedVolumeKeepsNoClaim(t *testing.T) {
@@ -148,6 +160,7 @@ func TestNoRecreateTakesAlongWhatMustStay(t *testing.T) {
 		"in the input, in no set": {apply.Options{}, "Secret", database, true, true, "db would go with it, and is still in the input"},
 		"marked":                  {pruning, "Secret", of("ConfigMap", "settings", keep), true, false, "is marked to keep"},
 		"a member":                {apply.Options{Set: "set"}, "Secret", settings, true, false, "is a member of the set"},
+		"a marked claim": {apply.Options{}, "Secret", of("PersistentVolumeClaim", "data", keep), false, false, "is marked to keep"},
 		"any claim":               {apply.Options{}, "Thing", claim, false, false, "data would go with it, and holds data"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -170,6 +183,18 @@ func TestNoRecreateTakesAlongWhatMustStay(t *testing.T) {
 			assert.NotNil(t, m.read(tc.victim))
 		})
 	}
+}
+
+func TestOnlyAnEphemeralClaimMayGoWithARecreatedObject(t *testing.T) {
+	m, old, pod := newModel(t), recreating("Secret", "old"), of("ServiceAccount", "stands-in-for-a-pod")
+	m.apply(apply.Options{}, old, pod, claim)
+	m.own(claim, old)
+	_, err := m.try(apply.Options{}, recreating("Secret", "new"))
+	require.ErrorContains(t, err, "data would go with it, and holds data")
+
+	m.own(pod, old)
+	m.own(claim, pod)
+	assert.Equal(t, []string{"a recreated"}, said(m.apply(apply.Options{}, recreating("Secret", "new"))))
 }
 
 func TestARecreateNeedsToKnowTheClaims(t *testing.T) {

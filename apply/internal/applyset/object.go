@@ -1,9 +1,12 @@
 package applyset
 
 import (
+	"slices"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubefluent/kubefluent/apply/internal/fields"
 	"github.com/kubefluent/kubefluent/apply/internal/kinds"
@@ -21,6 +24,12 @@ type Object struct {
 // Kind returns the object's kind, at the version at which it was read.
 func (o *Object) Kind() schema.GroupVersionKind {
 	return o.ID.Kind.WithVersion(o.Version)
+}
+
+// IsOwnedBy reports whether one of an object's owners has a UID.
+func IsOwnedBy(object metav1.Object, uid types.UID) bool {
+	isThatOwner := func(owner metav1.OwnerReference) bool { return owner.UID == uid }
+	return slices.ContainsFunc(object.GetOwnerReferences(), isThatOwner)
 }
 
 // NeedsContent reports whether the metadata of a kind is not enough for [NewObject].
