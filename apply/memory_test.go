@@ -133,6 +133,16 @@ func TestACachedObjectIsStillProtected(t *testing.T) {
 	assert.NotContains(t, r.reconcile(input...), "DELETE old")
 }
 
+func TestACachedVolumeThatIsNoMemberKeepsItsClaim(t *testing.T) {
+	r := newReconciler(t)
+	r.options.Owner, r.options.Wait = nil, false
+	const spec = ", spec: {persistentVolumeReclaimPolicy: Delete, claimRef: {namespace: default, name: data}}"
+	r.apply(apply.Options{}, of("PersistentVolume", "disk", spec))
+	volume := of("PersistentVolume", "disk", `annotations: {kubefluent/create-only: "true"}`)
+	r.reconcile(volume, claim)
+	assert.NotContains(t, r.reconcile(volume), "DELETE data")
+}
+
 func TestAChangeByHandDuringTheWaitIsNotRememberedAsOurs(t *testing.T) {
 	r := newReconciler(t)
 	part := of("Thing", "part", ", size: 1")

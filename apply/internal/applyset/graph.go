@@ -100,7 +100,8 @@ func (g *Graph) Unread(targets []*Object) (unread []kinds.ID) {
 	}
 	ask := func(id kinds.ID) {
 		// Only a cluster-scoped object can own one, so a namespaced target takes nothing outside its namespace but a volume.
-		if (namespaces.Has("") || namespaces.Has(id.Namespace)) && !g.asked.Has(id) {
+		isInReach := namespaces.HasAny("", id.Namespace) || id.Kind == kinds.Volume && len(targets) > 0
+		if isInReach && !g.asked.Has(id) {
 			g.asked.Insert(id)
 			unread = append(unread, id)
 		}
