@@ -87,7 +87,6 @@ func (r *run) isCachedAt(ctx context.Context, kind schema.GroupVersionKind, id k
 type objectNote struct {
 	// intent stands for the manifest and the options that it was applied with.
 	intent      digest
-	owner       types.UID
 	version     version
 	fingerprint plan.Fingerprint
 	isReady     bool
@@ -110,15 +109,6 @@ func (r *run) isCurrent(ctx context.Context, it *item, id kinds.ID) bool {
 	return true
 }
 
-// isOwnerKnown reports whether this client has given the run's owner to each object before. The cache's word on the owner is then enough.
-func (r *run) isOwnerKnown() bool {
-	items := r.sendable()
-	return len(items) > 0 && !slices.ContainsFunc(items, func(it *item) bool {
-		note, _ := recall[objectNote](r, it.desired.ID)
-		return note.owner != r.Owner.UID
-	})
-}
-
 // noteApplied comes after an item was applied. With no cache, a note is of use only if the read alone did not prove it unchanged.
 func (r *run) noteApplied(it *item, done plan.Outcome) {
 	if r.Cache == nil && done.Before == done.After && done.Action == plan.Unchanged && !done.WasTried {
@@ -126,9 +116,6 @@ func (r *run) noteApplied(it *item, done plan.Outcome) {
 	}
 	it.note.version, it.note.isReady = versionOf(done.After), it.desired.IsExempt()
 	it.note.fingerprint = plan.FingerprintOf(it.desired, r.FieldManager, done.After)
-	if r.Owner != nil {
-		it.note.owner = r.Owner.UID
-	}
 	it.note.warnings = done.Warnings.Without(diag.ManagersMigrated) // the others hold until the object changes
 	remember(r, it.desired.ID, it.note)
 }

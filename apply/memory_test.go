@@ -86,7 +86,8 @@ func TestWithACacheOnlyWhatHasChangedCostsRequests(t *testing.T) {
 	assert.Equal(t, map[string]any{"a": "c"}, r.read(changed[0]).Object["data"])
 
 	r.delete(changed[1])
-	assert.Equal(t, []string{"GET password", "PATCH set", "PATCH password", "PATCH set"}, r.reconcile(changed...))
+	recreation := []string{"GET owner", "GET password", "PATCH set", "PATCH password", "PATCH set"}
+	assert.Equal(t, recreation, r.reconcile(changed...))
 	assert.Empty(t, r.reconcile(changed...))
 
 	assert.Contains(t, r.reconcile(changed[1:]...), "DELETE settings")
@@ -167,12 +168,41 @@ func TestWithoutACacheASecondRunOnlyReads(t *testing.T) {
 func TestAnOwnerThatOnlyTheCacheHasIsGivenToNothing(t *testing.T) {
 	r, stranger := newReconciler(t), of("Secret", "stranger")
 	stale := r.read(ownerThing)
-	r.options.Cache = func(context.Context, schema.GroupVersionKind, types.NamespacedName) (metav1.Object, error) {
-		return stale, nil
-	}
 	r.apply(apply.Options{}, stranger)
 	r.delete(ownerThing)
+	r.options.Set, r.options.Prune = "", false
+	r.options.Cache = r.cacheWithOwner(stale)
 	_, err := apply.Apply(t.Context(), r.counted, documents(stranger), r.options)
 	require.ErrorContains(t, err, "reading the owner")
 	assert.NotNil(t, r.read(stranger))
+}
+
+// cacheWithOwner returns a cache that is current, except for the owner.
+func (r *reconciler) cacheWithOwner(stale metav1.Object) apply.Cache {
+	current := r.options.Cache
+	return func(ctx context.Context, kind schema.GroupVersionKind, key types.NamespacedName) (metav1.Object, error) {
+		if key.Name == stale.GetName() {
+			return stale, nil
+		}
+		return current(ctx, kind, key)
+	}
+}
+
+// TestAnOrphanDoesNotGetItsOwnerAgain plays kubectl delete --cascade=orphan, with a reconcile in the middle.
+func TestAnOrphanDoesNotGetItsOwnerAgain(t *testing.T) {
+	for _, orphan := range []string{operands[0], parent} {
+		for _, hasCache := range []bool{false, true} {
+			r := newReconciler(t)
+			r.options.Cache = r.cacheWithOwner(r.read(ownerThing))
+			if !hasCache {
+				r.options.Cache = nil
+			}
+			r.patch(ownerThing, `{"metadata":{"finalizers":["orphan"]}}`)
+			r.delete(ownerThing)
+			r.own(orphan)
+			_, err := apply.Apply(t.Context(), r.counted, documents(operands...), r.options)
+			require.ErrorContains(t, err, "is being deleted without its dependents")
+			assert.Empty(t, r.read(orphan).GetOwnerReferences())
+		}
+	}
 }

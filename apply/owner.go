@@ -3,9 +3,12 @@ package apply
 import (
 	"context"
 	"fmt"
+	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/kubefluent/kubefluent/apply/internal/applyset"
 	"github.com/kubefluent/kubefluent/apply/internal/kinds"
 )
 
@@ -38,12 +41,32 @@ func (r *run) findOwner(ctx context.Context) error {
 	return nil
 }
 
-// confirmOwner asks the server after all, if an object is about to get an owner that only the cache has vouched for.
+// confirmOwner comes before any write. It reads the owner live if an object is about to get it, because the cache may be stale.
+// It refuses an owner that is orphaning its dependents: the garbage collector would delete each one that got it again.
 func (r *run) confirmOwner(ctx context.Context) error {
-	if !r.isOwnerCached || r.isOwnerKnown() {
+	if r.isOwnerCached && r.mayAddOwner(ctx) {
+		if err := r.readOwner(ctx); err != nil {
+			return err
+		}
+	}
+	if r.owner == nil || r.owner.GetDeletionTimestamp() == nil {
 		return nil
 	}
-	return r.readOwner(ctx)
+	if slices.Contains(r.owner.GetFinalizers(), metav1.FinalizerOrphanDependents) {
+		return fmt.Errorf("the owner, %s, is being deleted without its dependents, so nothing was applied", r.owner.ID)
+	}
+	return nil
+}
+
+// mayAddOwner reports whether the run may give its owner to an object or a parent that does not have it yet.
+func (r *run) mayAddOwner(ctx context.Context) bool {
+	hasOwner := func(object metav1.Object) bool { return object != nil && applyset.IsOwnedBy(object, r.Owner.UID) }
+	if r.ledger != nil && !hasOwner(r.ledger.Current()) {
+		return true
+	}
+	return slices.ContainsFunc(r.sendable(), func(it *item) bool {
+		return !it.isCurrent && hasOwner(it.desired.Object) && !hasOwner(r.cached(ctx, it.kind(), it.desired.ID))
+	})
 }
 
 func (r *run) readOwner(ctx context.Context) (err error) {
@@ -51,21 +74,11 @@ func (r *run) readOwner(ctx context.Context) (err error) {
 	r.owner, err = r.readObject(ctx, r.ownerKind(), r.Namespace, owner.Name)
 	switch {
 	case err != nil:
-		return fmt.Errorf(
-			"reading the owner, %s %s, for the namespace %s: %w",
-			owner.Kind,
-			owner.Name,
-			r.Namespace,
-			err,
-		)
+		const format = "reading the owner, %s %s, for the namespace %s: %w"
+		return fmt.Errorf(format, owner.Kind, owner.Name, r.Namespace, err)
 	case r.owner.GetUID() != owner.UID:
-		return fmt.Errorf(
-			"the owner, %s %s, has the UID %q and not %q",
-			owner.Kind,
-			owner.Name,
-			r.owner.GetUID(),
-			owner.UID,
-		)
+		const format = "the owner, %s %s, has the UID %q and not %q"
+		return fmt.Errorf(format, owner.Kind, owner.Name, r.owner.GetUID(), owner.UID)
 	}
 	r.isOwnerCached = false
 	return nil
