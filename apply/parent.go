@@ -8,6 +8,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -29,7 +30,7 @@ func (r *run) parents() objects {
 	return r.client.Kind(applyset.ParentKind).Namespace(r.set.Namespace)
 }
 
-// openSet reads the parent, if the run names a set.
+// openSet finds the parent, if the run names a set.
 func (r *run) openSet(ctx context.Context) (err error) {
 	if r.Set == "" {
 		return nil
@@ -39,17 +40,33 @@ func (r *run) openSet(ctx context.Context) (err error) {
 	}
 	parent := r.recallParent(ctx)
 	if parent == nil {
-		switch live, err := r.parents().Get(ctx, r.set.Name); {
-		case err == nil:
-			parent = live
-		case !apierrors.IsNotFound(err):
-			return fmt.Errorf("reading %s: %w", r.set, err)
-		}
+		parent, err = r.readParent(ctx)
 	}
-	if r.ledger, err = applyset.Open(r.set, parent, r.Owner, time.Now()); err != nil || r.Adopt {
+	if err != nil {
 		return err
 	}
-	return r.ledger.CheckOwner()
+	return r.openLedger(parent, r.Owner)
+}
+
+// readParent returns nil if there is none.
+func (r *run) readParent(ctx context.Context) (metav1.Object, error) {
+	switch parent, err := r.parents().Get(ctx, r.set.Name); {
+	case apierrors.IsNotFound(err):
+		return nil, nil //nolint:nilnil // absence is a result
+	case err != nil:
+		return nil, fmt.Errorf("reading %s: %w", r.set, err)
+	default:
+		return parent, nil
+	}
+}
+
+// openLedger refuses a parent that the run may not use. Each write gives the parent newOwner, unless that is nil.
+func (r *run) openLedger(parent metav1.Object, newOwner *metav1.OwnerReference) (err error) {
+	r.ledger, err = applyset.Open(r.set, parent, newOwner, time.Now())
+	if err != nil || r.Adopt {
+		return err
+	}
+	return r.ledger.CheckOwner(r.Owner)
 }
 
 // searched returns where the set may have members. That is nowhere if the run names none.

@@ -89,12 +89,8 @@ func ShowSet(ctx context.Context, c *fluent.Client, options Options) (*Contents,
 	}
 	listed := r.listSet(ctx)
 	for _, u := range listed.unlisted {
-		r.warnOfSet(
-			diag.CheckIncomplete,
-			diag.NotChecked,
-			u.Kind.String(),
-			fmt.Sprintf("its members could not be listed: %v", u.Err),
-		)
+		message := fmt.Sprintf("its members could not be listed: %v", u.Err)
+		r.warnOfSet(diag.CheckIncomplete, diag.NotChecked, u.Kind.String(), message)
 	}
 	members := []Member{}
 	for _, o := range applyset.NewSweep(r.survey(listed)).Members() {
@@ -109,22 +105,17 @@ func ShowSet(ctx context.Context, c *fluent.Client, options Options) (*Contents,
 	slices.SortFunc(members, func(a, b Member) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
-	return &Contents{
-			Set:      setOf(r.ledger),
-			Members:  members,
-			Warnings: append(diag.Warnings{}, r.warnings...),
-		}, context.Cause(
-			ctx,
-		)
+	contents := &Contents{Set: setOf(r.ledger), Members: members, Warnings: append(diag.Warnings{}, r.warnings...)}
+	return contents, context.Cause(ctx)
 }
 
 // DeleteSet prunes every member of [Options.Set], under the rules of [Options.Prune], and then deletes the set's parent.
 // A Namespace that holds the parent goes last. If a member is kept, the parent stays too, with a warning.
+// With [Options.Owner], it refuses the set of another owner, as Apply does.
 //
 // The result and the error are as those of [Apply]. The parent is the last of the changes.
 func DeleteSet(ctx context.Context, c *fluent.Client, options Options) (*Result, error) {
 	r := &run{Options: options.withDefaults(), client: c, removesSet: true}
-	r.Owner = nil // the parent keeps the one that it has
 	err := r.openExistingSet(ctx)
 	if err == nil {
 		err = r.prune(ctx)
@@ -132,15 +123,17 @@ func DeleteSet(ctx context.Context, c *fluent.Client, options Options) (*Result,
 	return r.result(err)
 }
 
-func (r *run) openExistingSet(ctx context.Context) error {
-	if r.Set == "" {
-		return errors.New("the name of the set is empty")
-	}
-	if err := r.openSet(ctx); err != nil {
+// openExistingSet reads the parent live, and leaves the parent's owner as it is.
+func (r *run) openExistingSet(ctx context.Context) (err error) {
+	if r.set, err = applyset.Named(r.Set, r.Namespace); err != nil {
 		return err
 	}
-	if r.ledger.Current() == nil {
+	switch parent, err := r.readParent(ctx); {
+	case err != nil:
+		return err
+	case parent == nil:
 		return fmt.Errorf("%w: %s, in the namespace %s", ErrNoSuchSet, r.Set, r.Namespace)
+	default:
+		return r.openLedger(parent, nil)
 	}
-	return nil
 }

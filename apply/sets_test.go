@@ -118,6 +118,16 @@ func TestASetThatMayStillHaveMembersKeepsItsParent(t *testing.T) {
 	require.ErrorContains(t, err, "deleting the set's parent")
 }
 
+func TestAnOwnerDeletesOnlyItsOwnSet(t *testing.T) {
+	m, first, second := newModel(t), of("Thing", "first"), of("Thing", "second")
+	m.apply(apply.Options{}, first, second)
+	own := apply.Options{Set: "set", Owner: m.referenceTo(first)}
+	m.apply(own, claim)
+	_, err := apply.DeleteSet(t.Context(), m.client, apply.Options{Set: "set", Owner: m.referenceTo(second)})
+	require.ErrorContains(t, err, "belongs to Thing first")
+	assert.Equal(t, []string{"data pruned", "set pruned"}, said(m.deleteSet(own)))
+}
+
 var (
 	finalizedThing = of("Thing", "thing", "finalizers: [example.com/operator]")
 	operator       = []string{

@@ -62,24 +62,20 @@ func Open(s Set, parent metav1.Object, owner *metav1.OwnerReference, now time.Ti
 	return l, nil
 }
 
-// CheckOwner refuses a set whose parent has another owner than the run's. An owner that was made again under its name is the same.
-func (l *Ledger) CheckOwner() error {
-	if l.owner == nil || l.parent == nil {
+// CheckOwner refuses a set whose parent has another owner than the given one, which may be nil.
+// An owner that was created again under the same name counts as the same.
+func (l *Ledger) CheckOwner(owner *metav1.OwnerReference) error {
+	if owner == nil || l.parent == nil {
 		return nil
 	}
 	groupKind := func(owner *metav1.OwnerReference) schema.GroupKind {
 		return schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind()
 	}
 	for _, other := range l.parent.GetOwnerReferences() {
-		if groupKind(&other) != groupKind(l.owner) || other.Name != l.owner.Name {
-			const remedy = "give each owner a set of its own, or take the set over with Adopt"
-			return fmt.Errorf(
-				"%s belongs to %s %s, whose objects a prune would delete; %s",
-				l.Set,
-				other.Kind,
-				other.Name,
-				remedy,
-			)
+		if groupKind(&other) != groupKind(owner) || other.Name != owner.Name {
+			const format = "%s belongs to %s %s, whose objects a prune would delete; " +
+				"give each owner a set of its own, or take the set over with Adopt"
+			return fmt.Errorf(format, l.Set, other.Kind, other.Name)
 		}
 	}
 	return nil
