@@ -45,7 +45,9 @@ func remember[T any](r *run, id kinds.ID, note T) {
 }
 
 func forget[T any](r *run, id kinds.ID) {
-	transport.SharedBy(r.client.Cluster()).Memory.Remove(noteKey[T]{id, r.FieldManager})
+	if !r.DryRun {
+		transport.SharedBy(r.client.Cluster()).Memory.Remove(noteKey[T]{id, r.FieldManager})
+	}
 }
 
 type digest [sha256.Size]byte

@@ -95,6 +95,16 @@ func TestWithACacheOnlyWhatHasChangedCostsRequests(t *testing.T) {
 	assert.Equal(t, "Secret,Thing.example.com", r.read(parent).GetAnnotations()[kindsKey])
 }
 
+func TestALookAtASetDoesNotCostTheNextReconcileARequest(t *testing.T) {
+	r := newReconciler(t)
+	_, err := apply.ShowSet(t.Context(), r.counted, r.options)
+	require.NoError(t, err)
+	r.options.DryRun = true
+	r.reconcile(operands[1:]...)
+	r.options.DryRun = false
+	assert.Empty(t, r.reconcile(operands...))
+}
+
 func TestTheCacheProvesNothingAfterAnotherRunOrAFailure(t *testing.T) {
 	stray := of("Secret", "stray")
 	for name, disturb := range map[string]func(r *reconciler){
