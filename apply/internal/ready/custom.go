@@ -40,6 +40,14 @@ var objections = []func(j Judge, r report) error{
 		}
 		return nil
 	},
+	// A controller may update one condition before another. An unmet condition is not met by becoming outdated.
+	func(_ Judge, r report) error {
+		wasUnmet := func(c condition) bool { return c.isOutdated && !c.isTrue() && slices.Contains(goodTypes, c.Type) }
+		if !r.conditions.get("Ready").isTrue() && slices.ContainsFunc(r.conditions, wasUnmet) {
+			return r.errOutdated()
+		}
+		return nil
+	},
 	// These two are kstatus's convention.
 	func(_ Judge, r report) error {
 		if stalled := r.conditions.current().get("Stalled"); stalled.isTrue() {

@@ -106,6 +106,9 @@ func TestWhatRealControllersWrite(t *testing.T) {
 		with(is("Ready", "True", "observedGeneration: 1"), is("Other", "True")): "not reported on generation 2",
 		with(is("Accepted", "True", "observedGeneration: 1")):                   "not reported on generation 2",
 
+		with(is("Accepted", "True"), is("Programmed", "False", "observedGeneration: 1")): "not reported on generation 2",
+		with(yes, is("Programmed", "False", "observedGeneration: 1")): isReady,
+
 		with(no, yes): isReady,
 		with(yes, no): "^waiting",
 		with(is("Ready", "True", late), is("Ready", "False", early)): isReady,
