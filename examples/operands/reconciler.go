@@ -76,8 +76,8 @@ func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	if err != nil {
 		state = err.Error()
 	}
-	if errors.As(err, new(*apply.WaitError)) {
-		err = nil
+	if errors.As(err, new(*apply.WaitError)) && !errors.As(err, new(*apply.FailedError)) {
+		err = nil // only a failure needs a retry
 	}
 	return ctrl.Result{}, errors.Join(err, r.report(ctx, shop, state))
 }
