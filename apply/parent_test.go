@@ -49,6 +49,24 @@ func TestACrashAfterALostRaceLosesNoMember(t *testing.T) {
 	assert.Greater(t, created, requests)
 }
 
+func TestAWriteThatArrivesAfterItsRunHasFailedIsNotLost(t *testing.T) {
+	m, late := newModel(t), of("ServiceAccount", "late")
+	m.apply(pruning, late)
+	member := m.read(late)
+	member.SetUID("")
+	member.SetResourceVersion("")
+	m.apply(pruning)
+
+	m.refuse(http.MethodPatch, "/late", http.StatusBadGateway)
+	_, err := m.try(pruning, late)
+	require.Error(t, err)
+	assert.Empty(t, m.apply(pruning).Changes)
+	accounts, _ := m.in(late)
+	_, err = accounts.Create(t.Context(), member)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"late pruned"}, said(m.apply(pruning)))
+}
+
 func TestOfTwoSetsThatCreateOneObjectOneFails(t *testing.T) {
 	m, shared := newModel(t), of("Secret", "shared")
 	m.before(http.MethodPatch, "/shared", func() error { m.apply(apply.Options{Set: "other"}, shared); return nil })

@@ -160,7 +160,7 @@ func TestNoRecreateTakesAlongWhatMustStay(t *testing.T) {
 		"in the input, in no set": {apply.Options{}, "Secret", database, true, true, "db would go with it, and is still in the input"},
 		"marked":                  {pruning, "Secret", of("ConfigMap", "settings", keep), true, false, "is marked to keep"},
 		"a member":                {apply.Options{Set: "set"}, "Secret", settings, true, false, "is a member of the set"},
-		"a marked claim": {apply.Options{}, "Secret", of("PersistentVolumeClaim", "data", keep), false, false, "is marked to keep"},
+		"a marked claim":          {apply.Options{}, "Secret", of("PersistentVolumeClaim", "data", keep), false, false, "is marked to keep"},
 		"any claim":               {apply.Options{}, "Thing", claim, false, false, "data would go with it, and holds data"},
 	} {
 		t.Run(name, func(t *testing.T) {

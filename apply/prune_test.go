@@ -13,11 +13,123 @@ import (
 
 	"github.com/kubefluent/kubefluent/apply"
 	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/discovery"
+	"github.com/kubefluent/kubefluent/fluent"
+	"github.com/kubefluent/kubefluent/internal/testkit/model"
 )
 
 const kindsKey = "applyset.kubernetes.io/contains-group-kinds"
 
 var parent = of("ConfigMap", "set")
+
+func TestAPruneThatCannotBeMeantDeletesNothing(t *testing.T) {
+	const tooling = `{"metadata":{"annotations":{"applyset.kubernetes.io/tooling":%q}}}`
+	for want, tc := range map[string]struct {
+		options apply.Options
+		// patch changes the parent.
+		patch string
+	}{
+		"needs the name of a set": {apply.Options{Prune: true, AllowEmpty: true}, "{}"},
+		"holds no objects":        {apply.Options{Set: "set", Prune: true}, "{}"},
+		"cannot name a set":       {apply.Options{Set: "Set", Prune: true, AllowEmpty: true}, "{}"},
+		"upgrade kubefluent":      {pruning, fmt.Sprintf(tooling, "kubefluent/v2")},
+		"prune it with that tool": {pruning, fmt.Sprintf(tooling, "kubectl/v1.34")},
+		"copied from another set": {pruning, `{"metadata":{"labels":{"applyset.kubernetes.io/id":"other"}}}`},
+		"has lost its annotation": {pruning, fmt.Sprintf(`{"metadata":{"annotations":{%q:null}}}`, kindsKey)},
+	} {
+		m := newModel(t)
+		m.apply(pruning, claim)
+		m.patch(parent, tc.patch)
+		_, err := m.try(tc.options)
+		require.ErrorContains(t, err, want)
+		assert.NotNil(t, m.read(claim), want)
+	}
+}
+
+func TestACreateOnlyMemberGetsAMarkerToKeepLater(t *testing.T) {
+	const createOnly = `kubefluent/create-only: "true"`
+	for _, marked := range []string{
+		of("Secret", "a", "annotations: {"+createOnly+`, kubefluent/keep: "true"}`),
+		of("Secret", "a", "annotations: {"+createOnly+"}", "labels: {kustomize.toolkit.fluxcd.io/prune: disabled}"),
+	} {
+		m := newModel(t)
+		m.apply(pruning, of("Secret", "a", "annotations: {"+createOnly+"}"))
+		m.apply(pruning, marked)
+		assert.Equal(t, []string{"a skipped"}, said(m.apply(pruning)), marked)
+	}
+}
+
+func TestAnApplyWithNoSetLeavesAMemberInItsSet(t *testing.T) {
+	m := newModel(t)
+	m.apply(pruning, of("Secret", "a"))
+	m.apply(apply.Options{}, of("Secret", "a", ", data: {a: b}"))
+	assert.Equal(t, []string{"a pruned"}, said(m.apply(pruning)))
+}
+
+func TestAKindIsPrunedThroughTheGroupThatItHasMovedTo(t *testing.T) {
+	m := newModel(t)
+	m.apply(pruning, database)
+	m.patch(parent, fmt.Sprintf(`{"metadata":{"annotations":{%q:"StatefulSet.extensions"}}}`, kindsKey))
+	assert.Equal(t, []string{"db pruned"}, said(m.apply(pruning)))
+}
+
+// outage fails the requests whose paths start with a prefix, those for discovery too.
+type outage struct {
+	*model.Cluster
+	prefix string
+	code   int
+}
+
+func (o *outage) RoundTrip(r *http.Request) (*http.Response, error) {
+	if o.prefix == "" || !strings.HasPrefix(r.URL.Path, o.prefix) {
+		return o.Cluster.RoundTrip(r)
+	}
+	return &http.Response{StatusCode: o.code, Body: http.NoBody, Request: r}, nil
+}
+
+func TestAKindWhoseAPIFailsIsHeldBack(t *testing.T) {
+	for _, code := range []int{http.StatusNotFound, http.StatusBadGateway} {
+		m := newModel(t)
+		config, api := m.Config(), &outage{Cluster: m.Cluster, code: code}
+		config.Transport = api
+		var err error
+		m.client, err = fluent.New(t.Context(), config, discovery.OnDemand())
+		require.NoError(t, err)
+		m.apply(apply.Options{}, thingsCRD)
+		m.apply(pruning, thing, of("Secret", "old"))
+
+		api.prefix = "/apis/example.com"
+		result := m.apply(pruning)
+		assert.Equal(t, []string{"old pruned"}, said(result), code)
+		assert.Len(t, result.Warnings.Only(diag.PruneHeldBack), 1, code)
+		_ = m.client.Refresh(t.Context()) // the catalog now knows of the failure
+		assert.Len(t, m.apply(pruning).Warnings.Only(diag.PruneHeldBack), 1, code)
+		assert.Equal(t, "Thing.example.com", m.read(parent).GetAnnotations()[kindsKey], code)
+	}
+}
+
+func TestARefusedDeletionAndAnUnfinishedOneAreBothReported(t *testing.T) {
+	m, waiting := newModel(t), pruning
+	going := of("PersistentVolumeClaim", "going", "finalizers: [kubernetes.io/pvc-protection]")
+	m.apply(pruning, finalizedThing, going)
+	m.delete(going)
+	m.refuse(http.MethodDelete, "/thing", http.StatusForbidden)
+	waiting.Wait, waiting.WaitTimeout = true, 100*time.Millisecond
+	_, err := m.try(waiting)
+	require.ErrorAs(t, err, new(*apply.FailedError))
+	require.ErrorAs(t, err, new(*apply.WaitError))
+	assert.Equal(t, "PersistentVolumeClaim,Thing.example.com", m.read(parent).GetAnnotations()[kindsKey])
+}
+
+func TestAnObjectThatHasFailedEndsTheWaitAndPrunesNothing(t *testing.T) {
+	m, waiting := newModel(t), pruning
+	m.apply(pruning, thing, of("Secret", "old"))
+	m.patch(thing, `{"status":{"conditions":[{"type":"Stalled","status":"True"}]}}`)
+	waiting.Wait = true
+	_, err := m.try(waiting, thing)
+	require.ErrorContains(t, err, "will not become ready")
+	assert.NotNil(t, m.read(of("Secret", "old")))
+}
 
 func TestAMemberThatChangesAfterTheListIsJudgedAgain(t *testing.T) {
 	old := of("Secret", "old")

@@ -39,6 +39,8 @@ type script struct {
 	facts    Facts
 	// refusals are the errors for the steps of each purpose, in turn.
 	refusals map[Purpose][]error
+	// rival is set if another run creates the live object again after it is deleted.
+	rival bool
 
 	steps []Purpose
 	// want is in the action, the warnings or the error.
@@ -386,6 +388,13 @@ var scripts = map[string]script{
 		"it was deleted, to be recreated",
 		recreating[:4]...),
 	"the create fails": refusedUpdate(toApply, errForbidden, "it was deleted, to be recreated", recreating...),
+	"another run has created it again": update(script{
+		option:   "recreate",
+		refusals: failing(toApply, errImmutable, errExists, errImmutable),
+		steps:    slices.Concat([]Purpose{toApply}, recreating, []Purpose{toRead, toApply}),
+		want:     "recreated once in this run already",
+		rival:    true,
+	}),
 	"in its own words": update(
 		script{
 			option:   "recreate",
@@ -547,7 +556,7 @@ func (s script) play(t *testing.T) (steps []Step, ending, sent string) {
 		reply := Reply{Object: result}
 		if errs := refusals[step.Purpose]; len(errs) > 0 {
 			reply, refusals[step.Purpose] = Reply{Err: errs[0]}, errs[1:]
-		} else if step.stores() && !facts.DryRun {
+		} else if step.stores() && !facts.DryRun && (step.Verb != Delete || !s.rival) {
 			stored = result
 		}
 		steps, sent, history = append(steps, step), sent+string(body), append(history, Exchange{step, reply})

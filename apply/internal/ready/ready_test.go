@@ -107,7 +107,7 @@ func TestWhatRealControllersWrite(t *testing.T) {
 		with(is("Accepted", "True", "observedGeneration: 1")):                   "not reported on generation 2",
 
 		with(is("Accepted", "True"), is("Programmed", "False", "observedGeneration: 1")): "not reported on generation 2",
-		with(yes, is("Programmed", "False", "observedGeneration: 1")): isReady,
+		with(yes, is("Programmed", "False", "observedGeneration: 1")):                    isReady,
 
 		with(no, yes): isReady,
 		with(yes, no): "^waiting",
