@@ -26,11 +26,8 @@ func diffOf(about Change, before, after *unstructured.Unstructured, withStatus b
 	}
 	redact.Hide(contents[0], contents[1])
 	for i, content := range contents {
-		if annotations := fields.MapAt(
-			content,
-			"metadata",
-			"annotations",
-		); annotations[owners.LastAppliedAnnotation] != nil {
+		annotations := fields.MapAt(content, "metadata", "annotations")
+		if annotations[owners.LastAppliedAnnotation] != nil {
 			annotations[owners.LastAppliedAnnotation] = "(kubectl's copy of its manifest)"
 		}
 		if content != nil {

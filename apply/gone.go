@@ -23,11 +23,8 @@ func (p *pruner) awaitGone(ctx context.Context, isLast bool) error {
 	pending, isGone := make([]*awaited, len(p.deleted)), make([]bool, len(p.deleted))
 	for i, d := range p.deleted {
 		check := func(ctx context.Context) error {
-			current, reason := whyNotGone(
-				ctx,
-				p.client.Kind(d.object.Kind()).Namespace(d.object.ID.Namespace),
-				d.object,
-			)
+			in := p.client.Kind(d.object.Kind()).Namespace(d.object.ID.Namespace)
+			current, reason := whyNotGone(ctx, in, d.object)
 			isGone[i] = reason == nil
 			if current != nil && !isLast && applyset.WaitsForLaterStage(current) {
 				return nil

@@ -127,11 +127,11 @@ func (r *run) noteReady(it *item, seen *unstructured.Unstructured) {
 	if r.Cache == nil {
 		return
 	}
-	isAsApplied := versionOf(seen) == it.note.version ||
-		it.desired.CreateOnly && seen.GetUID() == it.note.version.uid ||
-		it.note.fingerprint != plan.Fingerprint{} &&
-			it.note.fingerprint == plan.FingerprintOf(it.desired, r.FieldManager, seen)
-	if isAsApplied {
+	isSameVersion := versionOf(seen) == it.note.version
+	isLeftAlone := it.desired.CreateOnly && seen.GetUID() == it.note.version.uid
+	hasOurFields := it.note.fingerprint != plan.Fingerprint{} &&
+		it.note.fingerprint == plan.FingerprintOf(it.desired, r.FieldManager, seen)
+	if isSameVersion || isLeftAlone || hasOurFields {
 		it.note.version, it.note.isReady = versionOf(seen), true
 		remember(r, it.desired.ID, it.note)
 	}

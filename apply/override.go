@@ -70,12 +70,8 @@ func (r *run) override(object *unstructured.Unstructured) error {
 func (r *run) warnOfUnusedOverrides() {
 	for _, o := range r.Overrides {
 		if !slices.ContainsFunc(r.items, func(it *item) bool { return o.matches(it.document.Object) }) {
-			r.warnOfSet(
-				diag.OverrideUnused,
-				diag.Skipped,
-				o.String(),
-				"no object of the input is of this kind and name",
-			)
+			const message = "no object of the input has this kind and name"
+			r.warnOfSet(diag.OverrideUnused, diag.Skipped, o.String(), message)
 		}
 	}
 }

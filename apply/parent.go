@@ -93,12 +93,8 @@ func (r *run) growSet(ctx context.Context) error {
 		return nil
 	}
 	if r.ledger.Current() == nil && len(r.items) == 0 {
-		r.warnOfSet(
-			diag.SetMissing,
-			diag.Skipped,
-			r.Set,
-			"there is no such set, and the input is empty, so nothing was written",
-		)
+		const message = "there is no such set, and the input is empty, so nothing was written"
+		r.warnOfSet(diag.SetMissing, diag.Skipped, r.Set, message)
 	}
 	if r.ledger.Current() == nil && !r.DryRun {
 		if err := r.createHome(ctx); err != nil {

@@ -155,12 +155,8 @@ func (p *pruner) settle(ctx context.Context, o *applyset.Object, isHeldUp bool) 
 	case verdict.Fate == applyset.Keep:
 		p.sweep.Stays(o)
 		if verdict.IsProtected {
-			p.warnOfSet(
-				diag.PruneProtected,
-				diag.Kept,
-				o.ID.String(),
-				"it has left the set, but is kept: "+verdict.Reason.Error(),
-			)
+			message := "it has left the set, but is kept: " + verdict.Reason.Error()
+			p.warnOfSet(diag.PruneProtected, diag.Kept, o.ID.String(), message)
 		}
 		p.finish(change, Skipped, "", verdict.Reason)
 	case verdict.Fate == applyset.Delete, verdict.Fate == applyset.Terminating && p.Wait:
@@ -210,10 +206,8 @@ func (p *pruner) remove(
 		case unread != nil:
 			return o, verdict, unread
 		case current.GetUID() != o.GetUID():
-			return current, applyset.Verdict{
-				Fate:   applyset.Keep,
-				Reason: errors.New("another object has taken its name"),
-			}, nil
+			reason := errors.New("another object has taken its name")
+			return current, applyset.Verdict{Fate: applyset.Keep, Reason: reason}, nil
 		}
 		o, verdict = current, p.sweep.Judge(current)
 		if verdict.Fate != applyset.Delete {

@@ -21,10 +21,7 @@ import (
 
 // factsFor returns what the plan of an item rests on.
 func (r *run) factsFor(ctx context.Context, it *item) plan.Facts {
-	kind, _ := r.describe(
-		ctx,
-		it.kind(),
-	) // it was described when it was prepared; if it has gone since, the read says so
+	kind, _ := r.describe(ctx, it.kind()) // if the kind has gone since prepare, the plan's read reports that
 	note, _ := recall[objectNote](r, it.desired.ID)
 	return plan.Facts{
 		LastApplied:  note.fingerprint,
@@ -38,10 +35,8 @@ func (r *run) factsFor(ctx context.Context, it *item) plan.Facts {
 		Release:      skew.Minor(r.client.Catalog().EffectiveVersion()),
 		Kind:         kind,
 		CRD: func() *crd.Definition {
-			definition, _ := r.definitionOf(
-				ctx,
-				it.desired.ID.Kind,
-			) // without it there is no proof, and so no migration
+			// Without the CRD there is no proof that a version is gone, so nothing is migrated.
+			definition, _ := r.definitionOf(ctx, it.desired.ID.Kind)
 			return definition
 		},
 	}

@@ -50,12 +50,8 @@ func (r *run) settle(ctx context.Context, it *item) {
 		r.warnAbout(it, it.Line, w)
 	}
 	if err != nil {
-		r.finish(
-			&it.Change,
-			Failed,
-			"",
-			cause.Shorten(it.secrets().From(err)),
-		) // a secret that was cut short would not be found
+		// Redact first, because a secret that was cut short would not be found.
+		r.finish(&it.Change, Failed, "", cause.Shorten(it.secrets().From(err)))
 		return
 	}
 	if !it.isCurrent {

@@ -82,7 +82,8 @@ func NewSweep(survey Survey) *Sweep {
 	var kept []*Object
 	for _, o := range survey.Labelled {
 		isSeen := seenIDs.Has(o.ID) || o.GetUID() != "" && seenUIDs.Has(o.GetUID())
-		if seenUIDs.Insert(o.GetUID()); isSeen || s.standingOf(o) == Foreign {
+		seenUIDs.Insert(o.GetUID())
+		if isSeen || s.standingOf(o) == Foreign {
 			continue
 		}
 		s.leftovers = append(s.leftovers, o)

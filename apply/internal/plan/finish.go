@@ -57,13 +57,8 @@ func (p *planner) afterTryDefaults(tried Reply) (Step, error) {
 		}
 		manager, option := "kubectl", "Force (--force-conflicts)"
 		if left.Manager != "" {
-			manager, option = fmt.Sprintf(
-				"%q",
-				left.Manager,
-			), fmt.Sprintf(
-				"TakeOver (--take-over %s)",
-				text.ShellWord(left.Manager),
-			)
+			manager = fmt.Sprintf("%q", left.Manager)
+			option = fmt.Sprintf("TakeOver (--take-over %s)", text.ShellWord(left.Manager))
 		}
 		const format = "%s set what the manifest does not have, and without %s that stays: %s"
 		p.warn(

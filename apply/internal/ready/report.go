@@ -69,10 +69,8 @@ func conditionsIn(parent map[string]any, generation int64) (newest conditions) {
 			Reason:  textAt(written, "reason"),
 			Message: textAt(written, "message"),
 		}}
-		c.changed, _ = time.Parse(
-			time.RFC3339,
-			textAt(written, "lastTransitionTime"),
-		) // with no time, the later item counts
+		// Without a time, the later item in the list counts.
+		c.changed, _ = time.Parse(time.RFC3339, textAt(written, "lastTransitionTime"))
 		observed, isKnown := observedIn(written)
 		c.isOutdated = isKnown && observed < generation
 		switch i := slices.IndexFunc(newest, func(other condition) bool { return other.Type == c.Type }); {

@@ -130,7 +130,8 @@ func hideValues(before, after map[string]any) {
 			}
 			for key, value := range fields.MapAt(secret, field) {
 				otherValue, isInBoth := other[key]
-				if fields.MapAt(secret, field)[key] = redacted; isInBoth && !reflect.DeepEqual(value, otherValue) {
+				fields.MapAt(secret, field)[key] = redacted
+				if isInBoth && !reflect.DeepEqual(value, otherValue) {
 					fields.MapAt(secret, field)[key] = redacted + " (" + state + ")"
 				}
 			}

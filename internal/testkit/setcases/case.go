@@ -59,13 +59,8 @@ func (o *object) isMemberAtFirst() bool {
 func (o *object) manifest(isNext bool) string {
 	annotations, rest := o.marker, ""
 	if o.isRecreated {
-		annotations, rest = strings.TrimPrefix(
-			annotations+`, kubefluent/recreate: "true"`,
-			", ",
-		), fmt.Sprintf(
-			"type: is-%t",
-			isNext,
-		)
+		annotations = strings.TrimPrefix(annotations+`, kubefluent/recreate: "true"`, ", ")
+		rest = fmt.Sprintf("type: is-%t", isNext)
 	}
 	const format = `{apiVersion: %s, kind: %s, metadata: {name: %s, namespace: %q, annotations: {%s}}, %s}`
 	return strings.Replace(
