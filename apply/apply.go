@@ -94,7 +94,7 @@ func Apply(ctx context.Context, c *fluent.Client, documents []manifest.Document,
 	return r.result(r.apply(ctx, documents))
 }
 
-// apply is the main loop. Its error is the whole run's; an object's failure is its own.
+// apply is the main loop. It returns an error that ends the run. An object's failure is recorded in its item.
 func (r *run) apply(ctx context.Context, documents []manifest.Document) error {
 	switch {
 	case r.Prune && r.Set == "":

@@ -1,8 +1,8 @@
 // Package apply applies manifests with server-side apply, and prunes what has left them.
 //
-// One object's failure is its own. A kind that the cluster does not serve fails
-// with its file, its line and the versions that are served, and the rest goes
-// in. Namespaces and CRDs go first and are waited for, so a custom resource can
+// An object that fails does not stop the others. A kind that the cluster does not serve fails
+// with its file, its line and the versions that are served, and the rest is
+// applied. Namespaces and CRDs go first and are waited for, so a custom resource can
 // stand before its CRD.
 //
 // # Beside kubectl

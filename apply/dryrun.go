@@ -88,7 +88,7 @@ func (r *run) rehearseElsewhere(ctx context.Context, it *item) (plan.Outcome, er
 	case err == nil:
 		tried.SetNamespace(it.Namespace)
 		return plan.Outcome{Action: plan.Created, After: tried}, nil
-	case cause.IsOwnValidation(err): // and not a policy's verdict on that namespace
+	case cause.IsOwnValidation(err): // an admission policy's refusal would be about kube-public
 		return plan.Outcome{}, err
 	}
 	return plan.Outcome{Action: plan.Created, After: it.desired.Object}, nil

@@ -14,7 +14,7 @@ import (
 	"github.com/kubefluent/kubefluent/internal/cause"
 )
 
-// explain adds to an object's failure what only another look can tell.
+// explain adds to an object's failure the details that need more requests.
 func (r *run) explain(ctx context.Context, it *item, err error) error {
 	switch {
 	case it.desired.ID.Kind == kinds.Service && cause.AddressTaken.In(err):

@@ -14,8 +14,8 @@ import (
 	"github.com/kubefluent/kubefluent/diag"
 )
 
-// awaitGone waits for what was pruned, if the run waits. Before the last stage,
-// it does not wait for a finalizer that a later stage may release. The parent goes on recording what has not gone.
+// awaitGone waits until the deleted members are gone, if the run waits. Before the last stage, it does not wait for
+// a finalizer that a later stage may release. If the wait fails, the members that remain stay recorded in the parent.
 func (p *pruner) awaitGone(ctx context.Context, isLast bool) error {
 	if !p.waits() {
 		return nil
@@ -47,7 +47,8 @@ func (p *pruner) awaitGone(ctx context.Context, isLast bool) error {
 	return err
 }
 
-// whyNotGone returns no reason if an object that was deleted is gone. Otherwise it also returns that object, if it can be read.
+// whyNotGone returns nil and nil if a deleted object is gone.
+// Otherwise it returns the reason, and the current object if that can be read.
 func whyNotGone(
 	ctx context.Context,
 	in objects,
@@ -63,7 +64,7 @@ func whyNotGone(
 	return current, ready.WhyTerminating(current)
 }
 
-// warnOfDisorder is for a prune that does not wait, and that may have deleted a controller before it has finalized its objects.
+// warnOfDisorder warns if a prune without Wait may have deleted a controller before it has finalized its objects.
 func (p *pruner) warnOfDisorder() {
 	mayServe := func(d deletion) bool {
 		return applyset.MayServeController(d.object) && !applyset.NeedsController(d.object)

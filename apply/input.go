@@ -90,7 +90,7 @@ func (r *run) discoverMissing(ctx context.Context) {
 	}
 }
 
-// desiredOf also names the item's Change, as far as it can.
+// desiredOf prepares an item's document. It also fills in the kind and the name of its Change, even with an error.
 func (r *run) desiredOf(ctx context.Context, it *item) (prepare.Desired, error) {
 	if err := prepare.CheckIsRendered(it.File, it.document.Object); err != nil {
 		return prepare.Desired{}, err
@@ -137,7 +137,7 @@ func (r *run) prepareObject(ctx context.Context, it *item, object *unstructured.
 		it.note.intent = r.intentOf(object)
 		it.isCurrent = r.isCurrent(ctx, it, prepare.IDOf(object, kind, settings))
 	}
-	if it.isCurrent { // it will not be sent, so its schema is not worth a request
+	if it.isCurrent { // the object will not be sent, so do not fetch its schema
 		kind.Shape = func() fields.Shape { return fields.Shape{} }
 	}
 	return prepare.Object(object, kind, settings)
@@ -150,7 +150,7 @@ func (r *run) validate(ctx context.Context, it *item, isUpdate bool) error {
 		return nil
 	}
 	documents := []manifest.Document{it.document}
-	documents[0].Object, documents[0].Problems = it.desired.Object, nil // duplicate keys have their warning
+	documents[0].Object, documents[0].Problems = it.desired.Object, nil // duplicate keys were already reported
 	if definer := r.defined[it.desired.ID.Kind]; definer != nil {
 		documents = append(documents, definer.document)
 	}

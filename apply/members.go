@@ -17,7 +17,7 @@ import (
 	"github.com/kubefluent/kubefluent/fluent"
 )
 
-// listing is what has a set's label.
+// listing is the objects that have a set's label, and the kinds that could not be listed.
 type listing struct {
 	labelled []*applyset.Object
 	unlisted []applyset.Unlisted
@@ -53,12 +53,12 @@ func (r *run) listSet(ctx context.Context) (all listing) {
 	return all
 }
 
-// isOutdated reports whether a list has failed because the catalog was out of date.
+// isOutdated reports whether a request has failed because its object or its API does not exist.
 func isOutdated(err error) bool {
 	return apierrors.IsNotFound(err) || isNotServed(err)
 }
 
-// listKind takes in blind why discovery could not be read anew, or nil.
+// listKind lists the objects of one kind that have the set's label. blind is the error of the last discovery, or nil.
 func (r *run) listKind(ctx context.Context, kind schema.GroupKind, namespaces []string, blind error) (l listing) {
 	resource, err := r.resourceOf(ctx, kind, blind)
 	switch {
@@ -110,12 +110,12 @@ func (r *run) resourceOf(ctx context.Context, kind schema.GroupKind, blind error
 
 // confirmGone looks for a CRD that is installed but out of discovery, as one with a bad caBundle is. Its objects still exist.
 func (r *run) confirmGone(ctx context.Context, kind schema.GroupKind) error {
-	if r.defined[kind] != nil && r.DryRun { // it is yet to come, so it has no objects
+	if r.defined[kind] != nil && r.DryRun { // the input would create the CRD, so the kind has no objects yet
 		return errKindGone
 	}
 	for listed, err := range fluent.As[metav1.PartialObjectMetadata](r.definitions()).List(ctx, quiet()) {
 		if apierrors.IsForbidden(err) {
-			break // discovery's word must do
+			break // without that right, trust discovery
 		}
 		if err != nil {
 			return fmt.Errorf("it is not in discovery, and the CRDs could not be listed: %w", err)
@@ -184,7 +184,7 @@ func (r *run) readObject(
 	return applyset.NewObject(resource.GroupVersionKind(), resource.Name, live), nil
 }
 
-// asObject takes an object that was read already.
+// asObject wraps an object that was already read, for a graph or a sweep.
 func (r *run) asObject(kind schema.GroupVersionKind, live metav1.Object) *applyset.Object {
 	resource, _ := r.client.Catalog().ResolveKind(kind)
 	if definer := r.defined[kind.GroupKind()]; definer != nil { // in a dry run it may not be served

@@ -18,12 +18,13 @@ import (
 	"github.com/kubefluent/kubefluent/internal/transport"
 )
 
-// A client remembers what its runs have left. That, and the caller's cache, may only prove that nothing has changed.
-// Anything else is a miss, and is decided from a live read.
+// A client remembers the versions of the objects that its runs have applied. If the caller's cache has the same version,
+// the object is unchanged. In any other case the server is asked, so no write or delete depends on the cache.
 
 // Cache returns an object, or only its metadata, from the caller's informers. Any error just means that the server is asked.
 //
-// It must read the informers that trigger the caller's reconciler. A cache that trails those would hide the change that it was called for.
+// It must read the informers that trigger the caller's reconciler. A cache that lags behind them
+// would hide the change that has triggered the reconcile.
 type Cache func(ctx context.Context, kind schema.GroupVersionKind, key types.NamespacedName) (metav1.Object, error)
 
 // noteKey is the key of a note, whose type is T.
@@ -52,7 +53,7 @@ func forget[T any](r *run, id kinds.ID) {
 
 type digest [sha256.Size]byte
 
-// digestOf takes content that came from JSON.
+// digestOf hashes values that can be encoded as JSON.
 func digestOf(parts ...any) digest {
 	data, _ := json.Marshal(parts) //nolint:errchkjson // plain data
 	return sha256.Sum256(data)
@@ -85,9 +86,9 @@ func (r *run) isCachedAt(ctx context.Context, kind schema.GroupVersionKind, id k
 	return object != nil && want.resourceVersion != "" && versionOf(object) == want
 }
 
-// objectNote is how the last good run has left an object.
+// objectNote is the state in which the last successful run has left an object.
 type objectNote struct {
-	// intent stands for the manifest and the options that it was applied with.
+	// intent is the digest of the manifest and of the options that it was applied with.
 	intent      digest
 	version     version
 	fingerprint plan.Fingerprint
@@ -95,7 +96,7 @@ type objectNote struct {
 	warnings    diag.Warnings
 }
 
-// intentOf takes a manifest before it is prepared.
+// intentOf returns the digest of a manifest that is not prepared yet, and of the options that affect it.
 func (r *run) intentOf(manifest *unstructured.Unstructured) digest {
 	return digestOf(manifest.Object, r.Namespace, r.set.ID, r.Owner, r.Force, r.TakeOver)
 }
@@ -111,18 +112,21 @@ func (r *run) isCurrent(ctx context.Context, it *item, id kinds.ID) bool {
 	return true
 }
 
-// noteApplied comes after an item was applied. With no cache, a note is of use only if the read alone did not prove it unchanged.
+// noteApplied remembers how an item was applied.
+// Without a cache, it skips an object that a read alone has proved unchanged, because a note would save no request.
 func (r *run) noteApplied(it *item, done plan.Outcome) {
 	if r.Cache == nil && done.Before == done.After && done.Action == plan.Unchanged && !done.WasTried {
 		return
 	}
 	it.note.version, it.note.isReady = versionOf(done.After), it.desired.IsExempt()
 	it.note.fingerprint = plan.FingerprintOf(it.desired, r.FieldManager, done.After)
-	it.note.warnings = done.Warnings.Without(diag.ManagersMigrated) // the others hold until the object changes
+	it.note.warnings = done.Warnings.Without(
+		diag.ManagersMigrated,
+	) // the other warnings stay true until the object changes
 	remember(r, it.desired.ID, it.note)
 }
 
-// noteReady comes when an item is seen ready. A later version counts only if nobody has changed our fields in it.
+// noteReady remembers the version at which an item was seen ready, unless someone has changed our fields in it.
 func (r *run) noteReady(it *item, seen *unstructured.Unstructured) {
 	if r.Cache == nil {
 		return
@@ -137,10 +141,11 @@ func (r *run) noteReady(it *item, seen *unstructured.Unstructured) {
 	}
 }
 
-// setNote is how the last good run has left a set.
+// setNote is the state in which the last successful run has left a set.
 type setNote struct {
 	parent metav1.Object
-	// swept stands for the input of a prune that left nothing over, while the parent has been ours alone since. It is zero if there was none.
+	// swept is the sweepDigest of the last prune that left nothing over.
+	// It is zero if there was none, or if another run has written the parent since.
 	swept digest
 }
 
@@ -156,7 +161,7 @@ func (r *run) recallParent(ctx context.Context) metav1.Object {
 	return note.parent
 }
 
-// sweepDigest stands for what decides which members are left over.
+// sweepDigest returns the digest of all that decides which members a prune reports.
 func (r *run) sweepDigest() digest {
 	var ids []string
 	for _, it := range r.sendable() {
@@ -166,7 +171,7 @@ func (r *run) sweepDigest() digest {
 	return digestOf(ids, r.Wait)
 }
 
-// noteSet comes after the objects were applied, and again after a prune.
+// noteSet remembers the parent's version. Call it after the objects were applied, and again after a prune.
 func (r *run) noteSet() {
 	if r.Cache == nil || r.ledger == nil || r.ledger.Current() == nil {
 		return

@@ -54,7 +54,7 @@ func (o Override) matches(object *unstructured.Unstructured) bool {
 	return strings.EqualFold(o.Kind, kind.Kind) || strings.EqualFold(o.Kind, kind.String())
 }
 
-// override annotates a copy of a manifest. A later override counts over an earlier one, and each over the manifest.
+// override annotates a copy of a manifest. An override replaces the manifest's value, and that of an earlier override.
 func (r *run) override(object *unstructured.Unstructured) error {
 	for _, o := range r.Overrides {
 		if !o.matches(object) || object.GetName() == "" { // an object with no name fails later

@@ -19,7 +19,7 @@ import (
 	"github.com/kubefluent/kubefluent/fluent"
 )
 
-// This file reads and writes the set's parent. The ledger of package applyset decides when and what.
+// This file reads and writes the set's parent. An applyset.Ledger decides when to write, and what.
 
 // maxConflicts is how often an object may change between a read and the write that rests on it.
 const maxConflicts = 10
@@ -121,7 +121,7 @@ func (r *run) createHome(ctx context.Context) error {
 	return nil
 }
 
-// claimSet comes before an object becomes a member.
+// claimSet records in the parent that this run is adding members. Call it before an object becomes one.
 func (r *run) claimSet(ctx context.Context) error {
 	r.ledgerMutex.Lock()
 	defer r.ledgerMutex.Unlock()
@@ -132,7 +132,7 @@ func (r *run) claimSet(ctx context.Context) error {
 	return nil
 }
 
-// sealSet comes after the objects were applied.
+// sealSet records in the parent where the applied objects are, and ends this run's claim.
 func (r *run) sealSet(ctx context.Context) error {
 	if r.ledger == nil {
 		return nil
@@ -145,7 +145,7 @@ func (r *run) sealSet(ctx context.Context) error {
 	if !errors.Is(failure, errOtherRun) || !r.ledger.HasEnrolled() {
 		return failure
 	}
-	// The other run may have dropped a kind that has members again.
+	// The other run may have dropped from the parent a kind to which this run has added members. Record it again.
 	for range maxConflicts {
 		err := r.openSet(ctx)
 		if err == nil {
@@ -159,7 +159,7 @@ func (r *run) sealSet(ctx context.Context) error {
 	return failure
 }
 
-// record makes a write of the parent, if there is one to make. It fails if another run has written the parent meanwhile.
+// record sends a write of the parent, unless that is nil. It fails if another run has written the parent meanwhile.
 func (r *run) record(ctx context.Context, write *applyset.Write) (err error) {
 	var parent *unstructured.Unstructured
 	switch manager := fluent.FieldManager(applyset.ParentManager); {

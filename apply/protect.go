@@ -16,7 +16,8 @@ import (
 	"github.com/kubefluent/kubefluent/internal/parallel"
 )
 
-// This file reads what must survive a deletion, and all that is above it. The graph of package applyset decides.
+// This file reads the objects that must survive a deletion, and their owners and holders.
+// An applyset.Graph then decides whether a deletion is safe.
 
 // survey completes a listing with the input and the parent.
 func (r *run) survey(listed listing) applyset.Survey {
@@ -41,7 +42,7 @@ func (r *run) survey(listed listing) applyset.Survey {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	for _, it := range r.sendable() {
-		// The list is the later one, unless the apply was a dry run.
+		// The listed version is newer than the applied one, except in a dry run, which has stored nothing.
 		switch o := byID[it.desired.ID]; {
 		case it.live != nil && (o == nil || r.DryRun):
 			s.Input = append(s.Input, r.asObject(it.kind(), it.live))
@@ -54,7 +55,8 @@ func (r *run) survey(listed listing) applyset.Survey {
 	return s
 }
 
-// readAbove completes a graph, as far as it matters for some targets. It returns what it may not read.
+// readAbove adds to a graph the owners and holders that could link its objects to some targets.
+// It returns the objects that the user is forbidden to read.
 func (r *run) readAbove(ctx context.Context, graph *applyset.Graph, targets ...*applyset.Object) map[kinds.ID]error {
 	if r.owner != nil && !r.isOwnerCached { // a deletion rests only on live reads
 		graph.Add(r.owner)
@@ -68,7 +70,7 @@ func (r *run) readAbove(ctx context.Context, graph *applyset.Graph, targets ...*
 				graph.Add(found[i])
 			case apierrors.IsForbidden(err):
 				forbidden[id] = err
-			case !isOutdated(err): // which means that it does not exist
+			case !isOutdated(err): // an object that does not exist links nothing
 				graph.Doubt(id, err)
 			}
 		}
@@ -136,7 +138,7 @@ func (r *run) claimsBelow(
 	return claims, errs
 }
 
-// protectFromPrune reads all that the verdicts of a sweep need. With nothing to delete it reads nothing.
+// protectFromPrune reads the claims and the owners that a sweep needs. With nothing to delete, it sends no request.
 func (r *run) protectFromPrune(ctx context.Context, sweep *applyset.Sweep) {
 	claims, unlisted := r.claimsBelow(ctx, sweep.Candidates()...)
 	sweep.ProtectClaims(claims)
@@ -151,7 +153,7 @@ func (r *run) protectFromPrune(ctx context.Context, sweep *applyset.Sweep) {
 	r.warnUnchecked(forbidden)
 }
 
-// checkDependents says why an object must not be deleted to be recreated, for the sake of what would go with it.
+// checkDependents fails if deleting an object, to recreate it, would take along an object that must stay.
 func (r *run) checkDependents(ctx context.Context, live *unstructured.Unstructured) error {
 	target := r.asObject(live.GroupVersionKind(), live)
 	claims, unlisted := r.claimsBelow(ctx, target)
@@ -190,7 +192,9 @@ func (r *run) checkOwnsNoClaim(ctx context.Context, target *applyset.Object, cla
 		}
 	}
 	for id, err := range r.readAbove(ctx, graph, target) {
-		if kinds.StageOf(id.Kind) != kinds.Definitions { // it is the owners of claims that must be readable
+		if kinds.StageOf(
+			id.Kind,
+		) != kinds.Definitions { // only a claim's owners must be readable, not its Namespace or a CRD
 			graph.Doubt(id, err)
 		}
 	}

@@ -17,13 +17,13 @@ import (
 	"github.com/kubefluent/kubefluent/fluent"
 )
 
-// pruner is the state of one prune. The sweep of package applyset gives the verdicts.
+// pruner is the state of one prune. Its sweep decides what is deleted.
 type pruner struct {
 	*run
 	sweep *applyset.Sweep
 	// announced is set once the parent says that members are being deleted.
 	announced bool
-	// deleted are those that may not be gone yet.
+	// deleted are the members that were deleted, and that may not be gone yet.
 	deleted []deletion
 	// isRefusedFinalizer is set if the server has refused to delete an object that a controller must finalize.
 	isRefusedFinalizer bool
@@ -185,7 +185,8 @@ func (p *pruner) announce(ctx context.Context) error {
 	return p.record(ctx, p.ledger.Announce(time.Now()))
 }
 
-// remove deletes only the version that was judged. If that has changed, it returns the later version and the verdict on that.
+// remove deletes the version of an object that was judged. If the object has changed, remove judges it again.
+// It returns the last version that it saw, and the verdict on that version.
 func (p *pruner) remove(
 	ctx context.Context,
 	o *applyset.Object,

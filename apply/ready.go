@@ -68,7 +68,7 @@ type readiness struct {
 	last error
 }
 
-// judge takes a version of the object, or nil if that is gone.
+// judge returns why a version of the object is not ready, or nil. The object is nil if it is gone.
 func (w *readiness) judge(ctx context.Context, object *unstructured.Unstructured) error {
 	if object == nil && ready.IsHopeless(w.last) { // a Job that has failed may then delete itself
 		return w.last
@@ -131,7 +131,7 @@ func (w *readiness) watchFrom(ctx context.Context, start []fluent.Option, tell f
 		if !isSynced {
 			continue
 		}
-		// A verdict that rests on another object can change with no event, so it is polled.
+		// A verdict that depends on another object can change with no event for this one, so go on by polling.
 		if reason := w.judge(ctx, current); !tell(reason) || ready.IsUnsure(reason) {
 			break
 		}

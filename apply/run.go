@@ -38,9 +38,10 @@ type run struct {
 	set         applyset.Set
 	ledger      *applyset.Ledger
 	ledgerMutex sync.Mutex
-	// swept is not zero if the last prune had this input, and the cache proves that nothing can be left over since.
+	// swept is not zero if the prune can be skipped: the last one had the same objects as input,
+	// and the cache proves that no other run has changed the set since.
 	swept digest
-	// removesSet is set if the parent is to go after the members.
+	// removesSet is set by DeleteSet, which deletes the parent after the members.
 	removesSet bool
 	// waited is how much of WaitTimeout is used up.
 	waited time.Duration
@@ -58,7 +59,7 @@ type item struct {
 	// desired has no object if the document cannot be sent.
 	desired    prepare.Desired
 	definition *crd.Definition // if it is a CRD
-	// note is what the client remembers of it, and isCurrent is set if the cache proves that this still holds.
+	// note is what the client remembers of the object. isCurrent is set if the cache proves that the note still holds.
 	note      objectNote
 	isCurrent bool
 	// readyWhen is the user's own test of readiness, or nil.
@@ -67,17 +68,17 @@ type item struct {
 	live *unstructured.Unstructured
 	// replaced is the UID that it had before it was recreated, or "".
 	replaced types.UID
-	// isHome is set if this run has created it ahead of the set's parent.
+	// isHome is set for the parent's Namespace, if this run has created it before the parent.
 	isHome bool
-	// mayBeMember is set unless it is certain that the cluster does not have it as a member.
+	// mayBeMember is set if the object was a member of the set, or if a write may have made it one.
 	mayBeMember bool
-	// inDoubt is set if a write may still be on its way.
+	// inDoubt is set if a write has failed in a way that the server may still carry out.
 	inDoubt bool
 	// changedAt is when it was written, if it is a CRD that has changed.
 	changedAt time.Time
 }
 
-// secrets returns what hides the values of a Secret's manifest.
+// secrets returns a redactor for the values in the manifest, if that is a Secret.
 func (it *item) secrets() redact.Secrets {
 	return redact.In(it.desired.Object.Object, it.document.Object.Object)
 }
@@ -112,7 +113,7 @@ func (r *run) result(err error) (*Result, error) {
 	return result, err
 }
 
-// finish settles the outcome for an object. An error makes it a failure, unless it was skipped.
+// finish records and reports the outcome for an object. With an error the action is Failed, unless it is Skipped.
 func (r *run) finish(change *Change, action Action, diff string, err error) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
@@ -149,7 +150,7 @@ func (r *run) warnOfSet(code diag.Code, action diag.Action, subject, message str
 	r.warn(w)
 }
 
-// warnOfServer returns what receives the server's warnings about an object.
+// warnOfServer returns the handler for the server's warnings about an object.
 func (r *run) warnOfServer(about kinds.ID, secrets redact.Secrets) func(diag.Warning) {
 	return func(w diag.Warning) {
 		w.Subject, w.Message = about.String(), secrets.Replace(w.Message)
@@ -157,7 +158,7 @@ func (r *run) warnOfServer(about kinds.ID, secrets redact.Secrets) func(diag.War
 	}
 }
 
-// quiet is for a call whose warnings another call repeats.
+// quiet drops the server's warnings, for a request whose warnings another request repeats.
 func quiet() fluent.Option {
 	return fluent.OnWarning(func(diag.Warning) {})
 }

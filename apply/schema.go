@@ -36,10 +36,10 @@ func (m *memo[K, V]) get(key K, compute func() (V, error)) (V, error) {
 	return once.(func() (V, error))()
 }
 
-// describe asks the CRD in the input, if there is one, for that is what the cluster is about to serve.
+// describe returns what is known of a kind. A CRD in the input counts over discovery, because it is about to be served.
 func (r *run) describe(ctx context.Context, kind schema.GroupVersionKind) (prepare.Kind, error) {
 	described := prepare.Kind{Shape: func() fields.Shape {
-		shape, _ := r.shapeOf(ctx, kind) // a write does without it
+		shape, _ := r.shapeOf(ctx, kind) // a write also works without a schema
 		return shape
 	}}
 	definer := r.defined[kind.GroupKind()]
@@ -94,7 +94,7 @@ func (r *run) definitions() fluent.Resource[crd.Definition] {
 	return fluent.As[crd.Definition](r.client.Kind(kinds.CRD.WithVersion("")))
 }
 
-// shapeOf returns a kind's schema. The CRD goes first, since the published documents trail it.
+// shapeOf returns a kind's schema. It tries the CRD first, because the OpenAPI documents lag behind it.
 // The shape is zero, with no error, only if the kind certainly has no schema.
 func (r *run) shapeOf(ctx context.Context, kind schema.GroupVersionKind) (fields.Shape, error) {
 	return r.schemas.shapes.get(kind, func() (fields.Shape, error) {
@@ -121,7 +121,7 @@ func (r *run) shapeOf(ctx context.Context, kind schema.GroupVersionKind) (fields
 	})
 }
 
-// couldNotAsk tells a document that was not delivered from one that the cluster does not have.
+// couldNotAsk reports whether a document could not be fetched, as opposed to one that the cluster does not have.
 func couldNotAsk(err error) bool {
 	attempt, wasTried := errors.AsType[*discovery.Attempt](err)
 	return wasTried && !attempt.Fetched && !apierrors.IsNotFound(attempt.Err) ||

@@ -19,7 +19,7 @@ import (
 	"github.com/kubefluent/kubefluent/internal/skew"
 )
 
-// factsFor returns what the plan of an item rests on.
+// factsFor returns the options and the facts about the cluster that the planner needs for an item.
 func (r *run) factsFor(ctx context.Context, it *item) plan.Facts {
 	kind, _ := r.describe(ctx, it.kind()) // if the kind has gone since prepare, the plan's read reports that
 	note, _ := recall[objectNote](r, it.desired.ID)
@@ -42,7 +42,7 @@ func (r *run) factsFor(ctx context.Context, it *item) plan.Facts {
 	}
 }
 
-// put makes one object as its item says.
+// put creates or updates the object of an item.
 func (r *run) put(ctx context.Context, it *item) (plan.Outcome, error) {
 	return r.follow(ctx, it, it.desired, r.factsFor(ctx, it))
 }
@@ -67,7 +67,7 @@ func (r *run) follow(ctx context.Context, it *item, desired prepare.Desired, fac
 		}
 		return plan.Outcome{}, redact.In(seen...).From(r.explain(ctx, it, err))
 	}
-	if !history.HasWritten() { // a write repeats them
+	if !history.HasWritten() { // otherwise the write has already reported the warnings of the read
 		for _, w := range s.heard {
 			r.warnOfServer(desired.ID, it.secrets())(w)
 		}

@@ -120,7 +120,7 @@ func (r *run) meetsOldSchema(ctx context.Context, it, definer *item, err error) 
 }
 
 func (r *run) awaitEstablished(ctx context.Context, current *unstructured.Unstructured) error {
-	// An injector is to replace the bundle, and may itself be later in this input.
+	// Do not wait for a CA injector to replace the bundle, because the injector may come later in this input.
 	const awaitsInjector = "InvalidCABundle"
 	definitions, name := r.client.Kind(current.GroupVersionKind()), current.GetName()
 	return poll(ctx, r.CRDTimeout, func(ctx context.Context) (_ bool, err error) {
@@ -140,7 +140,7 @@ func (r *run) awaitEstablished(ctx context.Context, current *unstructured.Unstru
 	})
 }
 
-// awaitKind waits for discovery, which trails a CRD's condition.
+// awaitKind waits until a kind is in discovery, which happens a moment after its CRD is established.
 func (r *run) awaitKind(ctx context.Context, kind schema.GroupVersionKind) error {
 	return poll(ctx, r.CRDTimeout, func(ctx context.Context) (bool, error) {
 		_, err := r.client.Cluster().ResolveKind(ctx, kind)

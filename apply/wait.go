@@ -18,7 +18,7 @@ import (
 const (
 	// tick is the shortest time between two calls of OnWait, and between two reads of an object that is polled.
 	tick = 50 * time.Millisecond
-	// heartbeat is the longest.
+	// heartbeat is the longest such time.
 	heartbeat = time.Second
 	// failureGrace is how long an object must say that it has failed. A controller may
 	// report a new generation a moment before it clears an old failure.
@@ -50,15 +50,16 @@ func poll(ctx context.Context, limit time.Duration, try func(context.Context) (d
 	return fmt.Errorf("%w: %w", context.Cause(ctx), reason)
 }
 
-// awaited is an object that is not yet as it should be.
+// awaited is an object that is not ready yet, or not gone yet.
 type awaited struct {
 	change *Change
-	// check reads the object, and says why it is not as it should be.
+	// check reads the object, and returns why the wait must go on, or nil.
 	check func(context.Context) error
-	// watch, if set, says that after each change until tell returns false. If it returns sooner, the object is polled.
+	// watch, if set, passes that reason to tell after each change, until tell returns false.
+	// If watch returns sooner, the object is polled.
 	watch func(ctx context.Context, tell func(reason error) bool)
 
-	// reason is the latest, and hopelessSince is zero unless more time will not change that.
+	// reason is the latest result of check or watch. hopelessSince is when the object began to report a final failure.
 	reason        error
 	hopelessSince time.Time
 	// isHeard is set once the wait itself has looked at the object.
@@ -69,7 +70,7 @@ func (a *awaited) hasFailed() bool {
 	return !a.hopelessSince.IsZero() && time.Since(a.hopelessSince) >= failureGrace
 }
 
-// note reports whether the reason is new.
+// note stores a reason, and reports whether it differs from the last one.
 func (a *awaited) note(reason error) bool {
 	switch {
 	case !ready.IsHopeless(reason):
@@ -88,7 +89,7 @@ type news struct {
 	reason error
 }
 
-// follow tells each reason until there is none, or the context ends. A read needs a slot.
+// follow sends each reason to the wait, until one is nil or the context ends. The slots limit concurrent reads.
 func (a *awaited) follow(ctx context.Context, slots chan struct{}, to chan<- news) {
 	isOver := false
 	tell := func(reason error) bool {
@@ -115,7 +116,7 @@ func (a *awaited) follow(ctx context.Context, slots chan struct{}, to chan<- new
 }
 
 // await follows the objects until none is left, one has failed, or the run's time for waiting is used up.
-// The error of each that is left then says why.
+// It sets the error of each object that is left.
 func (r *run) await(ctx context.Context, pending []*awaited, state string) error {
 	if len(pending) == 0 {
 		return nil

@@ -14,7 +14,7 @@ import (
 	"github.com/kubefluent/kubefluent/internal/text"
 )
 
-// changeReport shows a run that changes a cluster: its findings before the server acts on them, its progress, and its result.
+// changeReport shows a run that changes a cluster: the findings about its input, its progress, and its result.
 type changeReport struct {
 	*app
 	isDryRun bool
@@ -24,7 +24,7 @@ type changeReport struct {
 	shownAt time.Time
 }
 
-// follow takes the number of documents, which is 0 if the run only deletes.
+// follow sets the callbacks that show a run. The total is the number of documents, or 0 if the run only deletes.
 func (a *app) follow(options *apply.Options, total int) *changeReport {
 	r := &changeReport{app: a, isDryRun: options.DryRun, shownAt: time.Now()}
 	options.OnWarning = func(w diag.Warning) {

@@ -47,7 +47,11 @@ type Set struct {
 // Named returns the set that has a name in a namespace.
 func Named(name, namespace string) (Set, error) {
 	if faults := validation.IsDNS1123Subdomain(name); len(faults) > 0 {
-		return Set{}, fmt.Errorf("%q cannot name a set, for it must name a ConfigMap: %s", name, faults[0])
+		return Set{}, fmt.Errorf(
+			"%q cannot name a set, because the set's parent is a ConfigMap of that name: %s",
+			name,
+			faults[0],
+		)
 	}
 	digest := sha256.Sum256([]byte(strings.Join([]string{name, namespace, ParentKind.Kind, ParentKind.Group}, ".")))
 	return Set{name, namespace, "applyset-" + base64.RawURLEncoding.EncodeToString(digest[:]) + "-v1"}, nil
@@ -118,7 +122,7 @@ func (c claim) String() string {
 	return strings.Join([]string{c.until.UTC().Format(time.RFC3339), joinList(c.Kinds), joinList(c.Namespaces)}, ";")
 }
 
-// parseClaim takes a claim whose time cannot be read for one that has expired.
+// parseClaim reads the annotation. A claim whose time cannot be read counts as expired.
 func parseClaim(written string) claim {
 	until, rest, _ := strings.Cut(written, ";")
 	claimedKinds, namespaces, _ := strings.Cut(rest, ";")
@@ -137,7 +141,7 @@ func (r record) equal(other record) bool {
 	return r.extent.equal(other.extent) && r.claim.String() == other.claim.String()
 }
 
-// read refuses a parent that is not certainly ours.
+// read returns what a parent records. It refuses a parent that is not certainly ours.
 func (s Set) read(parent metav1.Object) (record, error) {
 	annotations := parent.GetAnnotations()
 	recordedKinds, hasKinds := annotations[kindsAnnotation]

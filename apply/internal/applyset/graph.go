@@ -69,7 +69,7 @@ func (g *Graph) Add(o *Object) {
 	}
 }
 
-// Follow adds an object, and asks for all that is above it.
+// Follow adds an object, and makes [Graph.Unread] ask for its owners and holders.
 func (g *Graph) Follow(o *Object) {
 	g.Add(o)
 	g.roots = append(g.roots, o.ID)
@@ -188,7 +188,7 @@ func (g *Graph) isTaken(id kinds.ID, targets sets.Set[kinds.ID]) bool {
 	return taken.Has(g.byID[id])
 }
 
-// ownersOf has a nil for each owner that is not known.
+// ownersOf returns an object's owners, with a nil for each one that is not in the graph.
 func (g *Graph) ownersOf(o *Object) (owners []*Object) {
 	for _, owner := range o.GetOwnerReferences() {
 		owners = append(owners, g.byUID[owner.UID])

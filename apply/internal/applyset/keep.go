@@ -11,7 +11,8 @@ import (
 // KeepAnnotation is our own marker to keep.
 const KeepAnnotation = "kubefluent/keep"
 
-// keepMarkers are what stops a deletion in our words and in other tools'. A value counts in any case, and within a list.
+// keepMarkers are the annotations that forbid a deletion, ours and those of other tools.
+// A value is matched without regard to case, and may be one item of a list.
 var keepMarkers = []struct {
 	key    string
 	values []string

@@ -14,7 +14,7 @@ import (
 // and the other half allows for a slow request and for clocks that differ.
 const claimLife = time.Hour
 
-// Ledger is one run's view of a set's parent. Each of its steps returns the write that the run must make first, or nil.
+// Ledger is one run's view of a set's parent. Each of its steps returns the write that the run must send before it goes on, or nil.
 //
 // The parent is how runs on one set notice each other. A run writes it, on the condition that
 // it is unchanged, before and after it adds members, and before and after it deletes any.
@@ -91,7 +91,7 @@ func (l *Ledger) Searched() Extent {
 	return l.withHome(l.stored.extent.Union(l.stored.claim.Extent))
 }
 
-// Grow comes before any object is applied. It records the input's kinds and namespaces beside the old ones.
+// Grow records the input's kinds and namespaces beside the old ones. Call it before any object is applied.
 func (l *Ledger) Grow(wanted Extent, now time.Time) *Write {
 	l.wanted = wanted
 	if l.write(record{l.opened.extent.Union(wanted), l.opened.claim}, false) == nil {
@@ -100,7 +100,7 @@ func (l *Ledger) Grow(wanted Extent, now time.Time) *Write {
 	return l.claiming(now) // members are likely to follow, so this saves a write
 }
 
-// Claim comes before an object becomes a member.
+// Claim makes or renews the run's claim. Call it before an object becomes a member.
 func (l *Ledger) Claim(now time.Time) *Write {
 	if l.claimedUntil.Sub(now) > claimLife/2 {
 		return nil
@@ -124,8 +124,8 @@ func (l *Ledger) claiming(now time.Time) *Write {
 	return w
 }
 
-// Seal comes after the objects were applied. It forgets the places where this run certainly put nothing, such as
-// a mistyped namespace that may not even be listed. It gives up the run's claim, unless a write may still be on its way.
+// Seal forgets the kinds and namespaces in which this run certainly created nothing, such as a mistyped namespace.
+// It ends the run's claim, unless the server may still carry out a failed write. Call it after the objects were applied.
 func (l *Ledger) Seal(reached Extent, inDoubt bool) *Write {
 	sealed := record{l.opened.extent.Union(reached), l.opened.claim}
 	if inDoubt {
@@ -139,7 +139,7 @@ func (l *Ledger) HasEnrolled() bool {
 	return l.enrolled
 }
 
-// Announce comes before the first member is deleted.
+// Announce makes a claim, so that other runs notice this prune. Call it before the first member is deleted.
 func (l *Ledger) Announce(now time.Time) *Write {
 	return l.claiming(now)
 }
@@ -149,7 +149,7 @@ func (l *Ledger) IsContested() bool {
 	return !l.opened.claim.until.IsZero()
 }
 
-// Shrink comes after a prune, and records only where members remain.
+// Shrink records only the kinds and namespaces in which members remain. Call it after a prune.
 func (l *Ledger) Shrink(remaining Extent, hasDeleted bool) *Write {
 	return l.write(record{remaining, l.opened.claim}, hasDeleted)
 }

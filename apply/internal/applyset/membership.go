@@ -65,7 +65,7 @@ const (
 	Unproven
 )
 
-// StandingOf needs positive evidence for a member. The label is none:
+// StandingOf returns what an object is to a set. The set's label alone does not make it a member:
 // controllers copy labels to what they make, and people copy whole objects.
 func StandingOf(object metav1.Object, kind schema.GroupKind, setID, fieldManager string) Standing {
 	mark, isMarked := object.GetAnnotations()[MarkAnnotation]

@@ -37,7 +37,7 @@ func NeedsContent(kind schema.GroupKind) bool {
 	return kind == kinds.Volume
 }
 
-// NewObject takes an object, of which the metadata is enough unless [NeedsContent]. The resource is the plural of its kind.
+// NewObject wraps a live object. Its metadata is enough, unless [NeedsContent]. The resource is the plural of its kind.
 func NewObject(kind schema.GroupVersionKind, resource string, live metav1.Object) *Object {
 	id := kinds.ID{Kind: kind.GroupKind(), Namespace: live.GetNamespace(), Name: live.GetName()}
 	o := &Object{Object: live, ID: id, Version: kind.Version}

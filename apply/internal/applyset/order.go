@@ -14,14 +14,14 @@ import (
 type stage int
 
 const (
-	// finalized are the custom resources, and whatever else a controller must finalize. The controller may be of a later stage.
+	// finalized are the custom resources, and whatever else a controller must finalize. A later stage may delete that controller.
 	finalized stage = iota
 	// interceptors go while their backends still run, or they would fail the requests of the later stages.
 	interceptors
 	// workloads go together with their rights and the rest.
 	workloads
 	definitions
-	// aboveParent takes the parent along, so that nothing could be recorded after it.
+	// aboveParent is what takes the parent along, such as its Namespace. It is last, because nothing can be recorded afterwards.
 	aboveParent
 	stageCount
 )

@@ -149,7 +149,7 @@ func (s *Sweep) protectKept(o *Object) {
 	}
 }
 
-// ProtectClaims protects the claims that are marked to keep. One that a StatefulSet has made is no member.
+// ProtectClaims protects the claims that are marked to keep. They need not be members: a StatefulSet's are not.
 func (s *Sweep) ProtectClaims(claims []*Object) {
 	for _, claim := range claims {
 		if KeepMarker(claim) != "" {
@@ -174,7 +174,7 @@ func (s *Sweep) isDerived(o *Object) bool {
 	return hasSource && s.standingOf(o) != Member && KeepMarker(o) == ""
 }
 
-// Candidates returns the leftovers that nothing but the graph can still save.
+// Candidates returns the leftovers that will be deleted, unless that would take a protected object along.
 func (s *Sweep) Candidates() []*Object {
 	return s.candidates
 }
@@ -188,7 +188,7 @@ const (
 	Keep
 	// Terminating is a member that an earlier run has deleted, and that is not gone yet.
 	Terminating
-	// Follows is no member, and goes by itself. To report it as kept would be untrue.
+	// Follows is an object that Kubernetes is deleting, or will delete with a pruned one. It is not reported as kept.
 	Follows
 )
 

@@ -41,7 +41,7 @@ func (h Handover) Next(m Managers, object *unstructured.Unstructured) Managers {
 	return m
 }
 
-// isNamed leaves out what was written through a subresource, such as status or scale, since no manifest has that.
+// isNamed matches the entries of some managers, except those for a subresource such as status, which no manifest sets.
 func isNamed(names []string) func(Manager) bool {
 	return func(m Manager) bool { return m.Subresource == "" && slices.Contains(names, m.Manager) }
 }

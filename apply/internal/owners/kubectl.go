@@ -36,7 +36,7 @@ func (m Manager) isMaker() bool {
 	return m.Subresource == "" && slices.Contains(makers, m.Manager)
 }
 
-// isClientSideApplier holds whatever --field-manager was.
+// isClientSideApplier reports whether an entry is that of kubectl's client-side apply, under any --field-manager.
 func (m Manager) isClientSideApplier() bool {
 	return m.Operation == metav1.ManagedFieldsOperationUpdate && m.Fields.Has(lastAppliedPath)
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/kubefluent/kubefluent/apply/internal/prepare"
 )
 
-// Fingerprint stands for a manifest together with all that it owns in a live object.
-// While that stays as an apply has left it, the same apply changes nothing, whatever the server's defaults are.
+// Fingerprint is the digest of a manifest, and of the fields that its manager owns in a live object.
+// While it stays the same after an apply, the same apply changes nothing, whatever the server's defaults are.
 // The zero value matches nothing.
 type Fingerprint [sha256.Size]byte
 

@@ -108,7 +108,8 @@ func (p *planner) guard() {
 	}
 }
 
-// shape does without a schema if it must: with no keys for its lists, a merge would drop the items of other managers.
+// shape returns the kind's schema, or else infers one from managedFields.
+// Without the keys of its lists, a merge would drop the items of other managers.
 func (p *planner) shape() fields.Shape {
 	if shape := p.Kind.Shape(); shape.IsKnown() {
 		return shape

@@ -33,7 +33,7 @@ func (p *planner) mergeOnClient(m merge) (Step, error) {
 	return p.step(Step{Verb: Validate, Purpose: toValidate, Object: p.live})
 }
 
-// mergeInSilence is for a merge that gives exactly what was asked for, and about which the user can do nothing.
+// mergeInSilence merges on the client with no warning, where the result is exact and the user could change nothing.
 func (p *planner) mergeInSilence() (Step, error) {
 	return p.mergeOnClient(merge{})
 }
@@ -146,7 +146,7 @@ func (p *planner) conflictsWith(object *unstructured.Unstructured) error {
 	return apierrors.NewApplyConflict(causes, "Apply failed: "+strings.Join(messages, "; "))
 }
 
-// isShared tells a map or a list whose parts have owners of their own from one that is owned as a whole.
+// isShared reports whether the parts of a map or a list have their own owners, as opposed to one owner of the whole.
 func (p *planner) isShared(path fieldpath.Path) bool {
 	inside := p.managers.Ours.Fields.Union(p.managers.Theirs())
 	for _, step := range path {

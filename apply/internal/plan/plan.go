@@ -127,7 +127,7 @@ func (p *planner) afterRead(live *unstructured.Unstructured) (Step, error) {
 	return p.write()
 }
 
-// begin starts an attempt from the live object, unless that is not ours to change.
+// begin starts an attempt from the live object. It fails for the parent of a set, and for another set's member.
 func (p *planner) begin(live *unstructured.Unstructured) error {
 	p.draft = draft{before: live, live: live, setID: p.SetID}
 	switch {
@@ -154,14 +154,14 @@ func (p *planner) isMemberOf(setID string) bool {
 	return applyset.StandingOf(p.live, p.desired.ID.Kind, setID, p.FieldManager) == applyset.Member
 }
 
-// wasMadeForASet tells the create-only object that may join a set from the one that someone else made.
+// wasMadeForASet reports whether an apply with a set has created the object. Only then may a create-only object join one.
 // The parent's Namespace is made with its mark, before it can have the label.
 func (p *planner) wasMadeForASet() bool {
 	mark := p.live.GetAnnotations()[applyset.MarkAnnotation]
 	return setOf(p.live) != "" || mark == applyset.MarkOf(p.SetID, p.desired.ID)
 }
 
-// write comes when the set is ready for the object.
+// write creates or updates the object. By now the parent has this run's claim, if one is needed.
 func (p *planner) write() (Step, error) {
 	if err := p.copyDesired(); err != nil {
 		return Step{}, err
@@ -186,14 +186,14 @@ func (p *planner) copyDesired() error {
 // neverCurrent is a resourceVersion that no object has. An apply with it creates the object, and conflicts if that exists.
 const neverCurrent = "1"
 
-// create never overwrites what another run has just made.
+// create applies a new object. That fails with a conflict if another run has just created it.
 func (p *planner) create() (Step, error) {
 	p.object.SetUID("") // as kubectl does, for a manifest that was exported from another cluster
 	p.object.SetResourceVersion(neverCurrent)
 	return p.apply()
 }
 
-// keepBooks is all that is done to a create-only object that exists.
+// keepBooks updates only the set's label, the mark and the markers to keep, on a create-only object that exists.
 func (p *planner) keepBooks() (Step, error) {
 	if p.SetID == "" {
 		return p.finish(p.live)

@@ -9,7 +9,7 @@ import (
 	"github.com/kubefluent/kubefluent/internal/skew"
 )
 
-// record comes after a write, which can leave managers of its own making.
+// record corrects managedFields after a write, which may have added entries.
 // If the write was merged on the client, it records the fields that an apply would have.
 func (p *planner) record(current *unstructured.Unstructured) (Step, error) {
 	isMerged := p.history.attempt().succeeded(toMerge)

@@ -121,7 +121,7 @@ func (p *planner) proceedToRecreate(last Exchange) (Step, error) {
 	return p.write()
 }
 
-// tryReplacement leaves out of the trial what the old object still holds.
+// tryReplacement creates the new object in a dry run, without the addresses that the old one still holds.
 func (p *planner) tryReplacement() (Step, error) {
 	if err := p.copyDesired(); err != nil {
 		return Step{}, err

@@ -141,7 +141,7 @@ func (p *planner) reasonNotToTryApply() string {
 	return ""
 }
 
-// isMisread leaves out an undeclared field, which is the manifest's fault.
+// isMisread reports whether server-side apply could not read a valid manifest. An undeclared field is the manifest's fault.
 func isMisread(err error) bool {
 	return cause.Undecodable.In(err) && !cause.UndeclaredField.In(err)
 }

@@ -21,7 +21,7 @@ var routes = []struct {
 		then: func(p *planner) (Step, error) { return p.recreate(errHeadless) },
 	},
 	{
-		why:  "a dry run has not stored the new managers, so the server's apply would tell something else",
+		why:  "a dry run has not stored the new managers, so the server's apply would give another result",
 		when: func(p *planner) bool { return p.DryRun && !p.managers.Equal(p.managersOf(p.live)) },
 		then: (*planner).mergeInSilence,
 	},
@@ -68,7 +68,7 @@ func (p *planner) route() (Step, error) {
 	return p.apply()
 }
 
-// afterTryInVain sends the apply only if the trial shows a change, or shows nothing.
+// afterTryInVain skips the apply if the dry run has proved that it would change nothing.
 func (p *planner) afterTryInVain(tried Reply) (Step, error) {
 	switch {
 	case p.conflictsWithItself(tried.Err):
@@ -79,7 +79,7 @@ func (p *planner) afterTryInVain(tried Reply) (Step, error) {
 	return p.apply()
 }
 
-// afterTryAcross takes from the server's result only what to remove.
+// afterTryAcross learns from the dry run which fields the apply would remove, and merges the rest on the client.
 func (p *planner) afterTryAcross(tried *unstructured.Unstructured) (Step, error) {
 	all := fields.Of(fields.Ownable(p.live.Object), p.shape())
 	return p.mergeOnClient(merge{removed: fields.Abandoned(all, fieldpath.NewSet(), tried.Object, p.live.Object)})

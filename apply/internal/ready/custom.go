@@ -11,7 +11,7 @@ import (
 	"github.com/kubefluent/kubefluent/internal/text"
 )
 
-// The words of real controllers, of which there is no standard.
+// These are the names and values that real controllers write. No standard defines them.
 var (
 	// goodTypes are the conditions that must be true where there is no Ready.
 	goodTypes = strings.Fields(`Available Accepted Programmed ResolvedRefs Admitted Established Healthy Succeeded
@@ -110,7 +110,7 @@ func (j Judge) object(r report) error {
 }
 
 // whyUnmet judges the conditions of a status, or of a part of it.
-// Ready sums up the others, except that Crossplane's Synced is about the last change and not about the resource.
+// Ready=True overrides the other conditions, except those that report a failure, such as Crossplane's Synced=False.
 func whyUnmet(status map[string]any, all conditions) error {
 	current := all.current()
 	isReady := current.get("Ready").isTrue()

@@ -53,7 +53,7 @@ func WhyTerminating(object metav1.Object) error {
 	return errors.New("it is being deleted, and is held only by its finalizers: " + strings.Join(holders, ", "))
 }
 
-// Judge holds what a verdict may need beside the object. Each function is called only if it matters, for it may cost a request.
+// Judge holds what a verdict may need beside the object. Each function may cost a request, so it is called only if needed.
 type Judge struct {
 	// Schema returns the shape of the object's kind, or why that could not be asked for.
 	Schema func() (fields.Shape, error)
@@ -124,7 +124,7 @@ var builtIn = map[schema.GroupKind]func(Judge, report) error{
 		}
 		return nil
 	},
-	// The pod for which a claim waits may never come, as a CronJob's. If it is of the input, its own workload is waited for.
+	// A claim may wait for a pod that comes much later, such as a CronJob's. A workload that needs it now is waited for itself.
 	kinds.Claim: func(j Judge, r report) error {
 		class, _ := fields.MapAt(r.object.Object, "spec")["storageClassName"].(string)
 		hasConsumer := r.object.GetAnnotations()["volume.kubernetes.io/selected-node"] != ""
