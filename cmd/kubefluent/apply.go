@@ -23,7 +23,6 @@ func (f *changeFlags) add(flags *pflag.FlagSet, wait string) {
 	flags.StringVar(&f.FieldManager, "field-manager", "kubefluent", "name of the owner of the applied fields")
 	flags.StringVar(&f.dryRun, "dry-run", "none", "show what would change, and change nothing")
 	flags.Lookup("dry-run").NoOptDefVal = "server"
-	flags.BoolVar(&f.Diff, "diff", false, "show each change as a unified diff; with --dry-run, before it is made")
 	flags.BoolVar(&f.Wait, "wait", false, wait)
 	flags.DurationVar(&f.WaitTimeout, "timeout", 5*time.Minute, "the longest time to wait")
 	flags.BoolVar(
@@ -69,6 +68,7 @@ func (f *applyFlags) add(cmd *cobra.Command) {
 		nil,
 		"take the fields of a `manager`, such as helm, and remove those not in the input",
 	)
+	flags.BoolVar(&f.Diff, "diff", false, "show each change as a unified diff; with --dry-run, before it is made")
 	flags.BoolVar(&f.Adopt, "adopt", false, "take objects from other sets")
 	flags.StringArrayVar(
 		&f.overrides,
