@@ -28,7 +28,8 @@ type policyCase struct {
 	// liveLabels, if set, are the other labels of a Deployment that is there before the policy.
 	liveLabels string
 	want       string
-	// blocks is set if the server then fails to create a Deployment that has all that the policy could ask for.
+	// blocks is set if the server then fails to create a Deployment that has all that the policy could ask for,
+	// or to update the live Deployment.
 	blocks bool
 }
 
@@ -71,6 +72,7 @@ func policyCases(hasMutating bool) []policyCase {
 		failing, noParam        = "broken policy-failing", "broken policy-param-missing"
 		needsTeam, noKind       = "object.metadata.labels.team != ''", "paramKind: {apiVersion: gone.example.com/v1, kind: Limit},"
 		present, absent, byName = "name: limits, namespace: default", "name: gone, namespace: default", "name: limits"
+		noGrowth                = "object.spec.replicas <= oldObject.spec.replicas"
 	)
 	cases := []policyCase{
 		{name: "passing", expression: "object.spec.replicas < 5"},
@@ -176,6 +178,17 @@ func policyCases(hasMutating bool) []policyCase {
 		{name: "live-has", expression: needsTeam, liveLabels: "team: a"},
 		{name: "copy-has", expression: needsTeam, rule: "CREATE deployments.apps", liveLabels: "team: a"},
 		{name: "live-lacks", expression: needsTeam, liveLabels: "other: a", want: "at-risk policy-failing"},
+
+		{name: "old-on-create", expression: noGrowth, liveLabels: "team: a", want: failing, blocks: true},
+		{name: "old-on-create-alone", expression: noGrowth, want: failing, blocks: true},
+		{name: "old-guarded", expression: "oldObject == null || " + noGrowth, liveLabels: "team: a"},
+		{
+			name:       "old-misspelled",
+			expression: "oldObject == null || oldObject.spec.replikas < 5",
+			liveLabels: "team: a",
+			want:       failing,
+			blocks:     true,
+		},
 	}
 	if !hasMutating {
 		return cases
@@ -278,6 +291,10 @@ func testAdmissionPolicies(t *testing.T, cluster *lab.Cluster) {
 		for _, c := range cases {
 			proper := object(t, labelledDeployment("default", "proper", "team: a, case: "+c.name))
 			_, err := s.Resource("deployments.apps").Namespace("default").Create(ctx, proper, fluent.DryRun())
+			if err == nil && strings.HasPrefix(c.liveLabels, "team") {
+				_, err = s.Resource("deployments.apps").Namespace("default").
+					Patch(ctx, c.name, "application/merge-patch+json", []byte("{}"), fluent.DryRun())
+			}
 			assert.Equal(collect, c.blocks, strings.Contains(fmt.Sprint(err), "denied request"), "%s: %v", c.name, err)
 			assert.Equal(collect, c.blocks, strings.HasPrefix(c.want, "broken"), c.name)
 		}

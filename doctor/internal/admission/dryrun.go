@@ -43,6 +43,13 @@ type dryRun struct {
 	isCopy bool
 }
 
+func (r dryRun) operation() string {
+	if r.body != nil {
+		return create
+	}
+	return update
+}
+
 // prober makes the API server use admission webhooks and policies.
 type prober struct {
 	*exam.Exam

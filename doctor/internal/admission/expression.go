@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/kubefluent/kubefluent/internal/cause"
 	"github.com/kubefluent/kubefluent/openapi"
 )
@@ -17,8 +19,9 @@ var (
 )
 
 // readsWhatNoObjectHas reports whether the value that an expression missed is absent whatever the object is:
-// it is a field that the kind's schema lacks, or it is not a part of the request at all. The schema may be nil.
-func (p *Policy) readsWhatNoObjectHas(denial cause.PolicyDenial, kind *openapi.Schema) bool {
+// it is a field that the kind's schema lacks, a field of oldObject in a create, or no part of the request at all.
+// The schema may be nil.
+func (p *Policy) readsWhatNoObjectHas(denial cause.PolicyDenial, run dryRun, kind *openapi.Schema) bool {
 	if denial.Expression != "" && !requestVariable.MatchString(denial.Expression) {
 		return true
 	}
@@ -37,7 +40,9 @@ func (p *Policy) readsWhatNoObjectHas(denial cause.PolicyDenial, kind *openapi.S
 		path := strings.Split(match[2][1:], ".")
 		i := slices.Index(path, key)
 		switch {
-		case i < 0:
+		case i < 0, match[1] == "object" && run.hasField(path[:i+1]): // the error has not come from here
+		case match[1] == "oldObject" && run.operation() == create: // oldObject is null, so its first field is missed
+			isAlwaysAbsent = isAlwaysAbsent || i == 0
 		case match[1] == "params" || lacksField(kind, path[:i+1]):
 			isAlwaysAbsent = true
 		default:
@@ -45,6 +50,15 @@ func (p *Policy) readsWhatNoObjectHas(denial cause.PolicyDenial, kind *openapi.S
 		}
 	}
 	return isAlwaysAbsent
+}
+
+// hasField reports whether the object of a create is known to have a field.
+func (r dryRun) hasField(path []string) bool {
+	if r.body == nil {
+		return false
+	}
+	_, found, _ := unstructured.NestedFieldNoCopy(r.body.Object, path...)
+	return found
 }
 
 // lacksField reports whether a schema rules a path out. A map, or an object that keeps unknown fields, rules none out.

@@ -104,8 +104,8 @@ func (a *Admission) tryPolicy(ctx context.Context, t *trial) {
 			tried++
 		}
 		hindrance = cmp.Or(seen.hindrance, hindrance)
-		if !seen.works && len(seen.failures) > 0 {
-			a.judgeFailures(ctx, t, r, seen.failures)
+		if len(seen.failures) > 0 {
+			t.judgeFailures(r, seen.failures)
 		}
 	}
 	if !t.passed && !t.refused {
@@ -118,34 +118,51 @@ type failure struct {
 	cause.PolicyDenial
 	run dryRun
 	err error
+	// isInevitable is set if the policy read a value that no request with this operation has.
+	isInevitable bool
 }
 
 // resourceTrial is what the dry runs of one resource showed.
 type resourceTrial struct {
-	sent      int
-	works     bool
+	sent int
+	// failures are those that no dry run has excused.
 	failures  []failure
 	hindrance string
 }
 
+// excuse forgets the failures that a dry run on which the policy worked has shown to depend on the object.
+// An update that works does not excuse a create that can never work.
+func (seen *resourceTrial) excuse(working dryRun) {
+	seen.failures = slices.DeleteFunc(seen.failures, func(f failure) bool {
+		return f.run.operation() == working.operation() || !f.isInevitable
+	})
+}
+
+// tryResource sends dry runs until the policy has worked on a create and on an update, as far as it covers those.
 func (a *Admission) tryResource(ctx context.Context, t *trial, s scope, r discovery.Resource) (seen resourceTrial) {
+	_, coversUpdates := patchable(s, r, "")
 	for run, err := range a.runsOf(ctx, s, r) {
 		if err == nil {
 			err = a.send(ctx, run)
 			seen.sent++
 		}
 		denial, isOwn := t.denialIn(err)
+		works := false
 		switch {
 		case isOwn && denial.Fault == cause.Refused:
-			t.refused, seen.works = true, true
+			t.refused, works = true, true
 		case isOwn:
-			seen.failures = append(seen.failures, failure{denial, run, err})
+			isInevitable := t.policy.readsWhatNoObjectHas(denial, run, a.schemaOf(ctx, r))
+			seen.failures = append(seen.failures, failure{denial, run, err, isInevitable})
 		case isPast(t.policy, err):
-			t.passed, seen.works = true, true
+			t.passed, works = true, true
 		default:
 			seen.hindrance = "no dry run got as far as this policy: " + exam.Evidence(err)
 		}
-		if seen.works || isSlow(err) {
+		if works {
+			seen.excuse(run)
+		}
+		if works && (run.operation() == update || !coversUpdates) || isSlow(err) {
 			break
 		}
 	}
@@ -192,10 +209,13 @@ func isPast(p *Policy, err error) bool {
 	return p.isMutating() && (isPastMutation(err) || cause.Admission(message) != "" || cause.Denial(message) != "")
 }
 
-// judgeFailures decides whether a policy that failed on every dry run of a resource fails on any object.
+// judgeFailures decides whether a policy that failed on the dry runs of a resource fails on any object.
 // An expression that fails on a value which the sample has or lacks only refuses that sample.
-func (a *Admission) judgeFailures(ctx context.Context, t *trial, r discovery.Resource, failures []failure) {
+func (t *trial) judgeFailures(r discovery.Resource, failures []failure) {
 	last := failures[len(failures)-1]
+	if i := slices.IndexFunc(failures, func(f failure) bool { return f.isInevitable }); i >= 0 {
+		last = failures[i]
+	}
 	report := func(code diag.Code, action diag.Action, symptom string) {
 		t.findings = append(t.findings, t.policy.finding(t.binding, code, action, symptom, exam.Evidence(last.err)))
 	}
@@ -211,10 +231,9 @@ func (a *Admission) judgeFailures(ctx context.Context, t *trial, r discovery.Res
 		report(diag.PolicyParamMissing, diag.Broken, "has no parameter")
 	case last.Fault == cause.Misconfigured:
 		report(diag.PolicyFailing, diag.Broken, "cannot be run")
-	case last.IsMistake,
-		isLive && !last.LacksValue,
-		t.policy.readsWhatNoObjectHas(last.PolicyDenial, a.schemaOf(ctx, r)):
-		report(diag.PolicyFailing, diag.Broken, "fails with an error on every one of the "+r.Name+" that was tried")
+	case last.IsMistake, last.isInevitable, isLive && !last.LacksValue:
+		symptom := fmt.Sprintf("fails with an error on every %s of %s that was tried", last.run.operation(), r.Name)
+		report(diag.PolicyFailing, diag.Broken, symptom)
 	case isLive:
 		report(
 			diag.PolicyFailing,

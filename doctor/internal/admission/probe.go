@@ -102,12 +102,8 @@ func isAdmitted(w *webhook, err error) bool {
 }
 
 func (a *Admission) reaches(run dryRun, w *webhook) bool {
-	operation := update
-	if run.body != nil {
-		operation = create
-	}
 	s := scope{w.Match}
-	return s.hasRuleFor(operation, run.resource, run.subresource, "") &&
+	return s.hasRuleFor(run.operation(), run.resource, run.subresource, "") &&
 		s.selects(run.resource, &run.object, a.namespaces)
 }
 
