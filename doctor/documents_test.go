@@ -1,6 +1,7 @@
 package doctor_test
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/kubefluent/kubefluent/doctor"
 	"github.com/kubefluent/kubefluent/fluent"
 	"github.com/kubefluent/kubefluent/fluent/fluenttest"
+	"github.com/kubefluent/kubefluent/internal/testkit/small"
 )
 
 // The sample is a recording of a cluster with the lab's add-ons. The release checks run the real clients beside those.
@@ -31,4 +33,43 @@ func TestAFaultOfADocumentNamesTheClientsThatItStops(t *testing.T) {
 		assert.NotContains(t, said["noid"], "Helm")
 		assert.Empty(t, said["healthy"])
 	}
+}
+
+func TestADocumentThatKubectlCouldNotGetIsNotChecked(t *testing.T) {
+	server := small.Serve(t)
+	server.Inject("/openapi/v2", func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if strings.Contains(r.Header.Get("Accept"), "protobuf") {
+				w.WriteHeader(http.StatusTooManyRequests)
+				return
+			}
+			next.ServeHTTP(w, r)
+		})
+	})
+	c, err := fluent.New(t.Context(), server.Config(), discovery.OnDemand())
+	require.NoError(t, err)
+	report, err := doctor.Examine(t.Context(), c, doctor.Options{})
+	require.NoError(t, err)
+	assert.Contains(t, report.String(), "unknown whether kubectl and Helm can read it")
+}
+
+func TestV2IsExaminedOnDemandInAClusterWithNoAggregatedAPI(t *testing.T) {
+	server := small.Serve(t)
+	const (
+		groups = `{"kind": "APIGroupList", "groups": [{"name": "apiregistration.k8s.io",
+			"versions": [{"groupVersion": "apiregistration.k8s.io/v1", "version": "v1"}]}]}`
+		resources = `{"kind": "APIResourceList", "groupVersion": "apiregistration.k8s.io/v1",
+			"resources": [{"name": "apiservices", "kind": "APIService", "verbs": ["list"]}]}`
+	)
+	server.Inject("/apis", small.Body(groups))
+	server.Inject("/apis/apiregistration.k8s.io/v1", small.Body(resources))
+	server.Inject("/apis/apiregistration.k8s.io/v1/apiservices", small.Body(`{"items": []}`))
+	server.Inject("/openapi/v2", small.Body(`{"swagger": "2.0", "info": {"title": "a", "version": "1"}, "paths": {},
+		"definitions": {"A": {"$ref": "#/definitions/Gone"}}}`))
+	c, err := fluent.New(t.Context(), server.Config(), discovery.OnDemand())
+	require.NoError(t, err)
+	report, err := doctor.Examine(t.Context(), c, doctor.Options{})
+	require.NoError(t, err)
+	assert.Contains(t, report.String(), "Examined 0 aggregated APIs")
+	assert.Contains(t, report.String(), "dangling-reference")
 }

@@ -26,13 +26,13 @@ func Examine(ctx context.Context, e *exam.Exam, addOns []schema.GroupVersion, ar
 		addOns = slices.DeleteFunc(e.Client.Catalog().GroupVersions(), isBuiltIn)
 	}
 	s := &survey{Exam: e, converterErrors: map[string]error{}}
-	s.checkLoaded(ctx, len(addOns) > 0)
+	s.checkLoaded(ctx)
 	s.checkV3(ctx, addOns)
 	s.findUndescribed(ctx, addOns)
 
 	groups := groupFaults(s.faults)
 	if s.v2 != nil && (len(addOns) > 0 || len(groups) > 0) {
-		groups = blameForV2(groups, s.v2, readV2AsKubectl(ctx, e))
+		groups = blameForV2(groups, s.v2, s.readV2AsKubectl(ctx))
 	}
 	groups = blameForV3(groups, s.converterErrors)
 	var findings diag.Warnings
@@ -42,7 +42,7 @@ func Examine(ctx context.Context, e *exam.Exam, addOns []schema.GroupVersion, ar
 	if !areKnown {
 		addOns = nil
 	}
-	return append(allowForLag(ctx, e, findings, addOns), s.unexplainable...)
+	return append(allowForLag(ctx, e, findings, addOns), s.findings...)
 }
 
 // survey gathers the faults of a cluster's documents.
@@ -53,8 +53,8 @@ type survey struct {
 	v2 *wholeV2
 	// converterErrors holds, by APIService, why client-go's type converter fails on its v3 document.
 	converterErrors map[string]error
-	// unexplainable has a finding for each add-on with a resource that kubectl explain cannot find.
-	unexplainable diag.Warnings
+	// findings are ready for the report, unlike the faults, which are still to be grouped.
+	findings diag.Warnings
 }
 
 func (s *survey) resourcesOf(gv schema.GroupVersion) []discovery.Resource {
@@ -64,13 +64,13 @@ func (s *survey) resourcesOf(gv schema.GroupVersion) []discovery.Resource {
 }
 
 // checkLoaded checks the documents that the client has loaded. A client that
-// loads on demand has none, so /openapi/v2 is downloaded if an add-on contributes to it.
-func (s *survey) checkLoaded(ctx context.Context, hasAddOns bool) {
+// loads on demand has none, so /openapi/v2 is downloaded for it.
+func (s *survey) checkLoaded(ctx context.Context) {
 	catalog := s.Client.Catalog()
 	s.faults = catalog.Check().Without(diag.CacheUnusable)
 	loaded := catalog.Documents()
 	hasTriedV2 := slices.ContainsFunc(s.faults, func(w diag.Warning) bool { return w.Source == v2Path })
-	if len(loaded) == 0 && hasAddOns && !hasTriedV2 {
+	if len(loaded) == 0 && !hasTriedV2 {
 		whole, err := s.downloadV2(ctx)
 		if err != nil {
 			s.faults = append(
@@ -126,7 +126,7 @@ func (s *survey) checkV3(ctx context.Context, addOns []schema.GroupVersion) {
 			s.converterErrors[owner] = err
 		}
 		if names := unexplainable(readable.TextOf(doc), s.resourcesOf(gv)); len(names) > 0 {
-			s.unexplainable = append(s.unexplainable, unexplainableFinding(gv, names))
+			s.findings = append(s.findings, unexplainableFinding(gv, names))
 		}
 	}
 	hasFaults := map[string]bool{}

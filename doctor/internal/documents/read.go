@@ -20,6 +20,7 @@ import (
 	"github.com/kubefluent/kubefluent/internal/gnostic"
 	"github.com/kubefluent/kubefluent/internal/guard"
 	"github.com/kubefluent/kubefluent/internal/jsontree"
+	"github.com/kubefluent/kubefluent/internal/text"
 	"github.com/kubefluent/kubefluent/internal/transport"
 )
 
@@ -57,14 +58,25 @@ func download(ctx context.Context, e *exam.Exam, path, accept string) (body []by
 }
 
 // readV2AsKubectl downloads /openapi/v2 as protobuf, and builds client-go's models from it.
-func readV2AsKubectl(ctx context.Context, e *exam.Exam) error {
-	body, mediaType, err := download(ctx, e, v2Path, protobufV2)
+func (s *survey) readV2AsKubectl(ctx context.Context) error {
+	body, mediaType, err := download(ctx, s.Exam, v2Path, protobufV2)
 	status, isStatus := errors.AsType[*apierrors.StatusError](err)
 	switch {
 	case isStatus && status.ErrStatus.Code >= http.StatusInternalServerError:
 		return err
-	case err != nil, strings.Contains(mediaType, "json"): // a recording has no protobuf
-		return errors.Join(errNotAsked, err)
+	case errors.Is(err, errNotAsked), apierrors.IsNotAcceptable(err), strings.Contains(mediaType, "json"):
+		return errNotAsked // a file or a recording has no protobuf
+	case err != nil:
+		s.findings = append(s.findings, diag.Warning{
+			Code:     diag.CheckIncomplete,
+			Action:   diag.NotChecked,
+			Subject:  v2Path,
+			Source:   v2Path,
+			Message:  "the document could not be downloaded as protobuf, so it is unknown whether kubectl and Helm can read it",
+			Evidence: exam.Evidence(err),
+			Remedy:   text.WithCommand("Try again with a longer timeout.", "kubefluent doctor --probe-timeout 30s"),
+		})
+		return errNotAsked
 	}
 	var document v2.Document
 	if err := proto.Unmarshal(body, &document); err != nil {
