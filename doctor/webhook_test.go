@@ -97,17 +97,28 @@ func TestAWebhookThatCoversItsOwnPodsIsFoundInManifests(t *testing.T) {
 }
 
 func TestAdmissionThatComesFromTheServersFilesIsNotChecked(t *testing.T) {
-	server := small.Serve(t)
-	for path, body := range map[string]string{
-		"/version": `{"gitVersion": "v1.37.0"}`,
-		"/metrics": `apiserver_manifest_admission_config_controller_last_config_info{plugin="ValidatingAdmissionWebhook"} 1` + "\n",
+	const series = `apiserver_manifest_admission_config_controller_last_config_info{plugin="ValidatingAdmissionWebhook"} 1`
+	for _, tc := range []struct {
+		metrics fluenttest.Fault
+		want    string
+	}{
+		{small.Body(series + "\n"), "the files configure ValidatingAdmissionWebhook"},
+		{fluenttest.Status(http.StatusForbidden), "it is unknown whether"},
+		{small.Body("another_metric 1\n"), "^$"},
 	} {
-		respond := func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, body) }
-		server.Inject(path, fluenttest.Handler(http.HandlerFunc(respond)))
+		server := small.Serve(t)
+		server.Inject("/version", small.Body(`{"gitVersion": "v1.37.0"}`))
+		server.Inject("/metrics", tc.metrics)
+		c, err := fluent.New(t.Context(), server.Config())
+		require.NoError(t, err)
+		report, err := doctor.Examine(t.Context(), c, doctor.Options{})
+		require.NoError(t, err)
+		said := ""
+		for _, finding := range report.Findings {
+			if finding.Source == "/metrics" {
+				said += finding.Message + finding.Evidence
+			}
+		}
+		assert.Regexp(t, tc.want, said)
 	}
-	c, err := fluent.New(t.Context(), server.Config())
-	require.NoError(t, err)
-	report, err := doctor.Examine(t.Context(), c, doctor.Options{})
-	require.NoError(t, err)
-	assert.Contains(t, report.String(), "they configure ValidatingAdmissionWebhook")
 }

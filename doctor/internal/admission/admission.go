@@ -5,6 +5,7 @@ package admission
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -63,24 +64,29 @@ func (a *Admission) findFiles(ctx context.Context) diag.Warnings {
 	if !skew.AdmissionFiles.IsIn(a.Release()) {
 		return nil
 	}
-	metrics, _ := a.ReadMetrics(
-		ctx,
-		filesMetric,
-	) // few servers have such files, so a user who may not ask gets no finding
+	finding := diag.Warning{
+		Code:    diag.CheckIncomplete,
+		Action:  diag.NotChecked,
+		Subject: "the API server's admission files",
+		Source:  "/metrics",
+	}
+	metrics, err := a.ReadMetrics(ctx, filesMetric)
+	if errors.Is(err, exam.ErrNoSuchMetric) {
+		return nil
+	}
+	if err != nil {
+		finding.Message = "/metrics could not be read, so it is unknown whether the API server loads admission webhooks or policies from its own files"
+		finding.Evidence = exam.Evidence(err)
+		finding.Remedy = text.WithCommand(diag.CheckIncomplete.Remedy(), "kubectl auth can-i get /metrics")
+		return diag.Warnings{finding}
+	}
 	var plugins []string
 	for _, series := range metrics[filesMetric] {
 		plugins = append(plugins, series.Labels["plugin"])
 	}
-	if len(plugins) == 0 {
-		return nil
-	}
-	return diag.Warnings{{
-		Code:     diag.CheckIncomplete,
-		Action:   diag.NotChecked,
-		Subject:  "the API server's admission files",
-		Source:   "/metrics",
-		Message:  "the API server loads admission webhooks or policies from its own files, which the doctor cannot see",
-		Evidence: "they configure " + text.And(slices.Compact(slices.Sorted(slices.Values(plugins)))),
-		Remedy:   text.WithCommand("Examine those files on the control plane.", "kubefluent doctor -f PATH"),
-	}}
+	slices.Sort(plugins)
+	finding.Message = "the API server loads admission webhooks or policies from its own files, which the doctor cannot see"
+	finding.Evidence = "the files configure " + text.And(slices.Compact(plugins))
+	finding.Remedy = text.WithCommand("Examine those files on the control plane.", "kubefluent doctor -f PATH")
+	return diag.Warnings{finding}
 }

@@ -21,6 +21,9 @@ type Series struct {
 	Value  float64
 }
 
+// ErrNoSuchMetric means that /metrics was read, and holds none of the wanted metrics.
+var ErrNoSuchMetric = errors.New("/metrics does not hold the API server's metrics")
+
 // ReadMetrics returns some of the API server's metrics, by name. The rest, which is many megabytes, is not kept.
 func (e *Exam) ReadMetrics(ctx context.Context, names ...string) (map[string][]Series, error) {
 	conn := transport.SharedBy(e.Client.Cluster()).Conn
@@ -55,7 +58,7 @@ func (e *Exam) ReadMetrics(ctx context.Context, names ...string) (map[string][]S
 		return nil, fmt.Errorf("reading /metrics: %w", err)
 	}
 	if len(families) == 0 {
-		return nil, errors.New("/metrics does not hold the API server's metrics")
+		return nil, ErrNoSuchMetric
 	}
 	found := map[string][]Series{}
 	for name, family := range families {
