@@ -70,6 +70,7 @@ func TestWhatAConversionWrites(t *testing.T) {
 		"additionalProperties": {v3With(ok, `,"B":{"additionalProperties":`+a3+`}`), `"additionalProperties":` + a2, ""},
 		"an extension":         {v3With(ok+`,"x-like":`+a3, ""), `"x-like":` + a2, ""},
 		"nothing behind it":    {v3With(ok+`,"x-like":{"$ref":"a.json"}`, ""), `"x-like":{"x-ref":"a.json"}`, "a.json"},
+		"a schema named enum":  {v3With(ok, `,"enum":{"x-like":{"$ref":"a.json"}}`), `"x-like":{"x-ref":"a.json"}`, "a.json"},
 		"data":                 {v3With(ok, `,"B":{"default":{"$ref":"a.json"}}`), `"default":{"$ref":"a.json"}`, ""},
 		"JSON and YAML": {
 			v3With(content(`"application/json":{"schema":`+a3+`},"application/yaml":{"schema":`+a3+`}`), ""),

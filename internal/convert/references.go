@@ -44,10 +44,12 @@ func (s *settler) visit(v *value, inData bool) {
 
 var dataFields = []string{"const", "default", "enum", "example", "examples", "x-default", "x-example", "x-examples"}
 
-// holdsData reports whether a member holds instances of a schema. A property or a response may have the same name.
+// namedParts are the objects whose members have names that the author chose.
+var namedParts = []string{"definitions", "headers", "parameters", "properties", "requestBodies", "responses", "schemas"}
+
+// holdsData reports whether a member holds instances of a schema. A property or a schema may have the same name.
 func holdsData(member *value) bool {
-	return slices.Contains(dataFields, member.name) &&
-		member.parent.name != "properties" && member.parent.name != "responses"
+	return slices.Contains(dataFields, member.name) && !slices.Contains(namedParts, member.parent.name)
 }
 
 func (s *settler) settle(ref *value, inData bool) {
