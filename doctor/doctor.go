@@ -10,20 +10,20 @@ import (
 	"github.com/kubefluent/kubefluent/manifest"
 )
 
-// Options adjust an examination. The zero value is ready.
+// Options adjust an examination. The zero value gives the defaults.
 type Options struct {
 	// Timeout is how long a backend has to respond to a probe. The default is 5 seconds.
-	// An admission webhook also has its own timeoutSeconds.
+	// An admission webhook gets its own timeoutSeconds in addition.
 	Timeout time.Duration
 	// DryRunCreate probes a conversion webhook that has no object to convert by
 	// creating one in a dry run. That needs the right to create.
 	DryRunCreate bool
 	// ReadOnly sends no dry run, so that admission webhooks and policies are only inspected.
 	ReadOnly bool
-	// Namespace is where dry runs are made, unless a webhook selects another. The default is "default".
+	// Namespace is where dry runs are made, unless a webhook or a policy selects another namespace. The default is "default".
 	Namespace string
 	// Target is a later release of Kubernetes, such as "1.38". If it is set, the
-	// doctor also finds what uses a version that this release does not serve.
+	// doctor also finds what uses a version that the target release does not serve.
 	Target string
 	// Rules runs a new CRD's CEL rules on the live objects, in [ExamineManifests]. It comes from cel.NewRules.
 	Rules manifest.Rules

@@ -26,7 +26,7 @@ import (
 // examination runs the doctor's parts, and gathers their findings.
 type examination struct {
 	*exam.Exam
-	target  upgrades.Release // 0 if there is none
+	target  upgrades.Release // 0 if there is no target
 	ignored ignoreList
 
 	mutex    sync.Mutex
@@ -66,7 +66,7 @@ func (e *examination) add(findings diag.Warnings) {
 	e.findings = append(e.findings, findings...)
 }
 
-// count records how many things were listed. If none was, and a list failed, the category does not count as examined.
+// count records how many things were listed. If nothing was listed and a list failed, the category does not count as examined.
 func (e *examination) count(what Category, n int, unlisted diag.Warnings) {
 	e.add(unlisted)
 	if n == 0 && len(unlisted) > 0 {

@@ -15,7 +15,7 @@ type Report struct {
 	Findings diag.Warnings `json:"findings"`
 	// Ignored holds the findings that [Options.Ignore] names. They are not among Findings.
 	Ignored diag.Warnings `json:"ignored,omitempty"`
-	// Examined counts what was looked at, healthy or not. What was not looked at has no entry.
+	// Examined counts what was looked at, healthy or not. A category that was not looked at has no entry.
 	Examined []Count `json:"examined"`
 	// Target is the release that was given as [Options.Target], such as "1.38", or "".
 	Target string `json:"target,omitempty"`
@@ -46,7 +46,7 @@ const (
 	CategoryLiveObjects        Category = "live-objects"
 )
 
-// categories are in the order of a report.
+// categories gives each category its noun, in the order in which a report lists them.
 var categories = []struct {
 	Category
 	noun string

@@ -11,8 +11,9 @@ import (
 )
 
 const (
-	// shownSubjects is how many subjects of one message the text names, and shownMessages how many messages of one code.
+	// shownSubjects is how many subjects the text names for one message.
 	shownSubjects = 20
+	// shownMessages is how many messages the text shows for one code.
 	shownMessages = 12
 )
 
@@ -72,7 +73,8 @@ func causeOf(w diag.Warning) string {
 	return cmp.Or(w.Culprit, w.APIService, w.Source, w.Subject)
 }
 
-// causes returns the findings of each cause. The most serious come first, among the causes and within each.
+// causes returns the findings of each cause. The most serious cause comes first, and so does
+// the most serious finding of each cause.
 func (r *Report) causes() []diag.Warnings {
 	seriousFirst := []diag.Action{diag.Broken, diag.AtRisk, diag.NotChecked}
 	isEffect := func(w diag.Warning) int {
@@ -89,7 +91,7 @@ func (r *Report) causes() []diag.Warnings {
 	return groupBy(findings, causeOf)
 }
 
-// groupBy keeps the order in which the keys first appear.
+// groupBy groups the findings that have the same key, in the order in which the keys first appear.
 func groupBy(findings diag.Warnings, keyOf func(diag.Warning) string) (groups []diag.Warnings) {
 	index := map[string]int{}
 	for _, w := range findings {
@@ -102,7 +104,8 @@ func groupBy(findings diag.Warnings, keyOf func(diag.Warning) string) (groups []
 	return groups
 }
 
-// writeCause writes one paragraph. For each code it has all that is affected, and the evidence and the remedy once.
+// writeCause writes one paragraph. For each code, the paragraph lists all the affected objects,
+// and gives the evidence and the remedy only once.
 func writeCause(out *strings.Builder, findings diag.Warnings) {
 	line := func(label diag.Action, content string) {
 		if content != "" {
@@ -119,9 +122,9 @@ func writeCause(out *strings.Builder, findings diag.Warnings) {
 			line("", affected(alike, heading))
 			isLast := i == min(len(messages), shownMessages)-1
 			if isLast && len(messages) > shownMessages {
-				line("", fmt.Sprintf("and %d more with this code; -o json lists all", len(messages)-shownMessages))
+				line("", fmt.Sprintf("and %d more with this code; -o json lists them all", len(messages)-shownMessages))
 			}
-			if first.Culprit != "" { // then the first finding's evidence and remedy hold for all
+			if first.Culprit != "" { // findings with one culprit share the evidence and the remedy of the first
 				first = ofCode[0]
 			}
 			if first.Culprit != "" && !isLast {

@@ -39,11 +39,12 @@ func New(
 
 // Examine returns the findings about all the webhooks and policies.
 func (a *Admission) Examine(ctx context.Context) diag.Warnings {
-	// In order, since the dry runs of one would be counted as those of the other.
+	// One part runs after the other, because the server's metrics would mix the dry runs of concurrent parts.
 	return slices.Concat(a.examineWebhooks(ctx), a.examinePolicies(ctx), a.findFiles(ctx))
 }
 
-// TryUpdate returns the error of an empty dry-run patch of an object. It is nil if there is no admission to stop one, or if none may be sent.
+// TryUpdate returns the error of an empty dry-run patch of an object.
+// It sends nothing and returns nil if the cluster has no webhook or policy, or if the examination is read-only.
 func (a *Admission) TryUpdate(ctx context.Context, resource schema.GroupResource, object exam.ObjectName) error {
 	isWanted := func(r discovery.Resource) bool { return r.GroupVersionResource().GroupResource() == resource }
 	i := slices.IndexFunc(a.resources, isWanted)
@@ -59,7 +60,7 @@ func (a *Admission) TryUpdate(ctx context.Context, resource schema.GroupResource
 // filesMetric has a series for each admission plugin that loads webhooks or policies from the API server's own files.
 const filesMetric = "apiserver_manifest_admission_config_controller_last_config_info"
 
-// findFiles says if the API server has webhooks or policies that no API shows. Only its metrics tell.
+// findFiles reports the webhooks and policies that the API server loads from files. Only its metrics show them.
 func (a *Admission) findFiles(ctx context.Context) diag.Warnings {
 	if !skew.AdmissionFiles.IsIn(a.Release()) {
 		return nil

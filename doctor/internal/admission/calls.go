@@ -18,7 +18,7 @@ const (
 	startMetric      = "process_start_time_seconds"
 )
 
-// counted is how the API server's metrics tell webhooks apart.
+// counted holds the labels that identify a webhook in the API server's metrics.
 type counted struct {
 	name       string
 	isMutating bool
@@ -28,8 +28,8 @@ func countedAs(w *webhook) counted {
 	return counted{w.Name, w.IsMutating}
 }
 
-// callCounts is what one API server has counted of its calls to admission webhooks. It is
-// the only sign of one that fails open, and of a failing webhook that another failing webhook hides.
+// callCounts is what one API server has counted of its calls to admission webhooks. The counts are the only
+// evidence of a failing webhook that fails open, and of a failing webhook that another failing webhook hides.
 type callCounts struct {
 	calls, failures, seconds map[counted]float64
 	// started is the server's start time. It shows whether two counts come from the same process.
@@ -61,7 +61,7 @@ func countCalls(ctx context.Context, e *exam.Exam) callCounts {
 	}
 }
 
-// settle adds what the server counted during the dry runs to what they showed.
+// settle decides whether a webhook works, from the responses to the dry runs and from the server's counts of calls.
 func (a attempt) settle(w *webhook, before, after callCounts) exam.Outcome {
 	if a.Works || a.Cause != "" {
 		return a.Outcome
@@ -78,10 +78,10 @@ func (a attempt) settle(w *webhook, before, after callCounts) exam.Outcome {
 	case w.FailsOpen && !after.countsFailedOpen:
 		doubt = "this release does not count the calls that fail open"
 	case calls == 0:
-		doubt = "the API server did not call the webhook for it"
+		doubt = "the API server did not call the webhook for that request"
 	case failures == 0:
 		return exam.Outcome{Works: true}
-	case 2*failures <= calls: // perhaps those of another webhook of that name
+	case 2*failures <= calls: // the failures may belong to another webhook with the same name
 		return exam.Outcome{Seen: seen}
 	case a.namesake != nil && !w.FailsOpen:
 		return exam.Outcome{Cause: a.namesake.Cause, Seen: exam.Evidence(a.namesake)}

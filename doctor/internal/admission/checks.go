@@ -13,8 +13,9 @@ type checkKey struct {
 	policy, binding string
 }
 
-// checkCounts is what one API server has counted of its policies' checks. It is the only sign of an error in a policy that fails open.
-// Of a validating policy, the server does not count the checks that pass.
+// checkCounts is what one API server has counted of its policies' checks.
+// The counts are the only evidence of an error in a policy that fails open.
+// For a validating policy, the server does not count the checks that pass.
 type checkCounts struct {
 	all, failed map[checkKey]float64
 	started     float64

@@ -24,14 +24,14 @@ var (
 	workloadKinds = []string{"Deployment", "DaemonSet", "StatefulSet"}
 )
 
-// service is a Service, as far as it says which pods are behind it.
+// service is the part of a Service that selects its pods.
 type service struct {
 	Spec struct {
 		Selector labels.Set `json:"selector"`
 	} `json:"spec"`
 }
 
-// workload is a Deployment or the like, as far as it says which labels its pods have.
+// workload is the part of a Deployment, a DaemonSet or a StatefulSet that gives the labels of its pods.
 type workload struct {
 	Spec struct {
 		Template struct {
@@ -76,21 +76,21 @@ func selectsPods(w *webhook, namespace, pods knownLabels) bool {
 func deadlockFinding(w *webhook, pods knownLabels, isDown bool) diag.Warning {
 	b := w.Backend
 	seen := fmt.Sprintf(
-		"it fails closed for CREATE of pods, and its selectors take in those with the labels %s in %q",
+		"it fails closed for CREATE of pods, and its selectors match the pods with the labels %s in %q",
 		pods.Set,
 		b.Service.Namespace,
 	)
 	finding := b.Finding(diag.WebhookDeadlock, seen)
 	if isDown {
-		finding.Message += ", and none is ready, so it cannot start again"
+		finding.Message += ", and none of those pods is ready, so it cannot start again"
 	} else {
 		finding.Action = diag.AtRisk
-		finding.Message += ", so once they are all gone it cannot start again"
+		finding.Message += ", so once all of those pods are gone it cannot start again"
 	}
 	return finding
 }
 
-// findDeadlock adds to a webhook's findings that it covers the pods that serve it, if it does.
+// findDeadlock adds a finding if a webhook covers the creation of the pods that serve it.
 func (a *Admission) findDeadlock(ctx context.Context, w *webhook, findings diag.Warnings) diag.Warnings {
 	if !mayBlockPods(w) {
 		return findings
@@ -114,7 +114,8 @@ func (a *Admission) findDeadlock(ctx context.Context, w *webhook, findings diag.
 	return append(findings, deadlock)
 }
 
-// podsBehind returns no labels if the Service cannot be read. The inspection of the backend reports that.
+// podsBehind returns the labels of the pods that serve a webhook. If the Service cannot be read, it returns
+// no labels, and the inspection of the backend reports the failure.
 func (a *Admission) podsBehind(ctx context.Context, w *webhook) knownLabels {
 	ctx, cancel := transport.WithDeadline(ctx, a.patience)
 	defer cancel()

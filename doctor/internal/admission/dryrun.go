@@ -25,7 +25,7 @@ import (
 const (
 	create = "CREATE"
 	update = "UPDATE"
-	// maxDryRuns and maxSearches bound the writes, and the lists, that one webhook costs.
+	// The probe of one webhook sends at most maxDryRuns writes and maxSearches lists.
 	maxDryRuns  = 6
 	maxSearches = 20
 	// nameLabel is what the API server sets on each Namespace.
@@ -56,7 +56,7 @@ type prober struct {
 	// resources are those that the API server itself stores. An aggregated API might ignore dryRun.
 	resources  []discovery.Resource
 	namespaces map[string]labels.Set
-	// usable are the namespaces to create in, the user's choice first.
+	// usable are the namespaces in which a dry run can create an object. The user's choice comes first.
 	usable   []string
 	patience time.Duration
 }
@@ -80,7 +80,8 @@ func newProber(e *exam.Exam, webhooks []*webhook, definitions []*exam.CRD, names
 		custom[d.Spec.Group] = true
 	}
 	p.resources = slices.DeleteFunc(e.Client.Catalog().Resources(), func(r discovery.Resource) bool {
-		// No webhook is called for its own group, and a kind without get, such as a TokenReview, acts at once.
+		// The server calls no webhook for objects of the admission group. A kind without the verb get,
+		// such as a TokenReview, takes effect even in a dry run.
 		return !skew.IsBuiltIn(r.Group) && !custom[r.Group] || r.Group == backend.AdmissionGroup || r.Stale ||
 			!exam.Can(r, "get")
 	})
@@ -98,16 +99,16 @@ func newProber(e *exam.Exam, webhooks []*webhook, definitions []*exam.CRD, names
 }
 
 // nothingToTry is the evidence about a webhook or a policy for which there is no dry run.
-const nothingToTry = "there is nothing that it covers to create or update in a dry run, and the doctor sends no DELETE or CONNECT"
+const nothingToTry = "it covers nothing that a dry run could create or update, and the doctor sends no DELETE or CONNECT"
 
 // isPastMutation reports whether a write failed only after all the mutating policies and webhooks.
-// The status Invalid alone does not tell, because a mutating policy that fails gives it too.
+// The status Invalid alone does not prove that, because a mutating policy that fails also returns Invalid.
 func isPastMutation(err error) bool {
 	denial, isOfPolicy := cause.Policy(exam.Evidence(err))
 	return cause.IsOwnValidation(err) || isOfPolicy && !denial.IsMutating
 }
 
-// isSlow reports whether a dry run took all its time, as the next is likely to.
+// isSlow reports whether a dry run timed out. The next dry run would probably time out too.
 func isSlow(err error) bool {
 	failure, isAdmission := errors.AsType[*fluent.AdmissionError](err)
 	return errors.Is(err, context.DeadlineExceeded) || isAdmission && failure.Cause == diag.BackendTimeout
@@ -143,7 +144,7 @@ func (p *prober) covered(s scope, subresources []string, operations ...string) [
 	}))
 }
 
-// madeUp returns the creation of a sample. It is false if the scope takes in none.
+// madeUp returns a dry run that creates a sample object. It returns false if the scope matches no such create.
 func (p *prober) madeUp(ctx context.Context, s scope, r discovery.Resource) (dryRun, bool) {
 	run := dryRun{resource: r, object: exam.Metadata{Labels: labelsFor(s.objectSelector())}}
 	names := append([]string{exam.SampleName}, s.names()...)
@@ -172,7 +173,8 @@ func (p *prober) madeUp(ctx context.Context, s scope, r discovery.Resource) (dry
 	return run, false
 }
 
-// ofLiveObjects returns a write for each of up to limit objects: an empty patch, or else the creation of a copy, which is valid where a sample is not.
+// ofLiveObjects returns a dry run for each of up to limit live objects. That is an empty patch if the scope covers
+// updates. Otherwise it is the create of a copy, which may be valid where a sample is not.
 func (p *prober) ofLiveObjects(ctx context.Context, s scope, r discovery.Resource, limit int) (runs []dryRun, _ error) {
 	if r.GroupVersionResource().GroupResource() == exam.Secrets || !exam.Can(r, "list", "patch") {
 		return nil, nil
@@ -216,7 +218,7 @@ func (p *prober) ofLiveObjects(ctx context.Context, s scope, r discovery.Resourc
 	return runs, nil
 }
 
-// patchable returns where a patch of an object is within a scope: at a subresource, or at "" for the object itself.
+// patchable returns a subresource whose update a scope covers. The subresource "" is the object itself.
 func patchable(s scope, r discovery.Resource, name string) (subresource string, ok bool) {
 	for _, sub := range append([]discovery.Subresource{{}}, r.Subresources...) {
 		if slices.Contains(liveSubresources, sub.Name) && s.hasRuleFor(update, r, sub.Name, name) {

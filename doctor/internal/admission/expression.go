@@ -69,7 +69,7 @@ func lacksField(s *openapi.Schema, path []string) bool {
 			return false
 		}
 		if s.Properties[name] == nil {
-			return !strings.Contains(name, "__") // which is how CEL spells some names
+			return !strings.Contains(name, "__") // CEL escapes some field names with "__"
 		}
 		s = s.Properties[name]
 	}

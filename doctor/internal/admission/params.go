@@ -50,7 +50,7 @@ func (a *Admission) stillAdmits(ctx context.Context, p *Policy) bool {
 }
 
 // inspectParams finds a binding that denies requests because it has no parameter.
-// It is false if the parameters could not be read, so that only a dry run can tell.
+// If the parameters could not be read, isRead is false, and only a dry run can show whether they exist.
 func (a *Admission) inspectParams(
 	ctx context.Context,
 	p *Policy,
@@ -89,20 +89,19 @@ func (a *Admission) inspectParams(
 			}
 		}
 	}
-	seen := "there is no " + wanted + " in the namespaces " + text.List(
-		lacking,
-		exam.NamedObjects,
-	) + ", and parameterNotFoundAction is Deny"
+	names := text.List(lacking, exam.NamedObjects)
+	seen := "there is no " + wanted + " in the namespaces " + names + ", and parameterNotFoundAction is Deny"
 	switch len(lacking) {
 	case 0:
 		return nil, len(a.namespaces) > 0
 	case selected:
 		return missing(diag.Broken, seen), true
 	}
-	return missing(diag.AtRisk, seen), true // it may be meant to keep those namespaces closed
+	return missing(diag.AtRisk, seen), true // the author may intend to deny requests in those namespaces
 }
 
-// namespacesWithParams returns the namespaces in which a reference finds a parameter. That of a cluster-scoped one is "".
+// namespacesWithParams returns the namespaces in which a reference finds a parameter.
+// The namespace of a cluster-scoped parameter is "".
 func (a *Admission) namespacesWithParams(
 	ctx context.Context,
 	resource discovery.Resource,

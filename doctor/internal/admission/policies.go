@@ -22,7 +22,8 @@ import (
 )
 
 const (
-	// triedResources and triedObjects bound the dry runs for one binding: so many resources, with a sample and so many live objects of each.
+	// For one binding, the doctor tries at most triedResources resources.
+	// For each resource, it tries one sample and at most triedObjects live objects.
 	triedResources = 4
 	triedObjects   = 3
 )
@@ -32,13 +33,13 @@ type trial struct {
 	policy  *Policy
 	binding *binding
 
-	// isInspected is set if its parameters could be read.
+	// isInspected is set if the binding's parameters could be read.
 	isInspected bool
 
 	findings diag.Warnings
 	// passed is set if a dry run got past the policy, and refused if the policy refused one.
 	passed, refused bool
-	// doubt is why the dry runs, or the inspection, leave something open.
+	// doubt says why the dry runs and the inspection could not show that the policy works.
 	doubt string
 }
 
@@ -210,7 +211,7 @@ func isPast(p *Policy, err error) bool {
 }
 
 // judgeFailures decides whether a policy that failed on the dry runs of a resource fails on any object.
-// An expression that fails on a value which the sample has or lacks only refuses that sample.
+// If an expression fails only because of a value that the sample has or lacks, the policy is not broken.
 func (t *trial) judgeFailures(r discovery.Resource, failures []failure) {
 	last := failures[len(failures)-1]
 	if i := slices.IndexFunc(failures, func(f failure) bool { return f.isInevitable }); i >= 0 {
@@ -241,9 +242,8 @@ func (t *trial) judgeFailures(r discovery.Resource, failures []failure) {
 			"reads a value that is absent from the live "+r.Name+" that were tried, and then fails with an error",
 		)
 	default:
-		t.doubt = "it fails on a value that the doctor's sample has or lacks, and there is no live object to try: " + exam.Evidence(
-			last.err,
-		)
+		t.doubt = "it fails on a value that the doctor's sample has or lacks, and there is no live object to try: " +
+			exam.Evidence(last.err)
 	}
 }
 
@@ -255,7 +255,7 @@ func (a *Admission) schemaOf(ctx context.Context, r discovery.Resource) *openapi
 	return doc.SchemaFor(openapi.GroupVersionKind(r.GroupVersionKind()))
 }
 
-// conclude adds what the server counted during the dry runs to what they showed.
+// conclude returns the trial's findings, from the responses to the dry runs and from the server's counts of errors.
 func (t *trial) conclude(before, after checkCounts) diag.Warnings {
 	if len(t.findings) > 0 {
 		return t.findings

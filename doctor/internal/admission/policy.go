@@ -3,6 +3,7 @@ package admission
 import (
 	"context"
 	"fmt"
+	"path"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,7 +34,7 @@ type Policy struct {
 		} `json:"variables"`
 	} `json:"spec"`
 	Status struct {
-		// TypeChecking is kube-controller-manager's work, and only for a validating policy.
+		// TypeChecking is written by kube-controller-manager, and only for a validating policy.
 		TypeChecking struct {
 			ExpressionWarnings []struct {
 				Warning string `json:"warning"`
@@ -45,7 +46,7 @@ type Policy struct {
 	bindings []*binding
 }
 
-// binding puts a policy into effect. The API server ignores a policy that has none.
+// binding puts a policy into effect. The API server ignores a policy that has no binding.
 type binding struct {
 	Metadata exam.Metadata `json:"metadata"`
 	Spec     struct {
@@ -120,7 +121,7 @@ func (p *Policy) failsOpen() bool {
 	return p.Spec.FailurePolicy == "Ignore"
 }
 
-// scopeWith returns the requests that a binding puts the policy to. Without a binding, it returns all that the policy matches.
+// scopeWith returns the requests that match both the policy and a binding. If the binding is nil, only the policy counts.
 func (p *Policy) scopeWith(b *binding) scope {
 	if b == nil {
 		return scope{backend.Match(p.Spec.MatchConstraints)}
@@ -141,13 +142,10 @@ func (p *Policy) finding(b *binding, code diag.Code, action diag.Action, symptom
 		}
 	}
 	finding := diag.Warning{
-		Code:    code,
-		Action:  action,
-		Subject: p.Metadata.Name,
-		Source: "/apis/" + p.resource.GroupVersionResource().
-			GroupVersion().
-			String() +
-			"/" + p.resource.Name + "/" + p.Metadata.Name,
+		Code:     code,
+		Action:   action,
+		Subject:  p.Metadata.Name,
+		Source:   path.Join("/apis", p.resource.Group, p.resource.Version, p.resource.Name, p.Metadata.Name),
 		Pointer:  "/spec",
 		Culprit:  p.culprit(),
 		Message:  who + " " + symptom,

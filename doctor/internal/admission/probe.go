@@ -107,7 +107,7 @@ func (a *Admission) reaches(run dryRun, w *webhook) bool {
 		s.selects(run.resource, &run.object, a.namespaces)
 }
 
-// dryRuns yields writes that a webhook's rules and selectors take in: first of made-up objects, and then of live ones.
+// dryRuns yields writes that a webhook's rules and selectors match: first of sample objects, and then of live objects.
 func (a *Admission) dryRuns(ctx context.Context, w *webhook) iter.Seq2[dryRun, error] {
 	s := scope{w.Match}
 	return func(yield func(dryRun, error) bool) {

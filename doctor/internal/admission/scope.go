@@ -15,10 +15,11 @@ import (
 
 var namespacesResource = schema.GroupResource{Resource: "namespaces"}
 
-// scope is the requests that reach a webhook or a policy. A request must fit each match: a policy has its own and its binding's.
+// scope is the requests that reach a webhook or a policy. A request must fit every match.
+// A webhook has one match. A policy has two: its own, and that of its binding.
 type scope []backend.Match
 
-// hasRuleFor reports whether the rules take in an operation, as the API server matches them. The name "" stands for some object.
+// hasRuleFor reports whether the rules cover an operation, as the API server matches them. The name "" stands for any object.
 func (s scope) hasRuleFor(operation string, r discovery.Resource, subresource, name string) bool {
 	has := func(items []string, item string) bool {
 		return slices.Contains(items, "*") || slices.Contains(items, item)
@@ -45,7 +46,7 @@ func (s scope) hasRuleFor(operation string, r discovery.Resource, subresource, n
 	return true
 }
 
-// names returns the names of the objects that the rules single out.
+// names returns the names of the objects that the rules list in resourceNames.
 func (s scope) names() (names []string) {
 	for _, m := range s {
 		for _, rule := range m.Rules {
@@ -75,7 +76,7 @@ func (s scope) allOf(selectorOf func(backend.Match) *metav1.LabelSelector) label
 	return all
 }
 
-// selects reports whether both selectors take in an object, given the labels of each namespace.
+// selects reports whether both selectors match an object, given the labels of each namespace.
 func (s scope) selects(r discovery.Resource, object *exam.Metadata, namespaces map[string]labels.Set) bool {
 	inNamespaces := s.namespaceSelector()
 	switch own, isKnown := namespaces[object.Namespace]; {

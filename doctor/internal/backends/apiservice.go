@@ -50,7 +50,8 @@ func examineAPIService(ctx context.Context, e *exam.Exam, s *backend.APIService)
 			available.String(),
 		)
 	}
-	// Available=True proves little: the server's own check skips certificates, and a malformed bundle stops that check.
+	// Available=True proves little: the server's own check does not verify certificates,
+	// and the server stops checking if the CA bundle is malformed.
 	err := probeAPI(ctx, e, s.GroupVersion())
 	switch {
 	case err == nil:

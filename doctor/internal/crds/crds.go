@@ -42,7 +42,7 @@ func examineObjects(ctx context.Context, e *exam.Exam, d *exam.CRD, isBroken boo
 	stale := staleEntries{kept: d.APIVersions(d.Declared())}
 	list := exam.Listing{Resource: d.At(d.Readable()), IsDoubtful: isBroken}
 	err := exam.Scan(ctx, e, list, stale.note)
-	if !isBroken { // or else the cause of the failed list is reported
+	if !isBroken { // a broken CRD already has a finding that explains the failed list
 		unlisted.Note(list.Resource.GroupResource(), err)
 	}
 	return stale.findings(d, diag.Broken, d.Path(), "the CRD no longer has")

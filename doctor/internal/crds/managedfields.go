@@ -14,7 +14,7 @@ import (
 )
 
 // staleEntries gathers the objects whose managedFields name a version that their CRD lacks.
-// The server converts an object to each version named there, so it cannot apply to them.
+// The server converts an object to each version named there, so a server-side apply of these objects fails.
 type staleEntries struct {
 	// kept are the CRD's apiVersions, served or not.
 	kept []string
@@ -79,7 +79,8 @@ func (s *staleEntries) findings(d *exam.CRD, action diag.Action, source, lacks s
 				text.List(slices.Sorted(maps.Keys(s.managers)), exam.NamedObjects),
 			),
 			Remedy: text.WithCommand(
-				diag.ManagedFieldsStale.Remedy()+" `kubefluent apply` does so for what it applies, and this command for the first object.",
+				diag.ManagedFieldsStale.Remedy()+" `kubefluent apply` does that for the objects that it applies. "+
+					"The following command does it for the first object.",
 				fmt.Sprintf(
 					"%s patch %s %s --type=json -p %s",
 					exam.KubectlIn(first.Namespace),

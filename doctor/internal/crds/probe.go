@@ -29,7 +29,7 @@ type named struct {
 }
 
 // probeWebhook makes the API server call the webhook. It finds an object at the
-// storage version, and then gets that object at every version. A list would not do: it
+// storage version, and then gets that object at every version. A list would prove nothing: it
 // could come from the server's cache, which was converted while the webhook still worked.
 func probeWebhook(ctx context.Context, e *exam.Exam, d *exam.CRD) outcome {
 	served := d.Served()

@@ -11,10 +11,10 @@ import (
 	"github.com/kubefluent/kubefluent/internal/partial"
 )
 
-// cleanupFinalizer is the API server's own, which stays on a CRD while it has objects.
+// cleanupFinalizer belongs to the API server, and stays on a CRD while the CRD has objects.
 const cleanupFinalizer = "customresourcecleanup.apiextensions.k8s.io"
 
-// OfCRDs finds what holds the CRDs that are being deleted.
+// OfCRDs finds what holds up the deletion of each CRD that is being deleted.
 func OfCRDs(ctx context.Context, e *exam.Exam, definitions []*exam.CRD, known *Known) diag.Warnings {
 	return exam.EachList(ctx, len(definitions), func(i int) diag.Warnings {
 		d := definitions[i]

@@ -62,7 +62,7 @@ func (h *holds) note(resource schema.GroupResource, object *metav1.PartialObject
 	}
 }
 
-// deletion is a Namespace or a CRD that is being deleted, and all that is known to hold it.
+// deletion is a Namespace or a CRD that is being deleted, and all that is known to hold up the deletion.
 type deletion struct {
 	code   diag.Code
 	kind   string
@@ -77,14 +77,14 @@ type deletion struct {
 	known      *Known
 	// conditions are the problems that its controller reports.
 	conditions partial.Conditions
-	// unexplained is what to say if nothing is seen to hold it.
+	// unexplained is what to say if the doctor finds no obstacle.
 	unexplained string
 }
 
-// obstacle is one thing that holds a deletion.
+// obstacle is one thing that holds up a deletion.
 type obstacle struct {
 	description, remedy string
-	// culprit is that of the findings about the obstacle itself, if it has any.
+	// culprit is set if the obstacle has findings of its own, so that the report shows them together.
 	culprit string
 	// lasting is set if waiting cannot help. routine is set if a healthy deletion meets this obstacle too.
 	lasting, routine bool
@@ -92,13 +92,11 @@ type obstacle struct {
 
 func (d *deletion) obstacles() (found []obstacle) {
 	if len(d.deadAPIs) > 0 {
+		names := text.List(d.deadAPIs, exam.NamedObjects)
 		found = append(found, obstacle{
-			description: "the dead API " + text.List(
-				d.deadAPIs,
-				exam.NamedObjects,
-			) + ", whose objects cannot be listed",
-			lasting: true,
-			culprit: d.known.APIs[d.deadAPIs[0]],
+			description: "the dead API " + names + ", whose objects cannot be listed",
+			lasting:     true,
+			culprit:     d.known.APIs[d.deadAPIs[0]],
 			remedy: text.WithCommand(
 				"Repair that API or, if its add-on is gone, delete its APIService.",
 				"kubectl get apiservice "+text.ShellWord(d.deadAPIs[0])+" -o yaml",
@@ -168,7 +166,8 @@ func (d *deletion) findings(now time.Time) diag.Warnings {
 	switch {
 	case isOverdue || slices.ContainsFunc(obstacles, func(o obstacle) bool { return o.lasting }):
 	case slices.ContainsFunc(obstacles, func(o obstacle) bool { return !o.routine }),
-		len(obstacles) == 0 && d.conditions.Get(finalizersRemaining).Status == "True": // on a Secret, or on what may not be listed
+		len(obstacles) == 0 && d.conditions.Get(finalizersRemaining).Status == "True":
+		// In the second case, the finalizer is on an object that the doctor cannot read, such as a Secret.
 		action = diag.AtRisk
 	default:
 		return nil

@@ -22,12 +22,13 @@ const (
 	fewNamespaces = 3
 )
 
-// OfNamespaces finds what holds the Namespaces that are being deleted.
+// OfNamespaces finds what holds up the deletion of each Namespace that is being deleted.
 func OfNamespaces(
 	ctx context.Context,
 	e *exam.Exam,
 	namespaces []*exam.Namespace,
-	known *Known) (findings diag.Warnings) {
+	known *Known,
+) (findings diag.Warnings) {
 	deadAPIs := exam.SortedKeys(known.APIs)
 	var deletions []*deletion
 	contents := map[string]*holds{}

@@ -22,7 +22,7 @@ type Known struct {
 }
 
 // tryUpdates finds the finalizers that nobody can remove, because admission stops any update of their objects.
-// The patch is empty. One that removed the finalizer would delete the object if anything on the way dropped dryRun.
+// The patch is empty. A patch that removed the finalizer would delete the object if a proxy dropped the dryRun parameter.
 func (h *holds) tryUpdates(ctx context.Context, known *Known) {
 	h.refusals = map[hold]string{}
 	tried := map[string]bool{} // an object may have several finalizers
@@ -92,7 +92,7 @@ func (d *deletion) refusal(message, request string) (obstacle, bool) {
 	o.description = fmt.Sprintf("the %s %q, which refuses %s", kind, denial.Policy, request)
 	switch denial.Fault {
 	case cause.Refused:
-	case cause.ParamMissing: // which cannot be created again in a Namespace that is being deleted
+	case cause.ParamMissing: // nobody can create the parameter again in a Namespace that is being deleted
 		o.description += ", because its parameter is gone"
 		remedy = "Set parameterNotFoundAction to Allow in that policy's binding, or exempt these objects there, or delete the binding."
 	case cause.ParamKindMissing, cause.Misconfigured, cause.Erred:

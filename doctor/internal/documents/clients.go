@@ -8,7 +8,8 @@ import (
 	"github.com/kubefluent/kubefluent/internal/skew"
 )
 
-// clients says which clients a fault stops. The release checks hold these against the real clients, all but the generators.
+// clients says which clients a fault stops. The release checks compare these with
+// the real clients, except for the generators.
 type clients struct {
 	// v2Readers read the whole of /openapi/v2 as protobuf, and build client-go's models from it.
 	v2Readers bool
@@ -23,7 +24,8 @@ type clients struct {
 	discovery  bool
 }
 
-// stoppedBy returns the clients that a fault stops wherever it is. The others depend on the place.
+// stoppedBy returns the clients that a fault stops wherever in a document the fault is.
+// Whether it stops the other clients depends on its place.
 func stoppedBy(code diag.Code) clients {
 	switch code { //nolint:exhaustive // the rest break the specification
 	case diag.SpecMissing:

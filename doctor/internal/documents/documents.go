@@ -19,7 +19,7 @@ import (
 )
 
 // Examine returns one finding for each owner's faults of one code. The add-ons are the aggregated APIs.
-// If they could not be listed, pass false for areKnown, and each group that is not built in is taken for one.
+// If the APIServices could not be listed, pass false for areKnown. Each group that is not built in then counts as an add-on.
 func Examine(ctx context.Context, e *exam.Exam, addOns []schema.GroupVersion, areKnown bool) diag.Warnings {
 	if !areKnown {
 		isBuiltIn := func(gv schema.GroupVersion) bool { return skew.IsBuiltIn(gv.Group) }
@@ -134,9 +134,9 @@ func (s *survey) checkV3(ctx context.Context, addOns []schema.GroupVersion) {
 		hasFaults[w.APIService] = true
 	}
 	for _, w := range faults {
-		// The API server leaves these dangling itself, when it converts an add-on's v2 document.
+		// The API server itself leaves references to parameters dangling when it converts an add-on's v2 document.
 		isServersOwn := w.Code == diag.DanglingReference && parameterPlace.MatchString(w.Pointer)
-		// Damage that is known from v2 shows again in v3, in other words.
+		// A fault that was found in v2 appears again in v3, with another message.
 		isRepeat := w.Action != diag.FellBack && hasFaults[w.APIService]
 		if !isServersOwn && !isRepeat {
 			s.faults = append(s.faults, w)
@@ -144,7 +144,7 @@ func (s *survey) checkV3(ctx context.Context, addOns []schema.GroupVersion) {
 	}
 }
 
-// findUndescribed finds the add-ons that no document describes. A client that loads on demand has not looked for those.
+// findUndescribed finds the add-ons that no document describes. A client that loads on demand has not looked for them.
 func (s *survey) findUndescribed(ctx context.Context, addOns []schema.GroupVersion) {
 	if len(s.Client.Catalog().Documents()) > 0 {
 		return
@@ -162,7 +162,7 @@ func (s *survey) findUndescribed(ctx context.Context, addOns []schema.GroupVersi
 	}
 }
 
-// allowForLag softens the findings about a missing document, unless its API is known to be aggregated.
+// allowForLag makes a missing document at-risk instead of broken, unless its API is known to be aggregated.
 // The API server publishes the schemas of CRDs itself, and takes a while to do so after any CRD has changed.
 func allowForLag(
 	ctx context.Context,

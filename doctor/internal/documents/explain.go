@@ -44,6 +44,8 @@ func unexplainable(document []byte, resources []discovery.Resource) (names []str
 // unexplainableFinding is only at risk, because many add-ons that work well publish no paths for their resources.
 func unexplainableFinding(gv schema.GroupVersion, names []string) diag.Warning {
 	source := v3Path + "/apis/" + gv.String()
+	stopped := clients{explain: true}.sentence(0)
+	paths := text.List(names, exam.NamedObjects)
 	return diag.Warning{
 		Code:       diag.SpecMissing,
 		Action:     diag.AtRisk,
@@ -51,15 +53,8 @@ func unexplainableFinding(gv schema.GroupVersion, names []string) diag.Warning {
 		APIService: apiServiceOf(gv),
 		Source:     source,
 		Versions:   []string{gv.String()},
-		Message: "its OpenAPI document does not say which kind each resource has" + clients{
-			explain: true,
-		}.sentence(
-			0,
-		),
-		Evidence: "no operation has x-kubernetes-group-version-kind at the paths of " + text.List(
-			names,
-			exam.NamedObjects,
-		),
+		Message:    "its OpenAPI document does not say which kind each resource has" + stopped,
+		Evidence:   "no operation has x-kubernetes-group-version-kind at the paths of " + paths,
 		Remedy: text.WithCommand(
 			"Report it to whoever publishes this API.",
 			"kubectl get --raw "+text.ShellWord(source),

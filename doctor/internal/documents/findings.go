@@ -16,7 +16,7 @@ const healIt = "Report it to whoever publishes this API. Until then, heal cures 
 	"or any client with the repaired document, and package heal does the same within a Go program."
 
 var (
-	// beyondRepair are the faults that are in no OpenAPI document.
+	// beyondRepair are the faults that heal cannot repair, because they are not within an OpenAPI document.
 	beyondRepair = []diag.Code{diag.SpecMissing, diag.DiscoveryFailed, diag.InvalidDiscovery}
 	unavailable  = []diag.Code{diag.FetchFailed, diag.ParseFailed, diag.LimitExceeded}
 )
@@ -131,18 +131,18 @@ func (g *group) finding(release uint) diag.Warning {
 		finding.Action, finding.Remedy = diag.NotChecked, ownRemedy
 	case slices.Contains(beyondRepair, first.Code) || first.APIService == "" && slices.Contains(unavailable, first.Code):
 		finding.Remedy = ownRemedy
-	case g.stops.explain: // heal has only an empty document to put in its place
+	case g.stops.explain: // heal can only serve an empty document instead
 		finding.Remedy = text.WithCommand(
 			healIt+" It does not help kubectl explain here.",
 			"kubectl get --raw "+text.ShellWord(first.Source),
 		)
-	case first.Code == diag.NotConvertible: // which load does not list
+	case first.Code == diag.NotConvertible: // kubefluent load does not list this code
 		finding.Remedy = text.WithCommand(healIt, "kubectl get --raw "+text.ShellWord(first.Source))
 	default:
-		finding.Remedy = text.WithCommand(healIt, "kubefluent load") // which lists each place
+		finding.Remedy = text.WithCommand(healIt, "kubefluent load") // that command lists each place
 	}
 	if first.Code == diag.NotConvertible && g.stops == (clients{}) {
-		finding.Action = diag.AtRisk // some part of client-go refuses it, but not one that the doctor runs
+		finding.Action = diag.AtRisk // the parts of client-go that the doctor runs can read it, but another part cannot
 	}
 	return finding
 }

@@ -119,7 +119,8 @@ var (
 	definitionRef    = regexp.MustCompile(`"#/definitions/([^"]+)"`)
 )
 
-// excerpt returns a document that has only the parts in which some faults are. An empty schema stands for each that they refer to.
+// excerpt returns a document that has only the parts that hold the given faults.
+// Each schema that those parts refer to is replaced by an empty schema.
 func (w *wholeV2) excerpt(faults diag.Warnings) []byte {
 	sections := map[string]map[string]json.RawMessage{"paths": {}, "parameters": {}, "definitions": {}}
 	var referred [][][]byte
@@ -138,10 +139,8 @@ func (w *wholeV2) excerpt(faults diag.Warnings) []byte {
 		}
 	}
 	for _, match := range referred {
-		if name := string(
-			match[1],
-		); sections["definitions"][name] == nil &&
-			w.root.Get("definitions").Get(name) != nil {
+		name := string(match[1])
+		if sections["definitions"][name] == nil && w.root.Get("definitions").Get(name) != nil {
 			sections["definitions"][name] = json.RawMessage(`{}`)
 		}
 	}

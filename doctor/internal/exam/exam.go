@@ -28,7 +28,7 @@ type Exam struct {
 	Namespace    string
 
 	mutex sync.Mutex
-	// listed holds how many objects each resource had, since one may be listed twice.
+	// listed holds how many objects each resource had, so that a resource that is listed twice counts once.
 	listed map[schema.GroupResource]int
 }
 
@@ -50,11 +50,11 @@ func (e *Exam) LiveObjects() (count int, scanned bool) {
 	return count, len(e.listed) > 0
 }
 
-// Outcome is what a probe showed: that a backend works, or why it fails, or neither.
+// Outcome is the result of a probe. If Works is false and Cause is "", the probe proved nothing.
 type Outcome struct {
 	Works bool
 	Cause diag.Code
-	// Seen is the evidence, or why there is none.
+	// Seen is the evidence, or the reason why there is no evidence.
 	Seen string
 }
 
@@ -68,7 +68,7 @@ func Quiet() fluent.Option {
 	return fluent.OnWarning(func(diag.Warning) {})
 }
 
-// KubectlIn starts a command in a namespace, which may be "".
+// KubectlIn returns the start of a kubectl command for a namespace, which may be "".
 func KubectlIn(namespace string) string {
 	if namespace == "" {
 		return "kubectl"
@@ -84,5 +84,5 @@ func Evidence(err error) string {
 	return text.Clip(err.Error(), 600)
 }
 
-// DiscoveryClients are what stops while the discovery of one API fails.
+// DiscoveryClients names what stops working while the discovery of one API fails.
 const DiscoveryClients = `client-go's discovery ("unable to retrieve the complete list of server APIs"); the deletion of any Namespace`

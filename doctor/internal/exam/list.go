@@ -66,7 +66,7 @@ func (e *Exam) Handle(resource schema.GroupVersionResource) fluent.Resource[unst
 	return e.Client.Resource(resource.Resource + "." + resource.Version + "." + resource.Group)
 }
 
-// Scan passes on each object, a page at a time. It gives up when a page takes too long, however long the whole list takes.
+// Scan calls visit for each object, and reads a page at a time. The timeout applies to each page, not to the whole list.
 func Scan[T any](ctx context.Context, e *Exam, list Listing, visit func(*T)) error {
 	if list.Resource.GroupResource() == Secrets {
 		return errors.New("the doctor reads no Secret")

@@ -58,7 +58,7 @@ func (r Release) Doubts() diag.Warnings {
 	}
 }
 
-// removal is what a release does to a built-in version of a kind that it does not, or may not, serve.
+// removal is a version of a built-in kind that the target release does not serve, or may not serve.
 type removal struct {
 	kind   schema.GroupVersionKind
 	target Release
@@ -72,12 +72,9 @@ func (r Release) removalOf(kind schema.GroupVersionKind) (removal, bool) {
 	if fact.Removed > 0 {
 		return removal{kind, r, Release(fact.Removed)}, Release(fact.Removed) <= r
 	}
-	return removal{
-			kind,
-			r,
-			0,
-		}, skew.IsBuiltIn(kind.Group) && skew.IsAlpha(kind.Version) &&
-			(fact.Kind == "" || r > skew.Newest)
+	isAlpha := skew.IsBuiltIn(kind.Group) && skew.IsAlpha(kind.Version)
+	isUnknown := fact.Kind == "" || r > skew.Newest
+	return removal{kind, r, 0}, isAlpha && isUnknown
 }
 
 func (r removal) String() string {

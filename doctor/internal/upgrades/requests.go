@@ -54,9 +54,8 @@ func countRequests(ctx context.Context, e *exam.Exam) requestCounts {
 		}
 	}
 	for _, s := range metrics[deprecatedMetric] {
-		counts.byVerb[resourceOf(s)], counts.removedIn[resourceOf(s)] = verbCounts{}, Release(
-			skew.Minor(s.Labels["removed_release"]),
-		)
+		counts.byVerb[resourceOf(s)] = verbCounts{}
+		counts.removedIn[resourceOf(s)] = Release(skew.Minor(s.Labels["removed_release"]))
 	}
 	for _, s := range metrics[requestsMetric] {
 		if byVerb := counts.byVerb[resourceOf(s)]; byVerb != nil &&
@@ -72,15 +71,13 @@ func judgeRequests(e *exam.Exam, target Release, requests requestCounts) (findin
 	if requests.err != nil {
 		return diag.Warnings{
 			{
-				Code:    diag.CheckIncomplete,
-				Action:  diag.NotChecked,
-				Subject: "/metrics",
-				Source:  "/metrics",
-				Message: "the API server's count of deprecated requests could not be read, so clients that only read are not found",
-				Evidence: exam.Evidence(
-					requests.err,
-				),
-				Remedy: text.WithCommand(diag.CheckIncomplete.Remedy(), "kubectl auth can-i get /metrics"),
+				Code:     diag.CheckIncomplete,
+				Action:   diag.NotChecked,
+				Subject:  "/metrics",
+				Source:   "/metrics",
+				Message:  "the API server's count of deprecated requests could not be read, so clients that only read are not found",
+				Evidence: exam.Evidence(requests.err),
+				Remedy:   text.WithCommand(diag.CheckIncomplete.Remedy(), "kubectl auth can-i get /metrics"),
 			},
 		}
 	}

@@ -66,7 +66,7 @@ func (ws *writers) hasMovedOn(old metav1.ManagedFieldsEntry, entries []metav1.Ma
 	})
 }
 
-// isControlPlane reports whether a manager is upgraded with the cluster, or is the server's name for unknown ones.
+// isControlPlane reports whether a manager is upgraded with the cluster, or is the server's name for an unknown manager.
 func isControlPlane(manager string) bool {
 	return strings.HasPrefix(manager, "api-priority-and-fairness-") || slices.Contains([]string{
 		"kube-apiserver",
@@ -121,8 +121,7 @@ func (ws *writers) evidence(w writer) string {
 
 // showWriters returns the command that lists the managers of each object, with their versions.
 func showWriters(resource string) string {
-	return "kubectl get " + text.ShellWord(
-		resource,
-	) + " -A -o 'custom-columns=NAMESPACE:.metadata.namespace,NAME:.metadata.name," +
-		"MANAGERS:.metadata.managedFields[*].manager,VERSIONS:.metadata.managedFields[*].apiVersion'"
+	const columns = "NAMESPACE:.metadata.namespace,NAME:.metadata.name," +
+		"MANAGERS:.metadata.managedFields[*].manager,VERSIONS:.metadata.managedFields[*].apiVersion"
+	return "kubectl get " + text.ShellWord(resource) + " -A -o 'custom-columns=" + columns + "'"
 }
