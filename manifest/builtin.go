@@ -14,28 +14,26 @@ import (
 	"github.com/kubefluent/kubefluent/openapi"
 )
 
-// The published schemas of built-in types are made from Go structs, and say
-// both more and less than the server enforces. This file has the differences.
+// The published schemas of built-in types are made from Go structs, so they state some rules
+// that the server does not enforce, and omit others that it does. This file has the differences.
 
 // typeName returns the name of a schema of Kubernetes' own, such as "Container", or "".
 func typeName(s *openapi.Schema) string {
 	if !strings.HasPrefix(s.Name, "io.k8s.") {
 		return ""
 	}
-	// A server that merges two differing definitions adds "_v2" to one.
+	// A server that merges two differing definitions adds "_v2" to the name of one of them.
 	name, _, _ := strings.Cut(s.Name[strings.LastIndexByte(s.Name, '.')+1:], "_v")
 	return name
 }
 
-// checkSpecialType checks the types that decode themselves, and reports whether s is one.
+// checkSpecialType checks a value whose Go type has its own JSON decoder, and reports whether s is such a type.
 func (c *checker) checkSpecialType(value any, s *openapi.Schema, at *field) bool {
 	actual := jsonType(value)
 	switch name := typeName(s); {
 	case name == "Quantity":
-		if _, err := resource.ParseQuantity(
-			strings.TrimSpace(fmt.Sprint(value)),
-		); err != nil || actual == "array" ||
-			actual == "object" {
+		_, err := resource.ParseQuantity(strings.TrimSpace(fmt.Sprint(value)))
+		if err != nil || actual == "array" || actual == "object" {
 			c.report(at, "must be a quantity, such as 500m, 2 or 128Mi")
 		}
 	case name == "IntOrString" || s.Format == "int-or-string":
@@ -58,8 +56,8 @@ func (c *checker) checkSpecialType(value any, s *openapi.Schema, at *field) bool
 	return true
 }
 
-// checkNestedSchema checks items and the like within a CRD's schema. Their type
-// decodes itself, which refuses wrong types and passes over unknown fields.
+// checkNestedSchema checks a field such as items or additionalProperties within a CRD's schema.
+// The decoder of those fields refuses wrong types, and ignores unknown fields.
 func (c *checker) checkNestedSchema(value any, name string, at *field) {
 	switch actual := jsonType(value); {
 	case actual == "object":
@@ -148,7 +146,7 @@ func rangeRule(least, most int64) fieldRule {
 	}
 }
 
-// inPodTemplate limits a rule for metadata to that of a pod template. The server does not look at that of other templates.
+// inPodTemplate applies a rule only to a pod template's metadata. The server does not check the metadata of other templates.
 func inPodTemplate(check fieldRule) fieldRule {
 	return func(c *checker, value any, at *field) {
 		if holder := at.parent.parent; holder != nil && holder.key == "template" {

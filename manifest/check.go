@@ -13,13 +13,13 @@ import (
 )
 
 const (
-	// maxProblems keeps a long list of wrong values from making as long a report.
+	// maxProblems limits the length of the report on one object.
 	maxProblems = 1000
-	// maxSuggestions bounds the searches for a near name, of which each reads every property.
+	// maxSuggestions limits the searches for a similar field name, because each search reads every property.
 	maxSuggestions = 50
 )
 
-// checker walks one object beside its schema. Its messages never quote a
+// checker compares one object with its schema. Its messages never quote a
 // value, since any field may hold a secret.
 type checker struct {
 	*kindInfo
@@ -28,19 +28,20 @@ type checker struct {
 	constraints constraintCache
 	defaults    crd.Defaulter
 	findings
-	// misshapen means that the object is not of the shape that CEL rules count on.
+	// misshapen means that the object does not have the types that its CEL rules expect.
 	misshapen bool
-	// nestedSchema is the schema of a CRD's own schema, once one has been met.
+	// nestedSchema is the schema of a CRD's own schema, once the walk has reached it.
 	nestedSchema *openapi.Schema
 }
 
 // mode says how much of a value the server checks.
 type mode struct {
-	// discarded marks what the server only decodes: status, which it then drops, and what an update does not change.
+	// discarded marks a value that the server decodes but does not validate. That is the status,
+	// which the server drops, and any value that an update does not change.
 	discarded bool
 	// open marks an object whose undeclared fields are kept.
 	open bool
-	// old is the stored value, if the server would excuse it for not changing.
+	// old is the stored value. It is set only if the server accepts invalid values that do not change.
 	old any
 }
 
@@ -99,7 +100,7 @@ func (c *checker) check(value any, declared *openapi.Schema, at *field, m mode) 
 	switch {
 	case s == nil, c.omitsProblems:
 		return
-	case value == nil: // a Go type takes it for its zero value
+	case value == nil: // a built-in type reads null as its zero value
 		if c.custom && !c.lossy && !m.discarded && !s.Nullable && (s.Type != "" || s.IntOrString) {
 			c.reportShape(at, "must not be null")
 		}
@@ -121,7 +122,7 @@ func (c *checker) check(value any, declared *openapi.Schema, at *field, m mode) 
 	c.checkContent(value, s, at, m)
 }
 
-// checkContent takes a value that is of its schema's type.
+// checkContent checks a value that is known to have its schema's type.
 func (c *checker) checkContent(value any, s *openapi.Schema, at *field, m mode) {
 	switch value := value.(type) {
 	case map[string]any:
@@ -150,9 +151,9 @@ func (c *checker) checkContent(value any, s *openapi.Schema, at *field, m mode) 
 func (c *checker) reportMismatch(value any, s *openapi.Schema, at *field, m mode, wanted string) {
 	fields, _ := value.(map[string]any)
 	switch {
-	case c.custom && m.discarded && len(fields) == 0: // of a dropped value, only unknown fields are refused
+	case c.custom && m.discarded && len(fields) == 0: // in a discarded value, the server refuses only unknown fields
 	case c.custom && s.Type == "string" && s.Format != "" && jsonType(value) == "array":
-		c.doubt(at, "should be a string, though the server lets a list pass where there is a format")
+		c.doubt(at, "should be a string, though the server accepts a list in a field that has a format")
 	default:
 		c.reportShape(at, "must be %s, not %s%s", wanted, describe(value), quotingHint(value, s))
 	}
@@ -222,7 +223,8 @@ func isTypeOrMetadata(name string) bool {
 	return name == "apiVersion" || name == "kind" || name == "metadata"
 }
 
-// checkObject takes isResource for an object with a type and metadata, whatever its schema says.
+// checkObject checks the fields of an object. If isResource is set, the object may have
+// apiVersion, kind and metadata, whatever its schema says.
 func (c *checker) checkObject(object map[string]any, s *openapi.Schema, at *field, m mode, isResource bool) {
 	open := m.open || s.PreserveUnknownFields || c.keepsUnknown || s.AdditionalProperties == nil && c.leavesOpen(s)
 	old, _ := m.old.(map[string]any)
@@ -262,7 +264,7 @@ func (c *checker) checkCompleteness(object map[string]any, s *openapi.Schema, at
 	}
 }
 
-// leavesOpen reports whether a schema with no properties means "anything". In a CRD it means "nothing".
+// leavesOpen reports whether a schema with no properties allows any field. In a CRD it allows no field.
 func (k *kindInfo) leavesOpen(s *openapi.Schema) bool {
 	return len(s.Properties) == 0 && typeName(s) != "CustomResourceSubresourceStatus" &&
 		(!k.custom || k.lossy || s.Type == "")
@@ -294,7 +296,7 @@ func (c *checker) checkRequired(object map[string]any, s *openapi.Schema, name s
 	}
 }
 
-// checkRepeats finds the items that a set or a map has twice.
+// checkRepeats finds the items that a list of type set or map has twice.
 func (c *checker) checkRepeats(items []any, s *openapi.Schema, at *field) {
 	first := map[string]int{}
 	for i, item := range items {

@@ -15,11 +15,12 @@ import (
 	"github.com/kubefluent/kubefluent/openapi"
 )
 
-// constraints is the part of a schema that is about the value and not its structure, made ready for many values.
+// constraints is the part of a schema that restricts a value, as opposed to its structure.
+// It is prepared once, and then checks many values.
 type constraints struct {
-	// others is for kube-openapi's validator, which checks them in the server too. It is nil if there are none.
+	// others holds all the constraints but enum, or is nil. kube-openapi's validator checks them, as in the server.
 	others *spec.Schema
-	// enum is apart, since that validator would search the list for each value.
+	// enum is a map of its own, because that validator would search the whole list for each value.
 	enum    map[string]bool
 	choices string // the enum, for a message
 }
@@ -28,7 +29,7 @@ type constraints struct {
 const maxChoices = 30
 
 type constraintCache struct {
-	release  uint // 0 if the server's is unknown
+	release  uint // 0 if the server's release is unknown
 	bySchema map[*openapi.Schema]*constraints
 }
 
@@ -54,7 +55,7 @@ func newConstraints(s *openapi.Schema, release uint) *constraints {
 	return c
 }
 
-// spell gives equal values the same text.
+// spell returns a value as JSON, so that equal values have the same text.
 func spell(value any) string {
 	spelled, _ := json.Marshal(value) //nolint:errchkjson // it came from JSON
 	return string(spelled)
@@ -80,7 +81,7 @@ func otherConstraints(s *openapi.Schema, release uint) *spec.Schema {
 		Not:              s.Not,
 	}
 	data, err := json.Marshal(own)
-	if bytes.Contains(data, []byte(`"$ref"`)) { // the validator panics on one
+	if bytes.Contains(data, []byte(`"$ref"`)) { // the validator panics on a reference
 		own.AllOf, own.AnyOf, own.OneOf, own.Not = nil, nil, nil, nil
 		data, err = json.Marshal(own)
 	}
@@ -89,7 +90,7 @@ func otherConstraints(s *openapi.Schema, release uint) *spec.Schema {
 		return nil
 	}
 	dropUnknownFormats(converted, release)
-	if checksRange(s, release) { // the bounds must fit it too
+	if checksRange(s, release) { // the bounds must fit the format too
 		converted.Type, converted.Format = []string{s.Type}, s.Format
 	}
 	return converted
@@ -98,7 +99,7 @@ func otherConstraints(s *openapi.Schema, release uint) *spec.Schema {
 func (c *checker) checkConstraints(value any, s *openapi.Schema, at *field) {
 	own := c.constraints.of(s)
 	switch {
-	case !c.custom && value == "": // to a Go type the empty string is no value
+	case !c.custom && value == "": // a built-in type treats the empty string as an absent value
 		return
 	case len(own.enum) > 0 && !own.enum[spell(value)]:
 		c.reportShape(at, "should be one of %s", own.choices)

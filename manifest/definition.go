@@ -26,22 +26,17 @@ func (c *checker) checkDefinition(ctx context.Context, rules Rules, content, old
 	}
 	c.isRefusedDefinition = len(refusals) > 0
 	for _, refusal := range refusals {
-		at, message := parseField(
-			text.Clip(refusal.Field, maxFieldPath),
-			content,
-		), text.Clip(
-			refusal.Message,
-			maxRefusalText,
-		)
+		at := parseField(text.Clip(refusal.Field, maxFieldPath), content)
+		message := text.Clip(refusal.Message, maxRefusalText)
 		if refusal.IsCertain {
 			c.report(at, "%s", message)
 		} else {
-			c.doubt(at, "%s (a newer server may accept it; a dry run tells)", message)
+			c.doubt(at, "%s (a newer server may accept it; a dry run will show that)", message)
 		}
 	}
 }
 
-// withholdCostlyRules keeps the rules of a CRD in the input from running if they are costly, unless that CRD passed.
+// withholdCostlyRules keeps the rules of a CRD in the input from running if they are costly, unless that CRD passed validation.
 // The server's limit on cost takes effect only after each call, and one call can build a string of gigabytes.
 func (r *run) withholdCostlyRules(documents []Document, definitions []*crd.Definition, found []findings) {
 	for kind, k := range r.kinds {

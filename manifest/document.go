@@ -11,13 +11,13 @@ import (
 	"github.com/kubefluent/kubefluent/internal/text"
 )
 
-// Document is one object and where it came from. One made by hand needs only Object; see [FromObjects].
+// Document is one object and where it came from. A Document that you build yourself needs only Object; see [FromObjects].
 type Document struct {
 	File string
 	Line int
 	// Object is nil if the document could not be read.
 	Object *unstructured.Unstructured
-	// Problems say why Object is nil. Beside an Object they are duplicate keys, of which the last counts.
+	// Problems say why Object is nil. If Object is set, they report duplicate keys; Object has the last value of each.
 	Problems []Problem
 
 	positions position
@@ -41,14 +41,14 @@ func (p Problem) String() string {
 	return text.Line(p.Field + ": " + p.Message)
 }
 
-// position is the line of a value, and of those within it.
+// position is the line of a value, and the lines of the values within it.
 type position struct {
 	key      string
 	line     int
 	children []position
 }
 
-// field is the way from an object's root to a value. Nil is the root.
+// field is the path from an object's root to a value. Nil is the root.
 type field struct {
 	parent *field
 	key    string
@@ -72,7 +72,7 @@ func (f *field) String() string {
 	return f.parent.String() + "." + text.Clip(f.key, 400)
 }
 
-// find returns the position of a field or, if it was not written, of the nearest one that holds it.
+// find returns the position of a field or, if the manifest lacks the field, of its nearest parent.
 func (p *position) find(f *field) (found *position, exact bool) {
 	if f == nil {
 		return p, true

@@ -17,7 +17,8 @@ import (
 
 // Explain returns the schema of a field, named as for kubectl explain:
 // "deploy.spec.replicas". The resource may have its version and group, as in
-// "gateways.v1.networking.istio.io.spec". Lists and maps are stepped through.
+// "gateways.v1.networking.istio.io.spec". The name of a list or a map is followed
+// directly by a field of its items.
 func Explain(
 	ctx context.Context,
 	cluster *discovery.Cluster,
@@ -50,11 +51,14 @@ func Explain(
 		}
 	}
 	explained := *s.Target()
-	explained.Description = cmp.Or(s.Description, explained.Description) // the field's own says more than its type's
+	explained.Description = cmp.Or(
+		s.Description,
+		explained.Description,
+	) // the field's description is more specific than its type's
 	return resource, &explained, nil
 }
 
-// maxNesting bounds the lists of lists that are stepped through, for a schema may be a list of itself.
+// maxNesting limits how many nested lists fieldHolder enters, because a schema may be a list of itself.
 const maxNesting = 16
 
 func fieldHolder(s *openapi.Schema) *openapi.Schema {
@@ -67,7 +71,7 @@ func fieldHolder(s *openapi.Schema) *openapi.Schema {
 	return s
 }
 
-// splitFieldName takes the longest start that names a group, since both groups and fields are joined by dots.
+// splitFieldName separates the resource from the fields. Both use dots, so it takes the longest prefix that names a group.
 func splitFieldName(catalog *discovery.Catalog, name string) (resource string, fields []string) {
 	parts := strings.Split(name, ".")
 	for end := len(parts); end > 1; end-- {

@@ -15,8 +15,8 @@ import (
 	"github.com/kubefluent/kubefluent/openapi"
 )
 
-// The formats of text that a server checks in a custom resource, less their dashes.
-// They are listed since strfmt's registry grows with the library, and not with the server.
+// These are the string formats that a server checks in a custom resource, written without their dashes.
+// They are listed here because strfmt's registry depends on the library's version, not on the server's.
 var (
 	textFormats = strings.Fields(
 		`bsonobjectid uri email hostname ipv4 ipv6 cidr mac uuid uuid3 uuid4 uuid5 isbn isbn10 isbn13
@@ -31,13 +31,13 @@ func knowsFormat(format string, release uint) bool {
 		skew.NameFormats.IsIn(release) && slices.Contains(namesFormats, format)
 }
 
-// checksRange reports whether the server holds a number in a custom resource to its format.
+// checksRange reports whether the server checks that a number in a custom resource is within the range of its format.
 func checksRange(s *openapi.Schema, release uint) bool {
 	return skew.NumberRanges.IsIn(release) &&
 		(s.Type == "integer" && s.Format == "int32" || s.Type == "number" && s.Format == "float")
 }
 
-// dropUnknownFormats does to the schemas within allOf and the like what the server does.
+// dropUnknownFormats removes the formats that the server ignores, also from the schemas within allOf, anyOf, oneOf and not.
 func dropUnknownFormats(s *spec.Schema, release uint) {
 	if s == nil {
 		return

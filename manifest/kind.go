@@ -23,9 +23,9 @@ import (
 type kindInfo struct {
 	kind   schema.GroupVersionKind
 	schema *openapi.Schema
-	// refusal is why no object of the kind can be valid, and doubt is why none can be checked.
+	// refusal says why no object of the kind can be valid. doubt says why no object of the kind can be checked.
 	refusal, doubt error
-	// lacksSchema is set if there is known to be no schema, and not if one could not be fetched.
+	// lacksSchema is set if the kind is known to have no schema. It is not set if the download of a schema failed.
 	lacksSchema bool
 
 	custom bool // the kind is defined by a CRD, and not by a Go type
@@ -35,14 +35,14 @@ type kindInfo struct {
 	ignoresStatus bool
 	namespaced    bool
 	nameless      bool // such as a TokenReview
-	release       uint // 0 if the server's is unknown
+	release       uint // 0 if the server's release is unknown
 	// rules is nil if the kind has no CEL rules, or if they are not to be run.
 	rules *rule.Program
 	// rulesWithheld marks a kind whose rules are too costly to run.
 	rulesWithheld bool
 }
 
-// describeKinds looks the kinds up concurrently, so that those that are missing share a rediscovery.
+// describeKinds looks the kinds up concurrently, so that all the missing kinds share one refresh of discovery.
 func (r *run) describeKinds(ctx context.Context, documents []Document) {
 	for _, d := range documents {
 		if d.Object != nil {
@@ -121,7 +121,8 @@ func (k *kindInfo) takeFromCluster(ctx context.Context, cluster *discovery.Clust
 	}
 	k.schema = doc.SchemaFor(openapi.GroupVersionKind(k.kind)).Target()
 	if k.schema == nil {
-		// A file may be of one API only, so it rules a kind out only if it knows the kind or its group.
+		// A file may describe only one API. So a missing kind is invalid only if the file has
+		// the kind's group, or has the kind at another version.
 		if absent != nil && (len(absent.Alternatives) > 0 && skew.IsBuiltIn(k.kind.Group) ||
 			slices.ContainsFunc(cluster.Catalog().GroupVersions(), func(gv schema.GroupVersion) bool { return gv.Group == k.kind.Group })) {
 			k.refusal = absent

@@ -12,7 +12,8 @@ import (
 	"github.com/kubefluent/kubefluent/internal/yamljson"
 )
 
-// add appends an object, or the items of a list in order. The item of a typed list may leave its type to that.
+// add appends an object, or the items of a list in order. The item of a typed list may omit
+// apiVersion and kind, and then inherits them from the list.
 func (p *fileParser) add(n *yaml.Node, linesBefore int, inherited schema.GroupVersionKind) {
 	if n = yamljson.Resolve(n); n.Kind != yaml.MappingNode {
 		p.fail(
@@ -51,8 +52,8 @@ func (p *fileParser) add(n *yaml.Node, linesBefore int, inherited schema.GroupVe
 	p.documents = append(p.documents, d)
 }
 
-// startsAnotherObject holds for a repeated key that only two objects can explain.
-// If the last one counted, the first object would vanish, and a prune would delete it.
+// startsAnotherObject reports whether a repeated key shows that two objects have run together.
+// If the last value counted, the first object would vanish, and a prune would delete it.
 func startsAnotherObject(duplicate Problem) bool {
 	return duplicate.Field == "kind" || duplicate.Field == "metadata"
 }
@@ -70,8 +71,8 @@ func (d *Document) typeProblems(content map[string]any) (problems []Problem) {
 	return problems
 }
 
-// asList tells a list from an object whose kind merely ends in "List". When in
-// doubt it is an object, which is reported later; a list could vanish.
+// asList distinguishes a list from an object whose kind merely ends in "List". A doubtful document counts as
+// an object, because validation reports a wrong object, while an empty list would vanish without a message.
 func asList(n *yaml.Node) (items []*yaml.Node, itemKind schema.GroupVersionKind, isList bool) {
 	fields, valid := fieldsOf(n)
 	if !valid || fields["kind"] == nil || !strings.HasSuffix(fields["kind"].Value, "List") {
@@ -99,7 +100,7 @@ func asList(n *yaml.Node) (items []*yaml.Node, itemKind schema.GroupVersionKind,
 	return list.Content, itemKind, list.Kind == yaml.SequenceNode
 }
 
-// fieldsOf is not valid if a key is written twice, for then one "items" would be lost.
+// fieldsOf returns the fields of a mapping. If a key is written twice, valid is false, because one "items" would be lost.
 func fieldsOf(n *yaml.Node) (fields map[string]*yaml.Node, valid bool) {
 	if n == nil || n.Kind != yaml.MappingNode {
 		return nil, false

@@ -16,7 +16,7 @@ import (
 	"github.com/kubefluent/kubefluent/openapi"
 )
 
-// objectMeta stands in where a schema, as a CRD's does, leaves metadata to the server.
+// objectMeta is the schema of metadata for a kind whose own schema does not describe it, such as a custom resource.
 var objectMeta = sync.OnceValue(func() *openapi.Schema {
 	const str, strs, time, integer = `{"type":"string"}`, `{"type":"object","additionalProperties":{"type":"string"}}`, `{"type":"string","format":"date-time"}`, `{"type":"integer"}`
 	return crd.ParseSchema([]byte(`{"type":"object","properties":{
@@ -29,7 +29,7 @@ var objectMeta = sync.OnceValue(func() *openapi.Schema {
 			"controller":{"type":"boolean"},"blockOwnerDeletion":{"type":"boolean"}}}}}}`))
 })
 
-// checkMetadataShape checks metadata as the Go type that it is, even in a custom resource.
+// checkMetadataShape checks metadata against the type ObjectMeta, even in a custom resource.
 func (c *checker) checkMetadataShape(value any, declared *openapi.Schema, at *field) {
 	s := declared.Target()
 	if s == nil || typeName(s) != "ObjectMeta" {
@@ -44,7 +44,7 @@ func (c *checker) checkMetadataShape(value any, declared *openapi.Schema, at *fi
 	c.kindInfo = own
 }
 
-// checkMetadata checks what no schema says of the metadata at the root.
+// checkMetadata checks the rules for an object's own metadata that no schema states.
 func (c *checker) checkMetadata(content map[string]any) {
 	at := (*field)(nil).child("metadata")
 	if c.schema == nil {
@@ -57,7 +57,7 @@ func (c *checker) checkMetadata(content map[string]any) {
 	name, _ := metadata["name"].(string)
 	prefix, _ := metadata["generateName"].(string)
 	switch {
-	case c.nameless, name == "" && c.kind.Kind == "LimitRange": // which the server names itself
+	case c.nameless, name == "" && c.kind.Kind == "LimitRange": // the server generates a name for a LimitRange
 	case name != "", prefix != "":
 		c.checkNames(metadata, at, c.nameRule(content))
 	case c.schema != nil && (metadata["name"] == nil || metadata["name"] == ""):
@@ -125,7 +125,7 @@ func (c *checker) checkAnnotations(value any, at *field) {
 
 var standardFinalizers = []string{"kubernetes", metav1.FinalizerOrphanDependents, metav1.FinalizerDeleteDependents}
 
-// prefixedFinalizerGroups refuse a finalizer that has no prefix. The other groups, and CRDs, at most warn of one.
+// prefixedFinalizerGroups refuse a finalizer that has no prefix. The other groups, and CRDs, at most give a warning.
 var prefixedFinalizerGroups = []string{
 	"",
 	"apps",

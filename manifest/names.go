@@ -11,7 +11,8 @@ import (
 	"github.com/kubefluent/kubefluent/internal/skew"
 )
 
-// nameRule returns what the server asks of the kind's names or, where that is not known, what any server does.
+// nameRule returns the server's rule for the names of the kind.
+// If that rule is unknown, it returns the rule that holds for every kind.
 func (c *checker) nameRule(content map[string]any) apivalidation.ValidateNameFunc {
 	switch kind := c.kind.Kind; {
 	case c.custom, c.kind.GroupVersion().String() == "events.k8s.io/v1":

@@ -10,10 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 )
 
-// FromObjects returns a document for each Go object, which it does not change. One that
-// has no apiVersion and kind, as is usual, gets those of its type in the scheme.
+// FromObjects returns a document for each Go object, and does not change the objects. A typed object
+// usually has no apiVersion and kind, and then its document gets them from the scheme.
 //
-// A field counts as set if the type encodes it, so a zero without omitempty does too.
+// A field counts as set if the type encodes it, so a zero value without omitempty counts as set too.
 func FromObjects(scheme *runtime.Scheme, objects ...runtime.Object) ([]Document, error) {
 	documents := make([]Document, len(objects))
 	for i, object := range objects {

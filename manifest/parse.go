@@ -31,12 +31,12 @@ func parseFile(name string, text []byte, limits diag.Limits) []Document {
 	return p.documents
 }
 
-// sections cuts a stream at each "---", so that a syntax error costs only its own document.
+// sections cuts a stream at each "---", so that a syntax error affects only its own document.
 func sections(data []byte) iter.Seq2[int, []byte] {
 	return func(yield func(int, []byte) bool) {
 		start, end, linesBefore, lines := 0, 0, 0, 0
 		for line := range bytes.Lines(data) {
-			bare := bytes.TrimPrefix(line, []byte("\ufeff")) // files that were joined keep their marks
+			bare := bytes.TrimPrefix(line, []byte("\ufeff")) // files that were concatenated keep their byte-order marks
 			rest, isMarker := bytes.CutPrefix(bare, []byte("---"))
 			switch {
 			case isMarker && (len(rest) == 0 || strings.IndexByte(" \t\r\n#", rest[0]) >= 0):
@@ -82,7 +82,7 @@ func (p *fileParser) fail(line int, message string) {
 	p.documents = append(p.documents, unreadable(p.file, line, message))
 }
 
-// failAt reports an error at its own line, or else at the first line of what holds it.
+// failAt reports an error at its own line, or at the first line of its document if it has no line.
 func (p *fileParser) failAt(err error, linesBefore, firstLine int) {
 	if fault, ok := errors.AsType[*yamljson.Error](err); ok {
 		err, firstLine = fault.Err, max(fault.Line, firstLine)
@@ -90,7 +90,8 @@ func (p *fileParser) failAt(err error, linesBefore, firstLine int) {
 	p.fail(linesBefore+firstLine, err.Error())
 }
 
-// parseNodes reads JSON if the text looks like it, and otherwise YAML, of which flow style also starts with a brace.
+// parseNodes reads JSON if the text looks like it, and otherwise YAML.
+// YAML in flow style also starts with a brace, so text that is not valid JSON is tried as YAML.
 func (p *fileParser) parseNodes(section []byte) ([]*yaml.Node, error) {
 	start := bytes.TrimSpace(section)
 	commented := bytes.HasPrefix(start, []byte("//")) || bytes.HasPrefix(start, []byte("/*"))

@@ -18,7 +18,7 @@ import (
 // Option adjusts reading.
 type Option func(*reader)
 
-// WithLimits bounds what one file may cost.
+// WithLimits limits the size and the complexity of each file.
 func WithLimits(limits diag.Limits) Option {
 	return func(r *reader) { r.limits = limits }
 }
@@ -39,7 +39,7 @@ type reader struct {
 	limits       diag.Limits
 	topLevelOnly bool
 	files        fs.FS
-	base         string // what a name in files is shown under
+	base         string // the prefix with which a name in files is shown
 }
 
 func newReader(options []Option) *reader {
@@ -54,7 +54,8 @@ func newReader(options []Option) *reader {
 // Read reads a file, or the .yaml, .yml and .json files in a folder and in those
 // within it, in order of name. Folders whose names start with a dot are left out.
 //
-// It fails only if the path itself cannot be read. A file within it that cannot is a [Document] with a problem.
+// It fails only if the path itself cannot be read.
+// A file within the folder that cannot be read becomes a [Document] with a problem.
 func Read(name string, options ...Option) ([]Document, error) {
 	r := newReader(options)
 	if isExcluded, err := r.excludes(name); isExcluded || err != nil {
@@ -105,7 +106,7 @@ func (r *reader) decode(name string, content io.Reader) ([]Document, error) {
 	return parseFile(name, data, r.limits), nil
 }
 
-// excludes returns an error for a pattern that is malformed.
+// excludes reports whether a path matches a pattern of [Exclude]. It returns an error if a pattern is malformed.
 func (r *reader) excludes(name string) (isExcluded bool, _ error) {
 	parts := strings.Split(path.Clean(filepath.ToSlash(name)), "/")
 	for _, pattern := range r.excluded {
@@ -136,7 +137,7 @@ func (r *reader) readFile(name string) ([]Document, error) {
 	return r.decode(r.shown(name), file)
 }
 
-// readFolder follows symbolic links, as a mounted ConfigMap needs, but not back into a folder that it is in.
+// readFolder follows symbolic links, as a mounted ConfigMap needs, but not a link to an enclosing folder.
 func (r *reader) readFolder(name string, enclosing []fs.FileInfo) ([]Document, error) {
 	self, statErr := fs.Stat(r.files, name)
 	entries, err := fs.ReadDir(r.files, name)
@@ -176,7 +177,7 @@ func (r *reader) readFolder(name string, enclosing []fs.FileInfo) ([]Document, e
 	return documents, nil
 }
 
-// isManifestName passes over the "._" companions that macOS leaves beside files.
+// isManifestName reports whether a file is a manifest. The "._" files that macOS creates beside other files are not.
 func isManifestName(name string) bool {
 	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(name))) &&
 		!strings.HasPrefix(name, "._")

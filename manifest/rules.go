@@ -16,7 +16,7 @@ import (
 const (
 	// maxRuleText is how much of a rule a message quotes.
 	maxRuleText = 80
-	// maxFieldPath bounds the search for the ends of a path's keys.
+	// maxFieldPath limits the length of a path that parseField reads, because that takes quadratic time.
 	maxFieldPath = 4096
 )
 
@@ -49,7 +49,7 @@ func (c *checker) checkRules(ctx context.Context, content, old map[string]any) {
 	}
 }
 
-// asValidated returns a copy of an object, with what the server does to it before it runs the rules.
+// asValidated returns a copy of an object, changed as the server changes it before it runs the rules.
 func (k *kindInfo) asValidated(content, old map[string]any) (map[string]any, error) {
 	object, err := asDecoded(content)
 	if err != nil {
@@ -79,7 +79,8 @@ func asDecoded(content map[string]any) (decoded map[string]any, _ error) {
 	return decoded, err
 }
 
-// parseField reads a path as the server writes it. That escapes nothing, so the object tells where each key ends.
+// parseField reads a path as the server writes it. The server escapes no dots or brackets,
+// so the object's own keys must show where each key of the path ends.
 func parseField(path string, value any) (at *field) {
 	for path != "" {
 		var key string

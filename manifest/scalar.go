@@ -15,7 +15,8 @@ import (
 
 // scalars remembers what kubectl's parser makes of each scalar, by its YAML text.
 //
-// That parser knows no lines, so the structure comes from another. It reads YAML 1.1: no is false, and 0644 is 420.
+// That parser reports no line numbers, so another parser reads the structure.
+// kubectl's parser reads YAML 1.1: no is false, and 0644 is 420.
 type scalars map[string]any
 
 func (s scalars) valueOf(n *yaml.Node) (any, error) {
@@ -24,7 +25,7 @@ func (s scalars) valueOf(n *yaml.Node) (any, error) {
 	case n.Style&yaml.TaggedStyle != 0 && strings.HasPrefix(n.Tag, "!!"):
 		written = n.Tag + " " + strconv.Quote(n.Value)
 	case n.Style != 0, len(written) > len("false") && !startsAsNumber(written), strings.ContainsAny(written, " \t\n:"):
-		return n.Value, nil // most are plainly text, and asking is slow
+		return n.Value, nil // most scalars are plainly strings, and kubectl's parser is slow
 	}
 	if value, known := s[written]; known {
 		return value, nil
@@ -37,7 +38,7 @@ func (s scalars) valueOf(n *yaml.Node) (any, error) {
 	case err != nil && written != n.Value:
 		return nil, yamljson.Errorf(n.Line, "the value does not fit its tag %s", n.Tag)
 	case err != nil, kjson.Unmarshal(asJSON, &list) != nil, len(list) != 1:
-		return n.Value, nil //nolint:nilerr // what is no YAML on its own is text
+		return n.Value, nil //nolint:nilerr // a scalar that is not valid YAML on its own is a string
 	}
 	switch list[0].(type) {
 	case []any, map[string]any: // a lone "-" or "?"

@@ -27,7 +27,8 @@ func keyOf(item any, list *openapi.Schema) string {
 	return "k:" + spell(key)
 }
 
-// itemsByKey is nil for anything but a list of type map, since only there has an item an old value.
+// itemsByKey indexes a list of type map. It returns nil for any other value,
+// because the server matches items with their stored values only in such a list.
 func itemsByKey(value any, list *openapi.Schema) map[string]any {
 	items, _ := value.([]any)
 	if list.ListType != "map" || len(items) == 0 {
@@ -45,7 +46,8 @@ func schemaOf(name string, object *openapi.Schema) *openapi.Schema {
 	return cmp.Or(object.Properties[name], object.AdditionalProperties)
 }
 
-// unchanged is the server's test for ratcheting. To it, an object with an undeclared field has always changed.
+// unchanged reports whether the server's validation ratcheting treats a value as unchanged.
+// An object with an undeclared field always counts as changed.
 func unchanged(value, old any, s *openapi.Schema) bool {
 	if s == nil {
 		return false
@@ -75,7 +77,8 @@ func unchanged(value, old any, s *openapi.Schema) bool {
 	return reflect.DeepEqual(value, old)
 }
 
-// pruned returns a stored value as the server reads it under a schema that may be new: without the fields that it lacks.
+// pruned returns a stored value as the server reads it under a schema that may be new,
+// that is, without the fields that the schema lacks.
 func (k *kindInfo) pruned(value any, s *openapi.Schema, isResource bool) any {
 	if s == nil || k.keepsUnknown {
 		return value
@@ -105,7 +108,8 @@ func (k *kindInfo) pruned(value any, s *openapi.Schema, isResource bool) any {
 // fieldSet is a node of managedFields.
 type fieldSet map[string]fieldSet
 
-// owners is who manages a value. The applier is the object's only manager that applies, and so the one that this manifest is for.
+// owners holds the field managers of a value. If exactly one manager applies the object,
+// that manager is the applier, and the manifest is assumed to be its manifest.
 type owners struct {
 	applier fieldSet
 	others  []fieldSet

@@ -26,7 +26,7 @@ import (
 // readTimeout keeps a conversion webhook that hangs from holding up the other verdicts.
 const readTimeout = 10 * time.Second
 
-// checkAsUpdates judges again, beside its stored object, each custom resource or CRD whose verdict that object could change.
+// checkAsUpdates checks a custom resource or a CRD again, as an update, if the stored object could change its verdict.
 func (r *run) checkAsUpdates(ctx context.Context, documents []Document, found []findings) {
 	var wanted []int
 	resolvers := map[schema.GroupVersionKind]func() (discovery.Resource, error){}
@@ -94,7 +94,8 @@ func (r *run) readStored(
 	return stored, nil
 }
 
-// checkUpdate tries the manifest both with and without the stored fields that may outlive it. If the verdicts differ, there is none.
+// checkUpdate checks the manifest both with and without the stored fields that an apply may keep.
+// If the two verdicts differ, the object is unchecked.
 func (r *run) checkUpdate(ctx context.Context, d *Document, stored *unstructured.Unstructured) findings {
 	c := checker{kindInfo: r.kinds[d.Object.GroupVersionKind()], constraints: r.constraints}
 	old, _ := r.defaults.Value(c.pruned(stored.Object, c.schema, true), c.schema).(map[string]any)
@@ -111,9 +112,9 @@ func (r *run) checkUpdate(ctx context.Context, d *Document, stored *unstructured
 	if (len(replaced.problems) > 0) == (len(merged.problems) > 0) {
 		return replaced
 	}
-	condition := " (unless the stored fields that the manifest leaves out are kept; a dry run tells)"
+	condition := " (unless the stored fields that the manifest leaves out are kept; a dry run will show that)"
 	if len(merged.problems) > 0 {
-		condition = " (if the stored fields that the manifest leaves out are kept; a dry run tells)"
+		condition = " (if the stored fields that the manifest leaves out are kept; a dry run will show that)"
 	}
 	doubts := slices.Concat(replaced.problems, merged.problems)
 	for i := range doubts {

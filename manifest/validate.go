@@ -52,12 +52,13 @@ type Rules interface {
 type Validator struct {
 	// Rules comes from cel.NewRules. If it is nil, CEL rules are not run, and a CRD is checked only against its schema.
 	Rules Rules
-	// Live judges a custom resource that the cluster already has as an update of
-	// it: rules about oldSelf run, and a value that does not change is excused
-	// as the server excuses it. A CRD that would be refused as a new one is also
+	// Live judges a custom resource as an update if the cluster already has it.
+	// Rules about oldSelf then run, and an invalid value is accepted if it does
+	// not change, as on the server.
+	// A CRD that would be refused as a new one is also
 	// judged as an update. An object is read only if it could change the verdict.
 	Live bool
-	// Namespace is where Live looks for an object that names none. The default is "default".
+	// Namespace is where Live looks for an object that has no namespace. The default is "default".
 	Namespace string
 	// IgnoreMissingSchemas makes an object [Skipped] if its kind is not served or has no schema, as kubeconform does.
 	// If no OpenAPI document of a served API can be fetched, its objects stay [Unchecked].
@@ -66,8 +67,8 @@ type Validator struct {
 	_ struct{}
 }
 
-// Validate checks each document against the cluster's schemas, or against a
-// CRD among the documents, which goes first. It sends no object to the server.
+// Validate checks each document against the cluster's schemas. A CRD among the
+// documents is used in place of the cluster's CRD. Validate sends no object to the server.
 // For CEL rules, use a [Validator].
 //
 // There is one result for each document, in order. The only error is the context's.
@@ -118,7 +119,7 @@ func (v Validator) Validate(ctx context.Context, cluster *discovery.Cluster, doc
 type run struct {
 	Validator
 	cluster     *discovery.Cluster
-	release     uint // 0 if the server's is unknown
+	release     uint // 0 if the server's release is unknown
 	definitions map[schema.GroupKind]*crd.Definition
 	kinds       map[schema.GroupVersionKind]*kindInfo
 	constraints constraintCache
@@ -155,7 +156,7 @@ func (r *run) check(
 	return c.findings
 }
 
-// findings is what is wrong with an object, and what may be.
+// findings holds the problems that make an object invalid, and the doubts that make it unchecked.
 type findings struct {
 	problems, doubts []Problem
 	// omitsProblems and omitsDoubts are set if there are more than maxProblems.

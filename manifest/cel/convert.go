@@ -18,7 +18,8 @@ import (
 	"github.com/kubefluent/kubefluent/openapi"
 )
 
-// converter gives a schema the server's form, with the rules that compile and what decides their types.
+// converter converts a schema to the server's structural form. It keeps the rules that compile,
+// and the keywords that decide the types in those rules.
 type converter struct {
 	hasRules, readsOld, isCostly bool
 	uncompiled                   []rule.Uncompiled
@@ -52,7 +53,7 @@ func (c *converter) convert(s *openapi.Schema, path []string) *structuralschema.
 	if values := s.AdditionalProperties; values != nil {
 		node.AdditionalProperties = &structuralschema.StructuralOrBool{Bool: true}
 		if values.Type != "" || values.IntOrString ||
-			values.PreserveUnknownFields { // else it was written as true or false
+			values.PreserveUnknownFields { // otherwise the CRD says only true or false
 			node.AdditionalProperties.Structural = c.convert(values, append(path, "additionalProperties"))
 		}
 	}
@@ -71,7 +72,7 @@ func (c *converter) convert(s *openapi.Schema, path []string) *structuralschema.
 
 func (c *converter) addRules(node *structuralschema.Structural, rules []openapi.ValidationRule, path []string) {
 	candidate := *node
-	for _, r := range rules { // without its reason, since the server drops the message of a "duplicate"
+	for _, r := range rules { // leave out the reason, because the server drops the message if the reason is "duplicate"
 		candidate.XValidations = append(candidate.XValidations, apiextensionsv1.ValidationRule{
 			Rule:              r.Rule,
 			Message:           r.Message,
@@ -86,9 +87,7 @@ func (c *converter) addRules(node *structuralschema.Structural, rules []openapi.
 			&candidate,
 			selfType,
 			celconfig.PerCallLimit,
-			environment.MustBaseEnvSet(
-				environment.DefaultCompatibilityVersion(),
-			),
+			environment.MustBaseEnvSet(environment.DefaultCompatibilityVersion()),
 			servercel.StoredExpressionsEnvLoader(),
 		)
 	})

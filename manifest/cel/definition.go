@@ -54,7 +54,7 @@ func checkDefinition(ctx context.Context, request rule.Definition) ([]rule.Refus
 	return slices.Compact(refusals), nil
 }
 
-// decodeDefinition returns a CRD in the server's internal form, without what a release would ignore.
+// decodeDefinition returns a CRD in the server's internal form, without the keywords that the given release ignores.
 func decodeDefinition(content map[string]any, release uint) (*apiextensions.CustomResourceDefinition, error) {
 	data, err := json.Marshal(content)
 	if err != nil {
@@ -87,7 +87,7 @@ func decodeDefinition(content map[string]any, release uint) (*apiextensions.Cust
 	return &definition, nil
 }
 
-// dropIgnored takes from a schema what the library may check, and an older server does not.
+// dropIgnored removes the keywords that the library may check, but that an older server ignores.
 func dropIgnored(s *apiextensions.JSONSchemaProps, release uint) {
 	if !skew.ValidationRules.MayBeIn(release) {
 		s.XValidations = nil

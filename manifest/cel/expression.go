@@ -44,11 +44,8 @@ func compileExpression(source string) (expression.Condition, error) {
 	if result := checked.OutputType(); !result.IsAssignableType(celgo.BoolType) {
 		return nil, fmt.Errorf("it must give true or false, not a value of the type %s", result)
 	}
-	limit, interruptible := celgo.CostLimit(
-		celconfig.PerCallLimit,
-	), celgo.InterruptCheckFrequency(
-		celconfig.CheckFrequency,
-	)
+	limit := celgo.CostLimit(celconfig.PerCallLimit)
+	interruptible := celgo.InterruptCheckFrequency(celconfig.CheckFrequency)
 	program, err := environment.Program(checked, limit, interruptible)
 	if err != nil {
 		return nil, err

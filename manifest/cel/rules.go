@@ -60,7 +60,7 @@ func (c *cache) checkDefinition(ctx context.Context, definition rule.Definition)
 		return cached.([]rule.Refusal), nil
 	}
 	refusals, err := guard.Call(func() ([]rule.Refusal, error) { return checkDefinition(ctx, definition) })
-	if err == nil && ctx.Err() == nil { // a rule that was interrupted reads as a refusal
+	if err == nil && ctx.Err() == nil { // do not cache an interrupted rule, which looks like a refusal
 		c.refusals.Store(key, refusals)
 	}
 	return refusals, err
@@ -72,7 +72,8 @@ func compile(schema *openapi.Schema) *rule.Program {
 	if !c.hasRules {
 		return nil
 	}
-	// The server's validator hides which rules did not compile, so it compiles the others again, once it is needed.
+	// The server's validator does not say which rules fail to compile, so the converter has compiled them already.
+	// The validator compiles the remaining rules again, on first use.
 	validator := sync.OnceValue(
 		func() *servercel.Validator { return servercel.NewValidator(root, true, celconfig.PerCallLimit) },
 	)

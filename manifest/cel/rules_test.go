@@ -256,10 +256,10 @@ func TestAStoredObjectMakesItAnUpdate(t *testing.T) {
 		"an item twice":           {oven, edit(t, oven, "bottom\n      level: 1", "top\n      level: 2"), "invalid [spec.racks[1]: duplicate: item 0 is the same in name]"},
 		"a field that was pruned": {edit(t, oven, "vent: 50%", "gone: 1"), oven, "valid []"},
 		"our field goes":          {managedBy(applier), noSerial, "invalid [spec: the serial must stay]"},
-		"another's field stays":   {managedBy(applier, controller), noSerial, "unchecked [spec: the serial must stay (unless the stored fields that the manifest leaves out are kept; a dry run tells)]"},
+		"another's field stays":   {managedBy(applier, controller), noSerial, "unchecked [spec: the serial must stay (unless the stored fields that the manifest leaves out are kept; a dry run will show that)]"},
 		"a kept field clashes": {
 			edit(t, oven, "vent: 50%", "high: 100"), edit(t, oven, "low: 50", "low: 200"),
-			"unchecked [spec.low: low must be at most 100 (if the stored fields that the manifest leaves out are kept; a dry run tells)]",
+			"unchecked [spec.low: low must be at most 100 (if the stored fields that the manifest leaves out are kept; a dry run will show that)]",
 		},
 	} {
 		undo := server.Inject(ovenPath, respond(t, tc.stored))

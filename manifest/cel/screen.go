@@ -26,11 +26,11 @@ func screenRules(definition, stored *apiextensions.CustomResourceDefinition, rel
 	// So that it can be rolled back, a server lets a new rule use only the libraries of the release before it.
 	s := screen{libraries: version.MajorMinor(1, cmp.Or(release, libraryRelease())-1), known: expressionsOf(stored)}
 	for _, root := range schemasOf(definition) {
-		if isStructural(root.schema) { // or else the server neither compiles nor runs its rules
+		if isStructural(root.schema) { // the server neither compiles nor runs the rules of any other schema
 			walk(root.schema, root.path, validation.RootCELContext(root.schema), s.check)
 		}
 	}
-	for _, refused := range s.refused { // only now, because a schema's types are worked out from its parent's
+	for _, refused := range s.refused { // replace them after the walk, because a schema's types are derived from its parent
 		*refused = apiextensions.ValidationRule{Rule: "true"}
 	}
 	return s.failures
@@ -131,7 +131,8 @@ func schemasOf(definition *apiextensions.CustomResourceDefinition) (roots []root
 	return slices.DeleteFunc(roots, func(root rootSchema) bool { return root.schema == nil })
 }
 
-// walk visits a schema and those of its fields, items and values, each of which visit may change. The scope may be nil.
+// walk visits a schema and the schemas of its fields, items and values. The function visit may change them.
+// The scope may be nil.
 func walk(
 	s *apiextensions.JSONSchemaProps,
 	path *field.Path,

@@ -166,7 +166,7 @@ func (o *rulesOracle) compare(t *testing.T, verb string, definition manifest.Doc
 				what,
 				published[i].Problems,
 			)
-		case ours.Status == manifest.Unchecked && verb == "update" && strings.HasSuffix(ours.Problems[0].Message, "a dry run tells)"):
+		case ours.Status == manifest.Unchecked && verb == "update" && strings.HasSuffix(ours.Problems[0].Message, "a dry run will show that)"):
 			outcome = "unchecked"
 		case a.refusal == nil && ours.Status == manifest.Valid:
 			outcome = "accepted by both"

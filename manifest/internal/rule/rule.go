@@ -1,4 +1,4 @@
-// Package rule is what package manifest asks of package cel, so that it need not link it.
+// Package rule is the interface between package manifest and package cel, so that manifest need not link CEL.
 package rule
 
 import (
@@ -52,7 +52,7 @@ type Refusal struct {
 	IsCertain bool
 }
 
-// Compile returns nil if the schema has no rules.
+// Compile compiles the rules of a schema. It returns nil if the schema has no rules.
 func Compile(c Compiler, schema *openapi.Schema) *Program {
 	return c.engine().Compile(schema)
 }
