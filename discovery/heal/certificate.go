@@ -49,10 +49,6 @@ func newCertificate() (_ tls.Certificate, authorityPEM []byte, _ error) {
 	if err := cmp.Or(authorityErr, err); err != nil {
 		return tls.Certificate{}, nil, err
 	}
-	return tls.Certificate{
-			Certificate: [][]byte{serverDER},
-			PrivateKey:  key,
-		}, pem.EncodeToMemory(
-			&pem.Block{Type: "CERTIFICATE", Bytes: authorityDER},
-		), nil
+	authorityPEM = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: authorityDER})
+	return tls.Certificate{Certificate: [][]byte{serverDER}, PrivateKey: key}, authorityPEM, nil
 }

@@ -41,10 +41,8 @@ func (h *healer) ignoresWatchList(request *http.Request, prefix string) bool {
 	}
 	sent, err := h.fetch(document{client: request, prefix: prefix}.sibling("/version"), "")
 	if err != nil {
-		if failed, ok := errors.AsType[*statusError](
-			err,
-		); ok &&
-			(failed.status == http.StatusForbidden || failed.status == http.StatusNotFound) {
+		failed, ok := errors.AsType[*statusError](err)
+		if ok && (failed.status == http.StatusForbidden || failed.status == http.StatusNotFound) {
 			h.isOld.Store(server, false) // asking again will not help
 		}
 		return false
