@@ -197,7 +197,7 @@ func TestWhatTheDoctorMayNotReadIsNotChecked(t *testing.T) {
 		"validatingadmissionpolicies" + admission,
 	}
 	if newest() >= "1.36" {
-		want = append(want, "mutatingadmissionpolicies"+admission)
+		want = append(want, "mutatingadmissionpolicies"+admission, "the API server's admission files")
 	}
 	assert.ElementsMatch(t, want, slices.Collect(maps.Keys(verdicts(t, findings.Only(diag.CheckIncomplete)))))
 	assert.Subset(t, blamed(findings), []string{"down", "nospec", "dangling", "hang"})
