@@ -76,7 +76,7 @@ var remedies = map[Code]string{
 	WebhookDeadlock:        "Exclude the webhook's own namespace or pods with its namespaceSelector or objectSelector. If it is down, its pods can then start.",
 	PolicyParamKindMissing: "Install the CRD of the policy's paramKind, or delete the policy's bindings.",
 	PolicyParamMissing:     "Create the parameter that the binding's paramRef names, or delete the binding.",
-	PolicyFailing:          "Correct the policy, and guard an optional field with has(). Until then, deleting its binding turns it off.",
+	PolicyFailing:          "Correct the policy. Guard an optional field with has(), and remember that oldObject is null in a create. Until then, deleting its binding turns it off.",
 	CRDNotEstablished:      "Correct what the CRD's conditions name.",
 	StoredVersionNotServed: "Migrate the stored objects to the storage version, then remove the old one from status.storedVersions.",
 	NamespaceStuck:         releaseIt,
