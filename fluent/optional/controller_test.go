@@ -183,6 +183,22 @@ func TestTheSetUpIsCalledAgainWhenAnAnswerChanges(t *testing.T) {
 	})
 }
 
+func TestASetUpWhoseQuestionWasCutShortIsCalledAgainWithTheAnswer(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.newManager()
+		ended, cancel := context.WithCancel(w.Context())
+		cancel()
+		w.addController("widgets", &widget{}, func(run ctrl.Manager, b *ctrl.Builder) {
+			if optional.Usable(ended, run, &route{}) == nil {
+				b.Owns(&route{})
+			}
+		})
+		w.start()
+		pass(time.Minute)
+		assert.Equal(w, []string{"Route", "Widget"}, w.openWatches())
+	})
+}
+
 func TestAKindThatTheSetUpNoLongerWatchesIsForgotten(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.newManager()

@@ -33,15 +33,17 @@ func Usable(ctx context.Context, m manager.Manager, object client.Object) error 
 	if err != nil {
 		return err
 	}
-	if err := k.Ask(ctx); err != nil {
-		return fmt.Errorf("asking whether %s is usable: %w", k, err)
-	}
+	err = k.Ask(ctx)
 	facts := factsOf(k)
+	// A question that its context cut short is remembered too, so that the real answer causes a new run.
 	if asker, ok := m.GetCache().(*runCache); ok {
 		asker.run.noteAnswer(k.GVK, facts.Answer())
 	}
-	if facts.Usable {
+	switch {
+	case facts.Usable:
 		return nil
+	case err != nil:
+		return fmt.Errorf("asking whether %s is usable: %w", k, err)
 	}
 	return facts.Err
 }
