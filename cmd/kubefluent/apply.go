@@ -20,7 +20,12 @@ type changeFlags struct {
 }
 
 func (f *changeFlags) add(flags *pflag.FlagSet, wait string) {
-	flags.StringVar(&f.FieldManager, "field-manager", "kubefluent", "name of the owner of the applied fields")
+	flags.StringVar(
+		&f.FieldManager,
+		"field-manager",
+		"kubefluent",
+		"name of the field manager that owns the applied fields",
+	)
 	flags.StringVar(&f.dryRun, "dry-run", "none", "show what would change, and change nothing")
 	flags.Lookup("dry-run").NoOptDefVal = "server"
 	flags.BoolVar(&f.Wait, "wait", false, wait)
@@ -29,7 +34,7 @@ func (f *changeFlags) add(flags *pflag.FlagSet, wait string) {
 		&f.PruneDefinitions,
 		"prune-definitions",
 		false,
-		"also delete Namespaces and CRDs, with all that is in them",
+		"also delete the set's Namespaces and CRDs, and so every object in those Namespaces or of those kinds",
 	)
 }
 
@@ -55,32 +60,40 @@ type applyFlags struct {
 func (f *applyFlags) add(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	f.input.addFlags(cmd)
-	f.changeFlags.add(flags, "wait until the objects are ready; then prune in stages, and wait until each is gone")
+	f.changeFlags.add(
+		flags,
+		"wait until the objects are ready; with --prune, then delete in stages and wait for each stage",
+	)
 	flags.BoolVar(
 		&f.Force,
 		"force-conflicts",
 		false,
-		"take fields from other managers, and take objects over from kubectl",
+		"overwrite the fields of other field managers, and take over objects that kubectl manages",
 	)
 	flags.StringArrayVar(
 		&f.TakeOver,
 		"take-over",
 		nil,
-		"take the fields of a `manager`, such as helm, and remove those not in the input",
+		"take over the fields of a field `manager`, such as helm, and remove the fields that the input lacks",
 	)
-	flags.BoolVar(&f.Diff, "diff", false, "show each change as a unified diff; with --dry-run, before it is made")
-	flags.BoolVar(&f.Adopt, "adopt", false, "take objects from other sets")
+	flags.BoolVar(
+		&f.Diff,
+		"diff",
+		false,
+		"show each change as a unified diff; add --dry-run to see the changes without making them",
+	)
+	flags.BoolVar(&f.Adopt, "adopt", false, "move objects that belong to another set into this set")
 	flags.StringArrayVar(
 		&f.overrides,
 		"for",
 		nil,
-		"as the annotation kubefluent/OPTION on some objects: `KIND[/NAME]:OPTION=VALUE`",
+		"add the annotation kubefluent/OPTION to the objects that match `KIND[/NAME]:OPTION=VALUE`",
 	)
 	flags.BoolVar(
 		&f.validate,
 		"validate",
 		true,
-		"check on the client what the server cannot; turn it off for a wrong schema",
+		"validate on the client when the server cannot; set it to false if an API's schema is wrong",
 	)
 	flags.StringVar(&f.Set, "set", "", "`name` of the set that the objects belong to")
 	flags.BoolVar(&f.Prune, "prune", false, "delete the set's members that are not in the input")
@@ -114,7 +127,12 @@ func (a *app) applyCommand() *cobra.Command {
 	var f applyFlags
 	cmd := &cobra.Command{
 		Use:   "apply -f PATH...",
-		Short: "Apply manifests server-side, and prune what has left them",
+		Short: "Apply manifests server-side, and prune the objects that they no longer have",
+		Long: `Apply manifests with server-side apply.
+
+With --set NAME, the objects become members of a set, which is recorded in a ConfigMap of that name.
+With --prune too, the members that are not in the input are deleted. Namespaces and CRDs are deleted
+only with --prune-definitions. To remove a whole set, use "kubefluent set delete".`,
 		Example: `  kubefluent apply -f manifests/
   kubefluent apply -f manifests/ -n shop --set shop --prune --dry-run --diff --exit-code
   kubefluent apply -f manifests/ -n shop --set shop --prune --wait --timeout 2m --for Job:recreate=true`,

@@ -61,7 +61,7 @@ func (r *changeReport) showFindings() {
 		for _, w := range missing {
 			names = append(names, w.Subject)
 		}
-		const format = "note: %s have no caBundle, and fail until one is injected: %s. `kubefluent doctor -f` tells more."
+		const format = "note: %s have no caBundle, and fail until one is injected: %s. For details, run `kubefluent doctor -f`."
 		note := fmt.Sprintf(format, text.Count(len(missing), "backend"), text.List(slices.Compact(names), 3))
 		fmt.Fprintln(r.stderr, text.Line(note))
 		r.findings = r.findings.Without(diag.CABundleMissing)

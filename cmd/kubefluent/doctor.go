@@ -24,13 +24,14 @@ func (a *app) doctorCommand() *cobra.Command {
 	var live bool
 	cmd := &cobra.Command{
 		Use:   "doctor [--target RELEASE] [-f PATH... [--live]]",
-		Short: "Say what blocks a cluster, or what an upgrade would break",
+		Short: "Report what is broken in a cluster, or what an upgrade would break",
 		Long: `Examine the cluster's aggregated APIs, webhooks, admission policies, deletions and custom resources.
-With -f, examine manifests instead; that needs no cluster. The doctor stores nothing and reads no Secret.
-Its only writes are dry runs.
+With -f, examine manifests instead, which needs no cluster. The doctor stores nothing and reads no Secret.
+The only writes that it sends are dry runs.
 
---target also finds what a later release of Kubernetes no longer serves, and who uses it. With -f it
-searches the manifests and, if one is configured, the cluster; --live=false leaves the cluster out.`,
+--target also finds the API versions that a later release of Kubernetes no longer serves, and who uses them.
+With -f, it searches the manifests. If a cluster is configured, it searches the cluster too, unless you
+pass --live=false.`,
 		Example: `  kubefluent doctor
   kubefluent doctor --target 1.38
   kubefluent doctor --ignore spec-missing:v1beta1.metrics.k8s.io
@@ -41,7 +42,7 @@ searches the manifests and, if one is configured, the cluster; --live=false leav
 			case cmd.Flags().Changed("target") && options.Target == "":
 				return errors.New("--target needs a release of Kubernetes, such as 1.38")
 			case !hasInput && cmd.Flags().Changed("live"):
-				return errors.New("--live goes with -f PATH; without -f the doctor always examines the cluster")
+				return errors.New("--live needs -f PATH; without -f the doctor always examines the cluster")
 			case !hasInput:
 				return a.printReport(a.examineCluster(cmd.Context(), options))
 			}
@@ -65,14 +66,15 @@ searches the manifests and, if one is configured, the cluster; --live=false leav
 	cmd.Flags().
 		StringVar(&options.Target, "target", "", "also find what a later `release` of Kubernetes, such as 1.38, no longer serves")
 	cmd.Flags().
-		BoolVar(&live, "live", false, "with -f, also compare the CRDs with the installed CRDs and their objects; --target does too, unless --live=false")
+		BoolVar(&live, "live", false, "with -f, also compare the input's CRDs with the installed CRDs and their objects; on by default with --target")
 	cmd.Flags().
-		BoolVar(&options.DryRunCreate, "dry-run-create", false, "probe a conversion webhook that has no objects by creating one in a dry run")
+		BoolVar(&options.DryRunCreate, "dry-run-create", false, "if a CRD has no objects, test its conversion webhook by creating an object in a dry run")
 	cmd.Flags().
 		BoolVar(&options.ReadOnly, "read-only", false, "send no dry run, so that admission webhooks and policies are only inspected")
 	cmd.Flags().
-		StringArrayVar(&options.Ignore, "ignore", nil, "count the findings with a `CODE[:NAME]`, but do not let them decide the exit code")
-	cmd.Flags().DurationVar(&options.Timeout, "probe-timeout", 0, "how long a backend has to respond (default 5s)")
+		StringArrayVar(&options.Ignore, "ignore", nil, "do not let the findings that match `CODE[:NAME]` affect the exit code")
+	cmd.Flags().
+		DurationVar(&options.Timeout, "probe-timeout", 0, "how long to wait for a webhook or an aggregated API (default 5s)")
 	return cmd
 }
 

@@ -20,8 +20,8 @@ type files struct {
 
 func (f *files) addFlags(cmd *cobra.Command) {
 	cmd.Flags().
-		StringArrayVarP(&f.paths, "filename", "f", nil, "manifest file or folder, or - for standard input; more may follow")
-	cmd.Flags().BoolVarP(&f.recursive, "recursive", "R", true, "read the folders within a folder too")
+		StringArrayVarP(&f.paths, "filename", "f", nil, "manifest file or folder, or - for standard input; more paths may follow as arguments")
+	cmd.Flags().BoolVarP(&f.recursive, "recursive", "R", true, "also read subfolders")
 	cmd.Flags().
 		StringArrayVar(&f.excluded, "exclude", nil, "leave out the files and folders that match a `glob`, such as values.yaml")
 	_ = cmd.MarkFlagFilename("filename", "yaml", "yml", "json") // the flag exists
@@ -44,7 +44,7 @@ func (a *app) readManifests(f files, args []string) (documents []manifest.Docume
 			found, err = manifest.Decode("stdin", a.stdin, options...)
 		case strings.HasPrefix(path, "https://"), strings.HasPrefix(path, "http://"):
 			err = fmt.Errorf(
-				"-f reads no URL; pipe it in with -f -. Run: curl -fsSL %s | kubefluent … -f -",
+				"-f does not read a URL; download the file, and pipe it into -f -. Run: curl -fsSL %s | kubefluent … -f -",
 				text.ShellWord(path),
 			)
 		default:

@@ -30,7 +30,8 @@ func (a *app) generateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "generate [-f PATH...] --out DIR --package IMPORT [GROUP[/VERSION[/Kind]]...]",
 		Short: "Write Go types and a typed tree for an API",
-		Long: `Write Go types, and a tree that the compiler checks, for the groups of a cluster or, with -f, for CRD files alone.
+		Long: `Write Go types and a typed client for the API groups of a cluster.
+With -f, write them for CRD files, which needs no cluster.
 
 Each argument is a GROUP, a GROUP/VERSION or one GROUP/VERSION/Kind. The core group is "core".
 Without arguments, everything is generated.

@@ -26,7 +26,7 @@ func (a *app) getCommand() *cobra.Command {
 	var flags getFlags
 	cmd := &cobra.Command{
 		Use:   "get RESOURCE [NAME]",
-		Short: "Print an object, or a list of them",
+		Short: "Print an object, or a list of objects",
 		Example: `  kubefluent get deploy -A
   kubefluent get ingress web -o yaml
   kubefluent get --demo widgets.noid.example.com one`,
@@ -41,7 +41,7 @@ func (a *app) getCommand() *cobra.Command {
 				args = strings.SplitN(args[0], "/", 2)
 			}
 			if len(args) == 2 && (flags.allNamespaces || flags.selector != "") {
-				return errors.New("a NAME cannot go with --all-namespaces or --selector")
+				return errors.New("a NAME cannot be combined with --all-namespaces or --selector")
 			}
 			c, err := a.connect(cmd.Context(), needsDiscovery)
 			if err != nil {

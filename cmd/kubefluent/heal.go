@@ -19,9 +19,10 @@ func (a *app) healCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "heal [flags] -- COMMAND [ARGUMENT...]",
 		Short: "Run kubectl, Helm or any other client with the cluster's OpenAPI documents repaired",
-		Long: `Run a command with KUBECONFIG set to a private proxy on loopback, which repairs the cluster's OpenAPI documents.
+		Long: `Run a command through a private proxy on loopback, which repairs the cluster's OpenAPI documents.
 
-The context's name and namespace carry over. Standard streams, signals and the exit status are the command's.`,
+The command gets a temporary KUBECONFIG with the name and the namespace of your context.
+It keeps the standard streams and receives the signals, and heal exits with the command's exit status.`,
 		Example: `  kubefluent heal -- helm install shop ./chart
   kubefluent heal --context staging -- kubectl apply -f manifests/
   kubefluent heal --demo -- kubectl explain deployments   # no cluster needed`,
@@ -76,7 +77,7 @@ func (a *app) heal(ctx context.Context, args []string) error {
 		return err
 	}
 	if a.strict && len(warnings) > 0 { // tolerate would count only those that were shown
-		return failed(errors.New("--strict refuses the faults that were worked around"))
+		return failed(errors.New("--strict is set, and heal had to work around faults"))
 	}
 	return nil
 }

@@ -33,14 +33,14 @@ func (a *app) loadCommand() *cobra.Command {
 func (a *app) snapshotCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "snapshot DIR",
-		Short: "Save the API's description, for offline use, tests and bug reports",
-		Long:  "Save the API's description in a folder. It holds no credentials and no objects.",
+		Short: "Save the cluster's discovery and OpenAPI documents, for offline use, tests and bug reports",
+		Long:  "Save the cluster's discovery and OpenAPI documents in a folder. A snapshot has no credentials or objects.",
 		Example: `  kubefluent snapshot ./prod-api
   kubefluent validate --snapshot ./prod-api -f manifests/`,
 		Args: takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if a.spec != "" {
-				return fmt.Errorf("a snapshot is of a cluster; %s can be used as it is, with --spec", a.spec)
+				return fmt.Errorf("snapshot needs a cluster; other commands can read %s directly, with --spec", a.spec)
 			}
 			config, options, err := a.configure(needsSpec)
 			if err != nil {

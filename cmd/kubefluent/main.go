@@ -1,4 +1,4 @@
-// Command kubefluent loads, calls, checks and diagnoses a cluster's API, however much of it is broken.
+// Command kubefluent loads, calls, checks and diagnoses a cluster's API, even if parts of it are broken.
 //
 // Try it with no cluster:
 //

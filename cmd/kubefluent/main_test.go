@@ -79,7 +79,7 @@ func TestExitCodesAndMessages(t *testing.T) {
 		{"validate --demo -f @manifests/builtin.yaml @manifests/custom.yaml", 0, "18 valid", ""},
 		{"doctor --target 1.25 --live=false -f @manifests", 0, "for Kubernetes 1.25", ""},
 		{"doctor --demo --target 1.34", 2, "", "not a later release"},
-		{"doctor --live", 2, "", "--live goes with -f"},
+		{"doctor --live", 2, "", "--live needs -f"},
 		{"validate --demo -f @valid", 1, "v2.json:1: invalid\n  line 1: apiVersion: required", "found 2 invalid documents"},
 		{"validate --demo -f @absent", 2, "", "no such file"},
 		{"validate --spec @valid/v2.json --strict -f @manifests/builtin.yaml", 1, "16 unchecked", "--strict"},

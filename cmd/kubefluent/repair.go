@@ -81,7 +81,7 @@ func (a *app) documentToRepair(ctx context.Context, args []string) (*openapi.Doc
 	}
 	if source := c.Catalog().Source(); source == discovery.SourceV3 || source == discovery.SourceDiscovery {
 		a.printWarnings(c.Warnings())
-		return nil, failed(errors.New("no one document describes the whole API; name a GROUP/VERSION"))
+		return nil, failed(errors.New("no single document describes the whole API; name a GROUP/VERSION"))
 	}
 	return c.Catalog().Documents()[0], nil
 }

@@ -14,8 +14,8 @@ import (
 func (a *app) resolveCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "resolve NAME...",
-		Short: "Say which resource a name stands for, or why it stands for none",
-		Long:  "Say which resource a name or a category stands for. Of several names, the first that is served counts.",
+		Short: "Print the resource that a name refers to, or the reason why it is not served",
+		Long:  "Print the resources that a name or a category refers to. Given several names, print the first that is served.",
 		Example: `  kubefluent resolve deploy
   kubefluent resolve ingresses.v1beta1.extensions
   kubefluent resolve cronjobs.v1.batch cronjobs.v1beta1.batch`,

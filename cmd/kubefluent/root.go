@@ -31,10 +31,14 @@ func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "kubefluent",
 		Short: "Work with a cluster's API despite its broken add-ons",
-		Long: `kubefluent loads a cluster's API, repairs or skips what is malformed, and says whose fault it is.
+		Long: `kubefluent loads a cluster's API, repairs or skips the malformed parts, and names the add-on at fault.
 
-Exit codes: 0 done, with or without warnings; 1 something failed, is invalid or is broken;
-2 bad usage, or nothing could be loaded.`,
+Exit codes:
+  0    the command succeeded, with or without warnings
+  1    something failed, is invalid or is broken
+  2    the arguments are wrong, or the API could not be loaded
+  3    with apply --exit-code: something changed, or in a dry run would change
+  130  the command was interrupted`,
 		Example: `  kubefluent load --demo       # no cluster needed
   kubefluent load              # the current kubeconfig's cluster
   kubefluent doctor            # why is an API broken?`,
@@ -53,7 +57,8 @@ Exit codes: 0 done, with or without warnings; 1 something failed, is invalid or 
 	})
 	a.addSourceFlags(root.PersistentFlags())
 	root.PersistentFlags().StringVarP(&a.output, "output", "o", "text", "output format: text, json or yaml")
-	root.PersistentFlags().BoolVar(&a.strict, "strict", false, "exit 1 if there is any warning")
+	root.PersistentFlags().
+		BoolVar(&a.strict, "strict", false, "exit 1 on a warning; for validate, on an unchecked document")
 	_ = root.RegisterFlagCompletionFunc(
 		"output",
 		cobra.FixedCompletions(outputFormats, cobra.ShellCompDirectiveNoFileComp),

@@ -30,7 +30,9 @@ func (a *app) setListCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "List the sets of a namespace",
-		Args:  takes(0, 0),
+		Example: `  kubefluent set list -n shop
+  kubefluent set list -A`,
+		Args: takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			c, err := a.connect(cmd.Context(), needsDiscovery)
 			if err != nil {
@@ -60,9 +62,10 @@ func (a *app) setListCommand() *cobra.Command {
 func (a *app) setShowCommand() *cobra.Command {
 	var options apply.Options
 	cmd := &cobra.Command{
-		Use:   "show NAME",
-		Short: "List the members of a set",
-		Args:  takes(1, 1),
+		Use:     "show NAME",
+		Short:   "List the members of a set",
+		Example: `  kubefluent set show shop -n shop`,
+		Args:    takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			c, err := a.connect(cmd.Context(), needsDiscovery)
 			if err != nil {
@@ -88,7 +91,7 @@ func (a *app) setShowCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().
-		StringVar(&options.FieldManager, "field-manager", "kubefluent", "name under which the members were applied")
+		StringVar(&options.FieldManager, "field-manager", "kubefluent", "field manager that applied the members")
 	return cmd
 }
 
@@ -96,7 +99,11 @@ func (a *app) setDeleteCommand() *cobra.Command {
 	var f changeFlags
 	cmd := &cobra.Command{
 		Use:   "delete NAME",
-		Short: "Prune every member of a set, and then delete its parent",
+		Short: "Delete the members of a set, and then the set",
+		Long: `Delete the members of a set, and then the ConfigMap that records the set.
+
+Members that are marked to keep are not deleted. Namespaces and CRDs are deleted only with --prune-definitions.
+If any member is kept, the ConfigMap is kept too.`,
 		Example: `  kubefluent set delete shop -n shop --dry-run
   kubefluent set delete shop -n shop --wait --prune-definitions`,
 		Args: takes(1, 1),
@@ -113,7 +120,7 @@ func (a *app) setDeleteCommand() *cobra.Command {
 			return report.end(apply.DeleteSet(cmd.Context(), c, f.Options))
 		},
 	}
-	f.add(cmd.Flags(), "delete in stages, and wait until each is gone")
+	f.add(cmd.Flags(), "delete in stages, and wait until each stage is gone")
 	return cmd
 }
 

@@ -45,7 +45,7 @@ func (s *source) addSourceFlags(flags *pflag.FlagSet) {
 		"kubeconfig `file` (default $KUBECONFIG, then ~/.kube/config, then in-cluster)",
 	)
 	flags.StringVar(&s.context, "context", "", "kubeconfig context to use")
-	flags.StringVarP(&s.namespace, "namespace", "n", "", "namespace (default the context's)")
+	flags.StringVarP(&s.namespace, "namespace", "n", "", "namespace (default: the namespace of the kubeconfig context)")
 	names := clientcmd.RecommendedConfigOverrideFlags("")
 	names.ClusterOverrideFlags.APIServer.ShortName = "s"
 	names.ContextOverrideFlags.Namespace = clientcmd.FlagInfo{} // it is bound above
@@ -60,7 +60,7 @@ func (s *source) addSourceFlags(flags *pflag.FlagSet) {
 		&s.cacheDir,
 		"cache-dir",
 		"",
-		"keep the cluster's documents in a `folder`, and only revalidate them",
+		"keep the cluster's documents in a `folder`, and download them again only if they have changed",
 	)
 	flags.DurationVar(&s.requestTimeout, "request-timeout", 0, "longest time for one request, such as 10s")
 	flags.StringToIntVar(

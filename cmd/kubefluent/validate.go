@@ -18,11 +18,13 @@ func (a *app) validateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "validate -f PATH...",
 		Short: "Check manifests against the API's schemas",
-		Long: `Check manifests against the API's schemas and CEL rules, and against the CRDs among them. No object is sent to the server.
-A CRD is checked with the API server's own validation code.
-A custom resource that the cluster already has is judged as an update of it.
+		Long: `Check manifests against the API's schemas and CEL rules. No object is sent to the server.
 
-An object with no usable schema, or with a rule that cannot be run, is "unchecked", which fails only under --strict.`,
+If the input has a CRD, its custom resources are checked against that CRD, and the CRD itself is checked
+with the API server's own validation code. A custom resource that already exists is checked as an update.
+
+An object is "unchecked" if it has no usable schema, or has a rule that cannot be run.
+An unchecked object fails the command only with --strict.`,
 		Example: `  kubefluent validate -f manifests/
   helm template ./chart | kubefluent validate --snapshot ./prod-api -f -`,
 		RunE: func(cmd *cobra.Command, args []string) error {
