@@ -25,7 +25,7 @@ const (
 	NotConvertible          Code = "not-convertible"
 )
 
-// Faults met while loading from a cluster, or calling it.
+// Faults that occur while loading from a cluster, or while calling it.
 const (
 	FetchFailed       Code = "fetch-failed"
 	ParseFailed       Code = "parse-failed"

@@ -1,12 +1,11 @@
-// Package diag is how kubefluent says what went wrong without stopping.
+// Package diag holds the warnings with which kubefluent reports a fault and continues.
 //
-// A fault that costs only part of a result is a [Warning], not an error. Each
-// warning says what was found, where, whose it is, what kubefluent did about
-// it, and what a person can do. The doctor's findings are warnings too.
+// A fault that affects only part of a result is a [Warning], not an error. A warning says what was found, where it was
+// found, which add-on owns it, what kubefluent did about it, and what a person can do. The doctor's findings are
+// warnings too.
 //
-// Match on [Warning.Code], which is stable. Messages and remedies are written
-// for people and may change.
+// Match on [Warning.Code], which is stable. Messages and remedies are written for people and may change.
 //
-// Two things do stop a call. [StrictError] is for callers who would rather fail
-// on some codes. [Limits] bound the time and the memory that an input may cost.
+// A call fails with a [StrictError] if the caller chose to treat some warnings as errors. It fails with a [LimitError]
+// if an input exceeds the [Limits], which bound the time and the memory that one input may use.
 package diag

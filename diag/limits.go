@@ -6,7 +6,7 @@ import (
 	"math"
 )
 
-// Limits bound what one input may cost. A field that is zero takes its default.
+// Limits bound the time and the memory that one input may use. A field that is zero takes its default.
 type Limits struct {
 	// Bytes is the size of a file, or of a response after decompression. Default 256 MiB.
 	Bytes int
@@ -38,10 +38,10 @@ func (l Limits) WithDefaults() Limits {
 	}
 }
 
-// LimitError is the refusal of an input that is past a limit.
+// LimitError means that an input was refused because it exceeds a limit.
 type LimitError struct {
 	Limit string // the field of [Limits]
-	Value int    // what it was set to
+	Value int    // the value of that field
 
 	_ struct{}
 }

@@ -15,8 +15,8 @@ const (
 	shownFaults   = 12 // of one owner
 )
 
-// String returns a report for people: grouped by owner, with repeats folded.
-// Its layout may change.
+// String returns a report for people. It groups the warnings by their owner, and summarises similar warnings. Its
+// layout may change.
 func (ws Warnings) String() string {
 	byOwner := map[string]Warnings{}
 	for _, w := range ws {

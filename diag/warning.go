@@ -24,7 +24,7 @@ const (
 	NotChecked Action = "not-checked" // the doctor could not tell
 )
 
-// Warning is one fault, and what became of it.
+// Warning describes one fault, and what kubefluent did about it.
 //
 // Its fields may hold text from a server. [Warning.String] and
 // [Warnings.String] make that text safe for a terminal.
@@ -45,8 +45,8 @@ type Warning struct {
 	Evidence string `json:"evidence,omitempty"`
 	// Versions are the API versions that a doctor's finding affects.
 	Versions []string `json:"versions,omitempty"`
-	// Culprit is what a doctor's finding has in common with others of the same cause, such as "Service shop/webhook".
-	// It is "" if the cause is the subject itself.
+	// Culprit names the cause that several findings of the doctor can share, such as "Service shop/webhook". It is ""
+	// if the cause is the subject itself.
 	Culprit string `json:"culprit,omitempty"`
 
 	_ struct{} // forbids unkeyed literals, so that the struct can grow
@@ -68,7 +68,7 @@ func (w Warning) label() Action {
 	return w.Action
 }
 
-// LogValue implements [slog.LogValuer]: the fields that are set, under their JSON names.
+// LogValue implements [slog.LogValuer]. It returns the fields that are set, under their JSON names.
 func (w Warning) LogValue() slog.Value {
 	attrs := []slog.Attr{
 		slog.String("code", string(w.Code)),
