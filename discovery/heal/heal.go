@@ -13,17 +13,17 @@ import (
 
 const defaultCacheBytes = 128 << 20
 
-// Options adjust [Transport]. The zero value is ready.
+// Options adjust [Transport]. The zero value uses the defaults.
 type Options struct {
 	// Logger gets each fault once, as a [diag.Warning] under the key "warning". By default nothing is logged.
 	Logger *slog.Logger
-	// GroupTimeout and ClusterTimeout are how long the server may be silent when
-	// asked for one v3 document (default 5s) and for /openapi/v2 (default 20s).
-	// A response that keeps coming may take four times as long.
+	// GroupTimeout and ClusterTimeout are how long the server may send nothing in a request for one v3 document
+	// (default 5s) and for /openapi/v2 (default 20s). A response whose data keeps arriving may take four times as long
+	// in total.
 	GroupTimeout, ClusterTimeout time.Duration
 	Limits                       diag.Limits
-	// CacheBytes bounds the memory for verdicts and repairs. Default 128 MiB.
-	// A damaged document takes up to twice its size, and a valid one almost nothing.
+	// CacheBytes limits the memory for the cached checks and repairs. The default is 128 MiB. A damaged document takes
+	// up to twice its size, and a valid document takes almost nothing.
 	CacheBytes int
 
 	_ struct{}

@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// RunOptions adjust [Run]. The zero value is ready.
+// RunOptions adjust [Run]. The zero value uses the defaults.
 type RunOptions struct {
 	Options
 	// ContextName and Namespace are the name and the namespace of the one context in
@@ -29,15 +29,14 @@ type RunOptions struct {
 	_ struct{}
 }
 
-// Run runs a command against the cluster of config, through [Transport], and
-// waits for it. The error of a command that failed is an [*exec.ExitError].
-// If ctx ends, the command is killed, unless [exec.CommandContext] has arranged its end.
+// Run runs a command against the cluster of config, through [Transport], and waits for the command to end. If the
+// command fails, the error is an [*exec.ExitError]. If ctx ends, Run kills the command, unless the command was made
+// with [exec.CommandContext] and so has its own cancellation.
 //
-// The command gets a KUBECONFIG of its own in cmd.Env, which leads to a proxy on loopback.
-// The proxy uses TLS, refuses any request without this run's random token, and
-// sends the rest to the configured server alone. The real credentials are
-// neither written down nor shown to the command. Watches, logs, exec and
-// port-forward pass unbuffered. The proxy and the file are gone when Run returns.
+// Run adds a temporary KUBECONFIG to cmd.Env, which points to a proxy on loopback. The proxy uses TLS, refuses any
+// request without this run's random token, and sends the other requests only to the configured server. The real
+// credentials are neither written to a file nor given to the command. Watches, logs, exec and port-forward pass
+// without buffering. Run stops the proxy and deletes the file before it returns.
 //
 // If the command names a kubeconfig or a context of its own, or changes its kubeconfig, the
 // logger gets a line of advice at the level Info.
