@@ -100,7 +100,9 @@ func (c *Catalog) sameAs(other *Catalog) bool {
 	sameAPI := func(a, b *api) bool { // one that stays down is made anew each time
 		return a == b || a.gv == b.gv && a.failure != nil && b.failure != nil && a.isSameEntry(b)
 	}
-	return c.source == other.source && c.serverVersion == other.serverVersion && c.emulatedVersion == other.emulatedVersion && slices.Equal(c.specs, other.specs) &&
+	return c.source == other.source && c.serverVersion == other.serverVersion &&
+		c.emulatedVersion == other.emulatedVersion &&
+		slices.Equal(c.specs, other.specs) &&
 		slices.EqualFunc(c.apis, other.apis, sameAPI) &&
 		slices.EqualFunc(c.describes, other.describes, sameAPI) &&
 		slices.EqualFunc(c.ownWarnings(), other.ownWarnings(), sameFault)
@@ -121,13 +123,14 @@ func (c *Catalog) ServerVersion() string {
 	return c.serverVersion
 }
 
-// EffectiveVersion returns the release that the server behaves as. That is the one that it
-// emulates, such as "v1.33" under --emulated-version, or else [Catalog.ServerVersion].
+// EffectiveVersion returns the release that the server emulates, such as "v1.33" under --emulated-version. For a
+// server that emulates no release, it returns [Catalog.ServerVersion].
 func (c *Catalog) EffectiveVersion() string {
 	return cmp.Or(c.emulatedVersion, c.serverVersion)
 }
 
-// GroupVersions returns all that the server lists, available or not, in its order of preference.
+// GroupVersions returns the group-versions that the server lists, including the unavailable ones, in the server's
+// order of preference.
 func (c *Catalog) GroupVersions() []schema.GroupVersion {
 	gvs := make([]schema.GroupVersion, len(c.apis))
 	for i, a := range c.apis {
@@ -158,7 +161,8 @@ func (c *Catalog) Category(name string) []Resource {
 	})
 }
 
-// Warnings returns the faults met while loading. Schemas are decoded on first use, so theirs are in [Catalog.Check].
+// Warnings returns the faults that were found while loading. Schemas are decoded on first use, so only [Catalog.Check]
+// returns the faults in schemas.
 func (c *Catalog) Warnings() diag.Warnings {
 	return c.collect((*openapi.Document).Warnings)
 }

@@ -16,12 +16,12 @@ type ChangeType string
 
 // The types of change.
 const (
-	// Added and Removed are about one resource at one version. When an unavailable
-	// group-version goes before it ever said what it serves, there is one Removed with no resource.
-	// A resource that changes its scope is Removed, and then Added.
+	// Added and Removed refer to one resource at one version. A resource that changes its scope is Removed, and then
+	// Added. If an unavailable group-version is removed before its resources were ever known, there is one Removed
+	// change without a resource.
 	Added   ChangeType = "added"
 	Removed ChangeType = "removed"
-	// Unavailable and Recovered are about a whole group-version, which may never have said what it serves.
+	// Unavailable and Recovered refer to a whole group-version, whose resources may be unknown.
 	Unavailable ChangeType = "unavailable"
 	Recovered   ChangeType = "recovered"
 )
@@ -38,15 +38,13 @@ type Change struct {
 	_ struct{}
 }
 
-// Changes yields each change to the catalog since this call, until the context
-// ends; for what is there already, read the [Catalog]. Given groups, such as
-// "apps" or "" for the core group, it yields only theirs. While the API server itself is
-// away it yields nothing, because that says nothing about any API.
+// Changes yields each change to the catalog after this call, until the context ends. To learn what is already served,
+// read the [Catalog]. If you name groups, such as "apps" or "" for the core group, it yields only the changes to those
+// groups. It yields nothing while the API server itself is unreachable, because the state of each API is then unknown.
 //
-// While any such loop runs, the cluster asks the server about every 5 seconds
-// whether discovery has changed. That is one conditional request, however many
-// loops there are. A server from before 1.27 must also be asked about each
-// add-on's group that is followed, at most 20 each time.
+// While any loop over Changes runs, the cluster asks the server about every 5 seconds whether discovery has changed.
+// All loops share that one conditional request. On a server before 1.27, each check also reads the discovery of the
+// followed add-on groups, at most 20 at a time.
 func (c *Cluster) Changes(ctx context.Context, groups ...string) iter.Seq[Change] {
 	f, start := &follower{groups: slices.Clone(groups)}, c.Catalog()
 	return func(yield func(Change) bool) {

@@ -20,8 +20,8 @@ import (
 	"github.com/kubefluent/kubefluent/internal/transport"
 )
 
-// Cluster holds the current [Catalog] of an API server, and keeps it fresh.
-// It is safe for concurrent use, and runs nothing unless it is called.
+// Cluster holds the current [Catalog] of an API server, and refreshes it. It is safe for concurrent use. It sends
+// requests only while one of its methods is running.
 type Cluster struct {
 	connection
 	options options
@@ -50,7 +50,7 @@ type connection = transport.Shared
 
 // Load reads a cluster's description. The context bounds only this call, and config is not changed.
 //
-// Whatever is broken becomes a warning in the catalog. If nothing is usable, the error is a [*LoadError].
+// A broken API causes a warning in the catalog, and not an error. If no source is usable, the error is a [*LoadError].
 func Load(ctx context.Context, config *rest.Config, options ...Option) (*Cluster, error) {
 	c, err := newCluster(config, settle(options))
 	if err != nil {
@@ -103,11 +103,11 @@ func (c *Cluster) firstLoad(ctx context.Context) error {
 	return refused.Err()
 }
 
-// Refresh reads the cluster's description again. What has not changed is
-// neither downloaded nor parsed. A group that does not respond keeps its last
-// entries, marked stale; Refresh fails only if discovery as a whole does not.
+// Refresh reads the cluster's description again. A document that has not changed is neither downloaded nor parsed. If
+// a group does not respond, the catalog keeps its last known resources, and marks them as stale. Refresh fails only if
+// discovery as a whole does not respond.
 //
-// Callers at the same time share one refresh, which goes on while any of them waits.
+// Concurrent callers share one refresh, which continues while any of them waits for it.
 func (c *Cluster) Refresh(ctx context.Context) error {
 	if c.fetcher == nil {
 		return nil
@@ -124,7 +124,8 @@ func (c *Cluster) Refresh(ctx context.Context) error {
 	return refresh.value
 }
 
-// Run refreshes about once in each interval, and logs the failures. It blocks until the context ends, and returns why.
+// Run refreshes about once in each interval, and logs the failures. It blocks until the context ends, and returns the
+// reason why the context ended.
 func (c *Cluster) Run(ctx context.Context, interval time.Duration) error {
 	if interval <= 0 {
 		return fmt.Errorf("the refresh interval must be positive, not %s", interval)

@@ -1,23 +1,21 @@
-// Package discovery finds out what a cluster serves, however much of it is broken.
+// Package discovery finds out what a cluster serves, even if some of its APIs are broken.
 //
-// Discovery says what is served, and OpenAPI says what it looks like. [Load]
-// asks for both concurrently and returns their union as a [Catalog]. If
-// /openapi/v2 is unusable it steps down to /openapi/v3, then /swagger.json,
-// then discovery alone, with a warning for each step. It fails only if nothing
-// at all is usable.
+// Discovery says what is served, and OpenAPI says what it looks like. [Load] reads both concurrently, and returns a
+// [Cluster] that holds their union as a [Catalog]. If /openapi/v2 is unusable, Load falls back to /openapi/v3, then to
+// /swagger.json, and then to discovery alone, with a warning for each step. It fails only if no source is usable.
 //
-// A Catalog never changes, so reading it takes no lock. A [Cluster] holds the
-// current one and replaces it: when told to, when a name is missed, or from
-// time to time. [Cluster.Changes] tells which APIs come, go, fail and recover.
+// A Catalog never changes, so reading it takes no lock. The Cluster replaces its catalog when you call
+// [Cluster.Refresh], when a name is not found, and periodically during [Cluster.Run]. [Cluster.Changes] reports the
+// APIs that are added, are removed, fail and recover.
 //
-// A name that does not resolve has one of four errors: [NotServedError],
-// [UnavailableError], [ForbiddenError] or [AmbiguousError]. Only the first
-// means that it is not there, and only the first satisfies meta.IsNoMatchError.
+// If a name cannot be resolved, the error is a [NotServedError], an [UnavailableError], a [ForbiddenError] or an
+// [AmbiguousError]. Only NotServedError means that the cluster does not have the resource, and only that error
+// satisfies meta.IsNoMatchError.
 //
-// [Record] saves a cluster's description as a snapshot, and [OpenSnapshot]
-// makes one stand in for the cluster. [Cluster.RESTMapper] and [MapperProvider]
-// bring all this to code written for client-go and controller-runtime.
+// [Record] saves a cluster's discovery and OpenAPI documents as a snapshot, and [OpenSnapshot] reads a snapshot in
+// place of the cluster. [Cluster.RESTMapper] and [MapperProvider] give code for client-go and controller-runtime a
+// RESTMapper that uses this package.
 //
-// A load costs four requests on a server with aggregated discovery, or three
-// with [OnDemand]; an older server adds one for each group-version.
+// A load sends four requests to a server with aggregated discovery, or three with [OnDemand]. An older server needs
+// one more request for each group-version.
 package discovery

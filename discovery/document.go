@@ -38,11 +38,11 @@ func sinceFor[T any](c *Cluster, s *shared[T]) time.Time {
 	return since
 }
 
-// Document returns the best description of a group-version, which it fetches
-// once between refreshes. That is its own document under /openapi/v3 where one
-// is usable, because /openapi/v2 drops much of a CRD's schema.
+// Document returns the most complete OpenAPI document for a group-version. It prefers the group-version's own document
+// under /openapi/v3, because /openapi/v2 omits much of a CRD's schema. The document is fetched at most once between
+// two refreshes.
 //
-// The zero group-version stands for the paths that belong to none, such as /version.
+// Pass the zero group-version for the paths that belong to no group, such as /version.
 func (c *Cluster) Document(ctx context.Context, gv schema.GroupVersion) (*openapi.Document, error) {
 	if c.fetcher == nil {
 		return c.options.document, nil

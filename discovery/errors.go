@@ -14,16 +14,16 @@ import (
 	"github.com/kubefluent/kubefluent/internal/text"
 )
 
-// NotServedError means that the cluster was asked, and does not have it.
-// It is the only one of the four that satisfies [meta.IsNoMatchError].
+// NotServedError means that the cluster was asked, and does not have the resource. It is the only error of this
+// package that satisfies [meta.IsNoMatchError].
 type NotServedError struct {
 	// Name is what was asked for.
 	Name string
-	// Alternatives serve a kind of the same name here, the likeliest first.
+	// Alternatives are the served resources that have a kind of the same name, the likeliest first.
 	Alternatives []Resource
 	// RemovedIn is the release that removed this version of the kind, such as "1.22", or "".
 	RemovedIn string
-	// Advice says why it is missing and what to change.
+	// Advice says why the resource is missing, and what to change.
 	Advice string
 
 	noMatch error
@@ -38,11 +38,11 @@ func (e *NotServedError) Unwrap() error {
 	return cmp.Or[error](e.noMatch, &meta.NoResourceMatchError{})
 }
 
-// UnavailableError means that an API did not respond. What was asked for may well exist.
+// UnavailableError means that an API did not respond. The requested resource may exist.
 type UnavailableError struct {
 	// Name is what was asked for.
 	Name string
-	// GroupVersion did not respond. It is zero if discovery as a whole did not.
+	// GroupVersion is the API that did not respond. It is zero if discovery as a whole did not respond.
 	GroupVersion schema.GroupVersion
 	Err          error
 
@@ -65,11 +65,11 @@ func (e *UnavailableError) Unwrap() error {
 	return e.Err
 }
 
-// ForbiddenError means that this user may not ask what an API serves. What was asked for may well exist.
+// ForbiddenError means that this user may not read the discovery of an API. The requested resource may exist.
 type ForbiddenError struct {
 	// Name is what was asked for.
 	Name string
-	// GroupVersion refused. It is zero if discovery as a whole did.
+	// GroupVersion is the API that refused the request. It is zero if discovery as a whole was refused.
 	GroupVersion schema.GroupVersion
 	Err          error
 
@@ -155,7 +155,7 @@ func (a *Attempt) Error() string {
 	return text.Line(fmt.Sprintf("GET %s: %s", a.URL, a.outcome()))
 }
 
-// Unwrap returns Err, unless that is a 404: callers take one for the absence of an object.
+// Unwrap returns Err, unless Err is a 404. Callers would mistake a 404 for a missing object.
 func (a *Attempt) Unwrap() error {
 	if apierrors.IsNotFound(a.Err) {
 		return nil

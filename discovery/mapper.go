@@ -28,12 +28,11 @@ func MapperProvider(options ...Option) func(*rest.Config, *http.Client) (meta.RE
 	}
 }
 
-// RESTMapper returns the cluster as a mapper that rediscovers on a miss. On a
-// healthy cluster it behaves as client-go's does, except that a name that
-// several add-ons have is ambiguous. Its errors are this package's four, so an
-// outage never reads as "no match".
+// RESTMapper returns a mapper that reads discovery again when it does not find a name. On a healthy cluster it behaves
+// like client-go's mapper, except that a name that several add-ons have is ambiguous. It returns this package's
+// errors, so an outage is not reported as "no match".
 //
-// A mapper's methods take no context, so only the timeouts of the options bound a miss.
+// A mapper's methods take no context, so only the timeouts in the options limit how long a lookup takes.
 func (c *Cluster) RESTMapper() meta.RESTMapper {
 	return mapper{c}
 }

@@ -24,7 +24,7 @@ var verbs = []struct {
 	{"delete", "delete", http.MethodDelete, false},
 }
 
-// Operations returns the union of those that the documents describe and those that discovery implies.
+// Operations returns the operations in the OpenAPI documents, and the operations that follow from discovery.
 func (c *Catalog) Operations() []*openapi.Operation {
 	c.operationsOnce.Do(func() {
 		type endpoint struct{ method, path string }

@@ -42,40 +42,39 @@ func WithLogger(logger *slog.Logger) Option {
 	return func(o *options) { o.logger = logger }
 }
 
-// WithHTTPClient sends requests through a client's transport, which must carry
-// the credentials. The client's timeout and redirect policy are not used.
-// Package remote does not use it either: exec and port-forward take a connection over, and make their own from the rest.Config.
+// WithHTTPClient sends requests through a client's transport, which must add the credentials. The client's timeout and
+// redirect policy are not used. Package remote ignores this option, because exec and port-forward need their own
+// connections, which they make from the rest.Config.
 func WithHTTPClient(client *http.Client) Option {
 	return func(o *options) { o.httpClient = client }
 }
 
-// WithLimits bounds what one response may cost.
+// WithLimits sets the limits on each response.
 func WithLimits(limits diag.Limits) Option {
 	return func(o *options) { o.limits = limits }
 }
 
-// WithGroupTimeout sets how long the server may be silent when asked about one
-// group-version. The default is 5s. A response that keeps coming may take four times as long.
+// WithGroupTimeout sets how long the server may send nothing in a request for one group-version. The default is 5s. A
+// response whose data keeps arriving may take four times as long in total.
 func WithGroupTimeout(silence time.Duration) Option {
 	return func(o *options) { o.groupTimeouts = transport.ForDescription(silence, transport.GroupSilence) }
 }
 
-// WithClusterTimeout is [WithGroupTimeout] for what covers the whole cluster:
-// /api, /apis and /openapi/v2. The default is 20s.
+// WithClusterTimeout is like [WithGroupTimeout], for the requests that cover the whole cluster: /api, /apis and
+// /openapi/v2. The default is 20s.
 func WithClusterTimeout(silence time.Duration) Option {
 	return func(o *options) { o.clusterTimeouts = transport.ForDescription(silence, transport.ClusterSilence) }
 }
 
-// OnDemand loads only discovery at the start, and a group-version's document
-// when its schemas are first needed. It is the quickest and smallest mode. The
-// tree then lists the paths that discovery implies, and a call to any other fetches its document.
+// OnDemand loads only discovery at the start, and fetches a group-version's document when its schemas are first
+// needed. This mode starts fastest and uses the least memory. The tree then lists only the paths that follow from
+// discovery. A call to any other path first fetches the document for that path.
 func OnDemand() Option {
 	return func(o *options) { o.onDemand = true }
 }
 
-// Strict makes the first load fail, with a [*diag.StrictError], on a warning
-// with one of the codes, or on any if none is given. It checks every schema,
-// and so overrides [OnDemand].
+// Strict makes the first load fail with a [*diag.StrictError] if it has a warning with one of the codes. With no
+// codes, any warning fails the load. Strict checks every schema, so it overrides [OnDemand].
 func Strict(codes ...diag.Code) Option {
 	return func(o *options) { o.strict, o.strictCodes = true, codes }
 }

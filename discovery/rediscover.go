@@ -23,9 +23,9 @@ const (
 	downPatience = time.Second
 )
 
-// Resolve is [Catalog.Resolve], with a [Cluster.Rediscover] and a second try if that misses.
+// Resolve is like [Catalog.Resolve]. If the name is not found, it calls [Cluster.Rediscover] and tries again.
 //
-// A name that keeps missing is asked for once a second, and has the last result in between.
+// Repeated misses of one name are cached for one second.
 func (c *Cluster) Resolve(ctx context.Context, names ...string) (Resource, error) {
 	if found, err := c.Catalog().Resolve(names...); !isMiss(err) {
 		return found, err
@@ -39,7 +39,7 @@ func (c *Cluster) Resolve(ctx context.Context, names ...string) (Resource, error
 	)
 }
 
-// ResolveKind is [Catalog.ResolveKind], with a second try as in [Cluster.Resolve].
+// ResolveKind is like [Catalog.ResolveKind], and tries again as [Cluster.Resolve] does.
 func (c *Cluster) ResolveKind(ctx context.Context, kinds ...schema.GroupVersionKind) (Resource, error) {
 	if found, err := c.Catalog().ResolveKind(kinds...); !isMiss(err) {
 		return found, err
@@ -69,12 +69,11 @@ func retry[T any](ctx context.Context, c *Cluster, find func(*Catalog) (T, error
 	return find(c.Catalog())
 }
 
-// Rediscover is the cheap refresh that a missed name causes: of discovery
-// alone, for the sake of the given groups or, if none is given, of any.
-// Call it when a response shows that the catalog is out of date.
+// Rediscover reads discovery again, but no OpenAPI document. It updates the given groups, or any group if none is
+// given. Call it when a response shows that the catalog is out of date.
 //
-// It returns what the server said after the call began. After a burst of three,
-// callers wait their turn, of which there are four in a second, and share it.
+// The catalog is updated from requests that began after the call did. After a burst of three, discovery is read at
+// most four times a second, and the callers that are waiting share the next read.
 func (c *Cluster) Rediscover(ctx context.Context, groups ...string) error {
 	queries := mapSlice(groups, func(group string) query { return query{group: group, hasGroup: true} })
 	if len(groups) == 0 {

@@ -25,21 +25,21 @@ type query struct {
 	typed  string // for messages
 }
 
-// Resolve finds a resource by any name that kubectl takes: a plural, singular,
-// kind or short name, in any case, alone or as name.group or name.version.group.
-// Without a version it is the preferred one that serves the resource.
+// Resolve finds a resource by any name that kubectl accepts: a plural, singular, kind or short name, in upper or lower
+// case, alone or as name.group or name.version.group. If the name has no version, Resolve uses the most preferred
+// version that serves the resource.
 //
-// Full names beat short names, and built-in groups beat the rest. Of two
-// resources that share a kind, the one with more verbs has it. Any other tie is an [*AmbiguousError].
+// If several resources match, a full name is preferred to a short name, and a built-in group to any other group. If
+// two resources have the same kind, the resource with more verbs is preferred. Any other tie is an [*AmbiguousError].
 //
-// Of several names it returns the first that is served. It passes over only
-// those that are certainly not, so an outage never changes the choice.
+// Given several names, Resolve returns the first that is served. It skips a name only if that name is certainly not
+// served, so an outage does not change the choice.
 func (c *Catalog) Resolve(names ...string) (Resource, error) {
 	return c.first(len(names), func(i int) query { return c.parseName(names[i]) })
 }
 
-// ResolveKind finds the resource of a kind. An empty version means the preferred one.
-// Of several kinds it returns the first that is served, as [Catalog.Resolve] does.
+// ResolveKind finds the resource of a kind. An empty version means the preferred version. Given several kinds, it
+// returns the first that is served, as [Catalog.Resolve] does.
 func (c *Catalog) ResolveKind(kinds ...schema.GroupVersionKind) (Resource, error) {
 	return c.first(len(kinds), func(i int) query { return kindQuery(kinds[i]) })
 }

@@ -17,7 +17,7 @@ type Resource struct {
 	Version string `json:"version"`
 	// Kind is "" if the server names none.
 	Kind string `json:"kind"`
-	// Name is the plural, as it stands in paths.
+	// Name is the plural, as it appears in URL paths.
 	Name         string        `json:"resource"`
 	Singular     string        `json:"singular,omitempty"`
 	Namespaced   bool          `json:"namespaced"`
@@ -25,7 +25,7 @@ type Resource struct {
 	ShortNames   []string      `json:"shortNames,omitempty"`
 	Categories   []string      `json:"categories,omitempty"`
 	Subresources []Subresource `json:"subresources,omitempty"`
-	// Stale is set if its group did not respond, so that this is what was last known.
+	// Stale is set if the resource's group did not respond. The other fields then hold the last known values.
 	Stale bool `json:"stale,omitempty"`
 
 	_ struct{}

@@ -14,15 +14,14 @@ import (
 	"github.com/kubefluent/kubefluent/internal/snapshot"
 )
 
-// Record saves all that a cluster says about its API in a folder, faults
-// included, and returns the catalog of it. The folder must be new, empty, or
-// hold a snapshot, which is replaced.
+// Record saves a cluster's discovery and OpenAPI documents in a folder, including their faults, and returns their
+// catalog. The folder must be new or empty, or hold a snapshot, which is replaced.
 //
-// A snapshot holds no credentials, addresses or objects, and of a failure only
-// the status and content type. Its files are private to their owner.
+// A snapshot holds no credentials, addresses or objects. For a failed request, it holds only the status and the
+// content type. Only their owner can read its files.
 //
-// Under [Strict], a refusal writes nothing. [OnDemand], [WithCache] and
-// [FromDocument] do not apply: a snapshot is all that the server says now.
+// If [Strict] refuses the cluster, nothing is written. Record ignores [OnDemand], [WithCache] and [FromDocument],
+// because a snapshot must hold the server's current responses.
 func Record(ctx context.Context, config *rest.Config, dir string, options ...Option) (*Catalog, error) {
 	if err := snapshot.CheckFolder(dir); err != nil {
 		return nil, err
@@ -94,9 +93,8 @@ func withoutAddresses(response snapshot.Response) snapshot.Response {
 	return response
 }
 
-// OpenSnapshot returns a configuration that reads from a snapshot, with no
-// network. Pass it to [Load] or fluent.New like any other. Calls for objects
-// fail, for a snapshot holds none.
+// OpenSnapshot returns a configuration that reads from a snapshot, and does not use the network. Pass it to [Load] or
+// fluent.New like any other configuration. Requests for objects fail, because a snapshot holds no objects.
 func OpenSnapshot(files fs.FS) (*rest.Config, error) {
 	opened, err := snapshot.Open(files)
 	if err != nil {
