@@ -8,8 +8,8 @@ import (
 	"github.com/kubefluent/kubefluent/openapi/internal/repair"
 )
 
-// Details decodes the rest of the operation, anew at each call. An operation
-// that came from no document, as those known only from discovery, has none.
+// Details decodes the operation's parameters, body and responses, again at each call. An operation that is known only
+// from discovery has no details.
 func (o *Operation) Details() Details {
 	if o.document == nil {
 		return Details{}

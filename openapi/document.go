@@ -48,7 +48,7 @@ type Info struct {
 	Version string
 	// Source is the name given to [WithSource].
 	Source string
-	// Partial is set if the text broke off, so that only its beginning was read.
+	// Partial is set if the text is truncated or malformed, so that only its beginning was read.
 	Partial bool
 
 	_ struct{}
@@ -94,7 +94,7 @@ func (d *Document) Schema(name string) *Schema {
 	return d.schemaOf(d.index.Named(d.index.SchemaSection(), name))
 }
 
-// SchemaFor returns the schema of a Kubernetes kind, or nil. If several claim the kind, the first counts.
+// SchemaFor returns the schema of a Kubernetes kind, or nil. If several schemas name the kind, it returns the first.
 func (d *Document) SchemaFor(kind GroupVersionKind) *Schema {
 	return d.schemaOf(d.byKind()[kind])
 }
@@ -109,19 +109,18 @@ func (d *Document) indexKinds() map[GroupVersionKind]*index.Component {
 	return byKind
 }
 
-// Repair writes the document as compact JSON that strict loaders accept:
-// Swagger 2.0 if it was that, and otherwise OpenAPI 3.0. All that is valid is
-// kept, in the order written. The output is the same every time, and
-// repairing it again changes nothing.
+// Repair writes the document as compact JSON that strict loaders accept: Swagger 2.0 if the input was Swagger 2.0, and
+// otherwise OpenAPI 3.0. The parts keep their order. The output is the same every time, and repairing it again changes
+// nothing.
 //
-// The warnings are those of [Document.Check], and a [diag.NotConvertible] for
-// each valid thing that strict loaders would refuse.
+// The warnings are those of [Document.Check], and a [diag.NotConvertible] for each valid part that had to be changed
+// because the output's version lacks it or strict loaders refuse it. All other valid parts are kept.
 func (d *Document) Repair() ([]byte, diag.Warnings) {
 	repaired, warnings, _ := d.RepairContext(context.Background()) // which never ends
 	return repaired, warnings
 }
 
-// RepairContext is [Document.Repair] that stops when ctx ends. Its only error is that of ctx.
+// RepairContext is like [Document.Repair], but stops when ctx ends. Its only error is the error of ctx.
 func (d *Document) RepairContext(ctx context.Context) ([]byte, diag.Warnings, error) {
 	return export.Write(ctx, d.index)
 }

@@ -2,7 +2,7 @@ package openapi
 
 // Operation is a method and a path.
 type Operation struct {
-	// Method is as it is sent, such as "GET".
+	// Method is the HTTP method in upper case, such as "GET".
 	Method string `json:"method"`
 	// Path is the template as the document wrote it.
 	Path string `json:"path"`
@@ -47,7 +47,7 @@ type Parameter struct {
 type Body struct {
 	Required   bool
 	MediaTypes []string
-	// Schema is that of JSON if there is a choice, or nil if there is none.
+	// Schema is the schema of the content, or nil. If there are several media types, JSON is preferred.
 	Schema *Schema
 
 	_ struct{}
@@ -59,7 +59,7 @@ type Response struct {
 	Status      string
 	Description string
 	MediaTypes  []string
-	// Schema is that of JSON if there is a choice, or nil if there is none.
+	// Schema is the schema of the content, or nil. If there are several media types, JSON is preferred.
 	Schema *Schema
 
 	_ struct{}

@@ -26,15 +26,15 @@ func WithSource(name string) Option {
 	return func(o *options) { o.source = name }
 }
 
-// WithLimits bounds what the document may cost.
+// WithLimits sets the limits on the document.
 func WithLimits(limits diag.Limits) Option {
 	return func(o *options) { o.limits = limits }
 }
 
 // Parse reads a document. It keeps data, which the caller must not change afterwards.
 //
-// Damage gives warnings, not an error. Parse fails only if data is not an
-// OpenAPI document, or with a [*diag.LimitError].
+// A damaged part causes a warning, and not an error. Parse fails only if data is not an OpenAPI document, or with a
+// [*diag.LimitError] if data exceeds a limit.
 func Parse(data []byte, opts ...Option) (*Document, error) {
 	var o options
 	for _, option := range opts {

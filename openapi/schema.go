@@ -11,7 +11,7 @@ type Schema struct {
 	Name string `json:"-"`
 	Ref  string `json:"$ref,omitempty"`
 
-	// Type is "" if the value may be of any.
+	// Type is "" if the value may have any type.
 	Type        string            `json:"type,omitempty"`
 	Format      string            `json:"format,omitempty"`
 	Description string            `json:"description,omitempty"`
@@ -37,7 +37,7 @@ type Schema struct {
 
 	Properties map[string]*Schema `json:"properties,omitempty"`
 	Required   []string           `json:"required,omitempty"`
-	// AdditionalProperties is the empty schema for true, and "not" the empty schema for false.
+	// AdditionalProperties is the empty schema if the document says true, and {"not": {}} if it says false.
 	AdditionalProperties *Schema `json:"additionalProperties,omitempty"`
 	MinProperties        *int64  `json:"minProperties,omitempty"`
 	MaxProperties        *int64  `json:"maxProperties,omitempty"`
@@ -73,9 +73,9 @@ type ValidationRule struct {
 	_ struct{}
 }
 
-// Target returns the schema that s stands for. It follows references, and the
-// allOf of one reference in which Kubernetes wraps a field's description. If s
-// is neither, it returns s; so a nil schema has a nil target.
+// Target returns the schema that s refers to. It follows references. It also follows an allOf with a single reference,
+// which Kubernetes uses to give a field a description. Otherwise it returns s itself, so the target of a nil schema is
+// nil.
 func (s *Schema) Target() *Schema {
 	for s != nil {
 		switch {

@@ -1,8 +1,7 @@
 // Package kin hands a document to kin-openapi, and converts between Swagger 2.0 and OpenAPI 3.0.
 //
-// kin-openapi refuses a whole document for one dangling reference or
-// undeclared parameter. What it gets from here is repaired first, so it loads
-// and passes Validate. References to files and URLs stay off.
+// kin-openapi refuses a whole document because of one dangling reference or undeclared parameter. This package repairs
+// the document first, so that it loads and passes Validate. References to files and URLs are not followed.
 package kin
 
 import (

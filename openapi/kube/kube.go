@@ -1,4 +1,4 @@
-// Package kube hands a document to kube-openapi, and to server-side apply's machinery.
+// Package kube converts a document to the types of kube-openapi and of server-side apply.
 //
 // Those libraries accept all of a document or none of it: one dangling reference, or one array without items, fails
 // every type in the cluster. This package repairs the document first, and [NewTypeConverter] builds the types of one

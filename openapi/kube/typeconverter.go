@@ -19,11 +19,10 @@ type Source interface {
 	Document(ctx context.Context, gv schema.GroupVersion) (*openapi.Document, error)
 }
 
-// NewTypeConverter returns a converter that reads a group-version's schemas
-// when it first meets an object of it, and again when they change. So a broken
-// add-on fails only its own kinds.
+// NewTypeConverter returns a converter that reads the schemas of a group-version when it first converts an object of
+// that group-version, and again when the schemas change. So a broken add-on affects only its own kinds.
 //
-// A TypeConverter's methods take no context, so ctx stands in: once it ends, nothing more is fetched.
+// A TypeConverter's methods take no context, so they use ctx. After ctx ends, nothing more is fetched.
 func NewTypeConverter(ctx context.Context, source Source) managedfields.TypeConverter {
 	return &typeConverter{
 		TypeConverter: managedfields.NewDeducedTypeConverter(),
