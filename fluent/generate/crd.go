@@ -24,10 +24,11 @@ import (
 	"github.com/kubefluent/kubefluent/openapi"
 )
 
-// FromCRDs generates the code for the served versions of the CRDs among some
-// documents, and passes over other objects. Of two CRDs for one kind, the later counts.
+// FromCRDs generates the code for the served versions of the CRDs in some documents, and ignores other objects. If two
+// CRDs define the same kind, the later CRD is used.
 //
-// A document that cannot be read is a warning. It may be a CRD, so [Output.Write] then removes no file.
+// A document that cannot be read causes a warning. That document might be a CRD, so [Output.Write] then removes no
+// file.
 func FromCRDs(ctx context.Context, documents []manifest.Document, options Options) (*Output, error) {
 	if err := options.Validate(); err != nil {
 		return nil, err

@@ -3,22 +3,20 @@
 //	k := kube.New(c) // generated
 //	certificate, err := k.CertManager().V1().Certificates("shop").Get(ctx, "web")
 //
-// [FromCluster] and [FromCRDs] make an [Output] in memory. [Output.Write] puts it
-// in a folder, and [Output.Compare] tells whether a folder is up to date.
-// `kubefluent generate` does the same, and is the usual way in.
+// [FromCluster] and [FromCRDs] make an [Output] in memory. [Output.Write] writes it to a folder, and [Output.Compare]
+// reports whether a folder is up to date. Most users run `kubefluent generate`, which does the same.
 //
 // # What is generated
 //
-// The folder itself holds the tree. A resource's method returns a [fluent.Resource],
-// and any other path's a [fluent.Node], so the verbs and errors are package fluent's.
+// The package in the output folder holds the tree. The method for a resource returns a [fluent.Resource], and the
+// method for any other path returns a [fluent.Node]. So the verbs and the errors are those of package fluent.
 //
-// GROUP/VERSION below it holds the kinds that k8s.io/api lacks. Those packages
-// import only apimachinery, and their kinds work with controller-runtime.
-// Every field can be nil, and is then not sent. An object that a server returns
-// is encoded again as it came.
+// Each subfolder GROUP/VERSION holds the kinds that k8s.io/api lacks. Those packages import only apimachinery and the
+// standard library, and their kinds work with controller-runtime. A field that is nil is not sent. If you decode an
+// object from a server and encode it again, its values do not change.
 //
-// The types carry kubebuilder's markers. So an operator can embed one in its own
-// CRD, and controller-gen gives it the rules of the original.
+// The types have kubebuilder's markers. So an operator can embed a type in its own CRD, and controller-gen gives the
+// embedded type the rules of the original CRD.
 //
 // # Damage
 //

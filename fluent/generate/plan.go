@@ -15,7 +15,8 @@ import (
 	"github.com/kubefluent/kubefluent/internal/text"
 )
 
-// Changes is how a folder differs from an [Output]. The paths are within the folder, with slashes, and in order.
+// Changes describes how a folder differs from an [Output]. The paths are sorted, are relative to the folder, and use
+// slashes.
 type Changes struct {
 	// Written are the files that are new, or have other content.
 	Written []string
@@ -30,7 +31,7 @@ func (c Changes) Empty() bool {
 	return len(c.Written)+len(c.Removed) == 0
 }
 
-// Compare returns what [Output.Write] would change, or the error that it would refuse with. It changes nothing.
+// Compare returns what [Output.Write] would change, or the error with which Write would refuse. It changes nothing.
 func (o *Output) Compare(dir string) (Changes, error) {
 	root, err := os.OpenRoot(dir)
 	if errors.Is(err, fs.ErrNotExist) {

@@ -11,10 +11,11 @@ import (
 	"strconv"
 )
 
-// Write brings a folder up to date, which it creates if need be, and returns what it changed.
+// Write brings a folder up to date, and returns what it changed. It creates the folder if necessary.
 //
-// It replaces or removes only the files that an earlier run wrote there, which it knows by their
-// first line. If any other file is in the way, or if anything fails, the folder stays as it was.
+// Write replaces or removes only the files that an earlier run wrote there, which it recognises by their first line.
+// If another file has the name of a generated file, or if writing fails, the folder stays unchanged. Files get the
+// mode 0666 and folders 0777, less the umask.
 func (o *Output) Write(dir string) (Changes, error) {
 	if err := os.MkdirAll(dir, folderMode); err != nil {
 		return Changes{}, err
