@@ -21,16 +21,16 @@ func Handler(handler http.HandlerFunc) Fault {
 	return func(http.Handler) http.Handler { return handler }
 }
 
-// Status responds with a status code, in the body that an API server would give it.
+// Status responds with a status code, and with the body that an API server would send for that code.
 func Status(code int) Fault {
 	return Handler(
 		func(w http.ResponseWriter, _ *http.Request) { transport.WriteStatus(w, code, http.StatusText(code)) },
 	)
 }
 
-// FailConversion responds as a server does when a CRD's conversion webhook has
-// lost its CA, for objects that are stored as a kind at some version. Inject it
-// below another version, as at "/apis/example.com/v2/*".
+// FailConversion responds as a server does when it does not trust the certificate of a CRD's conversion webhook. The
+// argument is the kind and the version at which the objects are stored. Inject the fault at the paths of another
+// version, such as "/apis/example.com/v2/*".
 func FailConversion(stored schema.GroupVersionKind) Fault {
 	message := fmt.Sprintf(
 		`conversion webhook for %s failed: Post "https://webhook.default.svc:443/convert?timeout=30s": `+
@@ -54,7 +54,7 @@ func Hang() Fault {
 	})
 }
 
-// Rewrite passes each body through a function: to damage a document, or to cut it short.
+// Rewrite passes each response body through a function, for example to damage or truncate a document.
 func Rewrite(change func(body []byte) []byte) Fault {
 	return rewriteResponse(func(status int, body []byte) (int, []byte) { return status, change(body) })
 }

@@ -1,12 +1,11 @@
-// Package fluenttest is an API server for tests. It describes itself as a
-// recorded cluster did, and breaks in the ways that you choose.
+// Package fluenttest is an API server for tests. It serves the discovery and OpenAPI documents of a recorded cluster,
+// and fails in the ways that you choose.
 //
 // Record a snapshot with `kubefluent snapshot DIR`, or start from [Sample].
 //
-// It is a recording, not a simulation. It stores no objects, so a call for
-// one fails with 501 unless you inject a [Handler] for it. It checks no
-// credentials, and it speaks JSON only. For real behaviour, use envtest, and
-// put [NewProxy] in front of it to have the same faults there.
+// The server only replays a recording. It stores no objects, so a request for an object fails with 501 unless you
+// inject a [Handler] for it. It checks no credentials, and it serves only JSON. For real behaviour, use envtest, and
+// put [NewProxy] in front of it to inject the same faults.
 package fluenttest
 
 import (
@@ -25,7 +24,8 @@ import (
 	"github.com/kubefluent/kubefluent/internal/transport"
 )
 
-// Server serves a snapshot, or passes requests on, on loopback. It is safe for concurrent use.
+// Server listens on loopback, and serves a snapshot or forwards requests to a real server. It is safe for concurrent
+// use.
 type Server struct {
 	server   *httptest.Server
 	upstream http.Handler
@@ -51,11 +51,11 @@ func NewServer(files fs.FS) (*Server, error) {
 	return start(recorded, false), nil
 }
 
-// NewProxy starts a server that stands in front of a real one, such as envtest's,
-// and which the caller closes. A fault that is injected or undone there ends the
-// watches at its path, as a real outage would.
+// NewProxy starts a server that forwards requests to a real API server, such as envtest's. The caller must close it.
+// When a fault is injected or undone, the open watches at its path end, as they would in a real outage.
 //
-// Until it is closed it lends config's credentials to all who can reach loopback, so it is for test clusters only.
+// Until the proxy is closed, any process that can reach loopback can use config's credentials through it. So use it
+// only with test clusters.
 func NewProxy(config *rest.Config) (*Server, error) {
 	proxy, err := transport.NewProxy(config)
 	if err != nil {
@@ -82,8 +82,8 @@ func (s *Server) Config() *rest.Config {
 	return &rest.Config{Host: s.server.URL}
 }
 
-// Inject puts a fault at a path, until undo is called. A path that ends in "*"
-// stands for all that start so. A later fault sees a request before an earlier one.
+// Inject puts a fault at a path, until undo is called. A path that ends in "*" matches each path with that prefix. If
+// several faults match, the fault that was injected last sees the request first.
 func (s *Server) Inject(path string, fault Fault) (undo func()) {
 	return s.inject(&injection{path, fault}, s.isProxy)
 }
@@ -120,7 +120,7 @@ func undoAll(undos ...func()) func() {
 	}
 }
 
-// Requests returns those that came since it was last called, each as "GET /path?query".
+// Requests returns the requests that have arrived since the last call of Requests, each as "GET /path?query".
 func (s *Server) Requests() []string {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()

@@ -14,7 +14,7 @@ import (
 	"github.com/kubefluent/kubefluent/fluent"
 )
 
-// Command is what to run, and where its streams lead.
+// Command is the program to run, and its standard streams.
 type Command struct {
 	// Args are the program and its arguments. No shell reads them.
 	Args []string

@@ -21,14 +21,14 @@ type Port struct {
 	// Local is the port to listen on, on loopback. Zero picks a free one.
 	Local  uint16
 	Remote uint16
-	// Ready, if set, is called once with the address, when it accepts connections.
+	// Ready, if set, is called once with the local address, when that address accepts connections.
 	Ready func(address string)
 
 	_ struct{}
 }
 
-// Forward relays connections from a local port to one of a pod's. It blocks
-// until the context ends or the connection to the pod is lost, and returns why.
+// Forward relays connections from a local port to a port of a pod. It blocks until the context ends or the connection
+// to the pod is lost, and returns the reason.
 func Forward(ctx context.Context, c *fluent.Client, pod Pod, port Port) error {
 	config, address, err := pod.address(c, "portforward")
 	if err != nil {

@@ -1,9 +1,8 @@
 // Package remote runs commands in pods, and forwards ports to them.
 //
-// It uses client-go's own transports: WebSocket, and SPDY where the server is
-// too old for that. They link the core API types and two protocol stacks,
-// which is why this is not part of package fluent. They take a connection
-// over, so they make their own from the rest.Config: discovery.WithHTTPClient does not apply.
+// It uses client-go's own transports: WebSocket, or SPDY if the server is too old for WebSocket. Those transports link
+// the core API types and two protocol stacks, which is why this package is separate from package fluent. They make
+// their own connections from the rest.Config, so discovery.WithHTTPClient does not apply.
 package remote
 
 import (
