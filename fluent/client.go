@@ -31,8 +31,8 @@ var errOffline = errors.New("this client was made from a document alone, and has
 // New loads a cluster's API, and returns a client for it. The context bounds
 // only this call, and config is not changed.
 //
-// A broken add-on is a warning. New fails only if nothing at all is usable,
-// with a [*discovery.LoadError], or under [discovery.Strict].
+// A broken add-on causes a warning, and not an error. New fails with a [*discovery.LoadError] if no source is usable.
+// With [discovery.Strict], it also fails on the chosen warnings.
 func New(ctx context.Context, config *rest.Config, options ...discovery.Option) (*Client, error) {
 	cluster, err := discovery.Load(ctx, config, options...)
 	if err != nil {
@@ -41,15 +41,15 @@ func New(ctx context.Context, config *rest.Config, options ...discovery.Option) 
 	return FromCluster(cluster), nil
 }
 
-// FromCluster returns a client for a cluster that is loaded already, such as
-// the one behind a mapper. The two share their connection, its rate limit and their catalog.
+// FromCluster returns a client for a cluster that is already loaded, such as the cluster of a RESTMapper. The client
+// shares the cluster's connection, rate limit and catalog.
 func FromCluster(cluster *discovery.Cluster) *Client {
 	shared := transport.SharedBy(cluster)
 	trackers := &track.Group{Cluster: cluster, Grace: track.DefaultGrace}
 	return &Client{cluster: cluster, conn: shared.Conn, logger: shared.Logger, trackers: trackers}
 }
 
-// Cluster returns what the client knows of the cluster, for a RESTMapper, for schemas and for validation.
+// Cluster returns the client's [discovery.Cluster], which provides a RESTMapper, and the schemas for validation.
 func (c *Client) Cluster() *discovery.Cluster {
 	return c.cluster
 }
@@ -64,12 +64,13 @@ func (c *Client) Refresh(ctx context.Context) error {
 	return c.cluster.Refresh(ctx)
 }
 
-// Run refreshes about once in each interval. It blocks until the context ends, and returns why.
+// Run refreshes about once in each interval. It blocks until the context ends, and returns the reason why the context
+// ended.
 func (c *Client) Run(ctx context.Context, interval time.Duration) error {
 	return c.cluster.Run(ctx, interval)
 }
 
-// Changes yields each API that comes, goes, fails or recovers; see [discovery.Cluster.Changes].
+// Changes yields each API that is added, is removed, fails or recovers; see [discovery.Cluster.Changes].
 func (c *Client) Changes(ctx context.Context, groups ...string) iter.Seq[discovery.Change] {
 	return c.cluster.Changes(ctx, groups...)
 }

@@ -24,10 +24,10 @@ import (
 
 // ConversionError means that a call needed a CRD's conversion webhook, and that failed. Other kinds are unaffected.
 type ConversionError struct {
-	// Cause is the likeliest, going by the server's message.
+	// Cause is the likeliest cause, according to the server's message.
 	Cause diag.Code
-	// StoredVersion is the version that the object is stored at, and so may
-	// still be read at, or "" if the message does not tell.
+	// StoredVersion is the version at which the object is stored, so a read at that version may still work. It is ""
+	// if the server's message does not name the version.
 	StoredVersion string
 	// Err is the server's status.
 	Err error
@@ -55,12 +55,12 @@ func (e *ConversionError) Unwrap() error {
 	return e.Err
 }
 
-// AdmissionError means that a write needed an admission webhook that fails closed,
-// and that the server could not call it. A webhook's denial is not one.
+// AdmissionError means that the server could not call an admission webhook that fails closed, so a write failed. A
+// webhook that denies a request does not cause an AdmissionError.
 type AdmissionError struct {
-	// Webhook is its name within its configuration.
+	// Webhook is the webhook's name within its configuration.
 	Webhook string
-	// Cause is the likeliest, going by the server's message.
+	// Cause is the likeliest cause, according to the server's message.
 	Cause diag.Code
 	// Err is the server's status.
 	Err error
@@ -84,7 +84,8 @@ func (e *AdmissionError) Unwrap() error {
 	return e.Err
 }
 
-// DecodeError means that one object of a list or a watch does not fit the Go type. The loop goes on after it.
+// DecodeError means that one object of a list or a watch cannot be decoded into the Go type. The list or the watch
+// continues with the next object.
 type DecodeError struct {
 	Namespace, Name string
 	Err             error
@@ -100,13 +101,13 @@ func (e *DecodeError) Unwrap() error {
 	return e.Err
 }
 
-// PathError means that a chain leads to nothing in the tree.
+// PathError means that the tree does not have a path, or does not have a method at that path.
 type PathError struct {
-	// Path is the chain, up to where it went wrong.
+	// Path is the requested path, up to the segment that was not found.
 	Path string
-	// Valid are the segments, or the methods, that could have stood there.
+	// Valid are the segments, or the methods, that are possible at that place.
 	Valid []string
-	// Err is package discovery's error, if that knows why.
+	// Err is the error from package discovery that explains the failure, if there is one.
 	Err error
 
 	problem string

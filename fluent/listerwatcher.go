@@ -18,13 +18,14 @@ import (
 	"github.com/kubefluent/kubefluent/internal/jsontree"
 )
 
-// ListerWatcher feeds one of client-go's informers. It is a cache.ListerWatcher, and serves one informer.
+// ListerWatcher is a cache.ListerWatcher for one of client-go's informers. Do not share it between informers.
 //
-// An object that does not fit the Go type costs only itself. It is reported as
-// a warning, and never looks deleted: the informer keeps its last version that
-// did fit, if any, and [ListerWatcher.DecodeError] says that this is out of date.
-// For that it refers to each object that it has delivered. So a transform saves
-// memory only if it changes the object in place, and it must be safe to repeat.
+// If an object cannot be decoded into the Go type, the other objects are not affected. The failure is reported as a
+// warning, and the object does not appear to be deleted. The informer keeps the last version that could be decoded, if
+// there is one, and [ListerWatcher.DecodeError] reports that this version is out of date.
+//
+// To do that, the ListerWatcher keeps a pointer to each object that it has delivered. So an informer's transform saves
+// memory only if it changes the object in place, and the transform must be safe to apply twice.
 type ListerWatcher struct {
 	handle  handle
 	goType  reflect.Type
@@ -54,7 +55,7 @@ func (r Resource[T]) ListerWatcher(example runtime.Object, options ...Option) *L
 	return lw
 }
 
-// DecodeError returns a [*DecodeError] if an object exists and does not fit the Go type, or else nil.
+// DecodeError returns a [*DecodeError] if an object exists and cannot be decoded into the Go type, and otherwise nil.
 func (lw *ListerWatcher) DecodeError(namespace, name string) error {
 	lw.mutex.Lock()
 	defer lw.mutex.Unlock()
@@ -92,7 +93,8 @@ func (lw *ListerWatcher) settle(options metav1.ListOptions) (settings, error) {
 	return s, err
 }
 
-// ListWithContext returns every object in one list, whatever the limit, which is only the size of the pages.
+// ListWithContext returns all objects in one list. The limit in the options sets only the size of the pages that it
+// fetches.
 func (lw *ListerWatcher) ListWithContext(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 	s, err := lw.settle(options)
 	if err != nil {
@@ -170,7 +172,7 @@ func (lw *ListerWatcher) newObject() runtime.Object {
 	return object
 }
 
-// WatchWithContext opens one connection. The informer opens the next.
+// WatchWithContext opens one watch connection. When that connection ends, the informer opens the next.
 func (lw *ListerWatcher) WatchWithContext(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 	s, err := lw.settle(options)
 	if err != nil {

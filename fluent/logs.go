@@ -9,12 +9,13 @@ import (
 	"time"
 )
 
-// LogOptions chooses which of a pod's logs to read. The zero value is all of its one container's.
+// LogOptions chooses which of a pod's logs to read. The zero value reads the whole log of a pod that has one
+// container.
 type LogOptions struct {
 	Container string
 	// Follow keeps the stream open for new lines.
 	Follow bool
-	// Previous reads the container's last run.
+	// Previous reads the log of the container's previous run.
 	Previous   bool
 	Timestamps bool
 	// Since, TailLines and LimitBytes have no effect at zero.
@@ -25,7 +26,7 @@ type LogOptions struct {
 	_ struct{}
 }
 
-// Logs streams a pod's log, with no deadline but the context's. The caller closes it.
+// Logs streams a pod's log. Only the context limits how long that takes. The caller must close the stream.
 func (r Resource[T]) Logs(
 	ctx context.Context,
 	name string,

@@ -18,18 +18,16 @@ import (
 	"github.com/kubefluent/kubefluent/internal/transport"
 )
 
-// Modify reads an object, lets change edit it, and updates it. On a conflict it
-// starts again, for some ten seconds, so change may run more than once. If
-// change returns an error, or changes nothing, nothing is written.
+// Modify reads an object, calls change to edit it, and updates it. After a conflict it starts again, for about ten
+// seconds, so change may run more than once. If change returns an error, or changes nothing, nothing is written.
 //
-// The fields that T lacks are kept, so a partial struct, or the types of an
-// older Kubernetes, lose nothing. They go only with what holds them: a list's
-// item, a map's entry, or a pointer that is set to nil.
+// Modify keeps the fields that T lacks, so you can use a partial struct or the types of an older Kubernetes. Such a
+// field is removed only if you remove what contains it: an item of a list, an entry of a map, or a pointer that you
+// set to nil.
 //
-// A list's items are recognised by their name, or by the key that Kubernetes
-// uses for that list, or by being unchanged. If that leaves it uncertain which
-// item a field that T lacks belongs to, Modify writes nothing, and returns an
-// error that names the field. Renaming an item looks just like replacing it.
+// The items of a list are matched by their name, by the key that Kubernetes uses for that list, or by unchanged
+// content. If an item has a field that T lacks and its match is uncertain, Modify writes nothing, and returns an error
+// that names the field. That happens if you rename the item, because a rename looks the same as a replacement.
 func (r Resource[T]) Modify(ctx context.Context, name string, change func(*T) error, options ...Option) (*T, error) {
 	s, err := settle("Modify", writes|manages, options)
 	if err != nil {

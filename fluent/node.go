@@ -15,14 +15,14 @@ import (
 	"github.com/kubefluent/kubefluent/openapi"
 )
 
-// Node is a path in the tree of all that the cluster describes.
+// Node is a URL path in the tree of the paths that the cluster describes.
 //
-// A segment matches a literal before a template, and the walk goes back if that
-// leads nowhere. Each segment is escaped, so a name cannot reach another path.
+// A segment is matched with a literal first, and with a template such as {name} if no path continues from the literal.
+// Each segment is escaped, so a name cannot reach another path.
 //
-// Where the path has a resource's plural, its short name, singular or kind will
-// do, as in "ns", "shop", "deploy". The server's own paths, such as /readyz, /metrics and /statusz,
-// can be reached although no document describes them. So can any other path that the server lists at "/".
+// In place of a resource's plural, you can use its short name, singular or kind, as in "ns", "shop", "deploy". You can
+// also reach the server's own paths, such as /readyz, /metrics and /statusz, although no document describes them. The
+// same applies to any other path that the server lists at "/".
 type Node struct {
 	client   *Client
 	segments []string
@@ -34,8 +34,8 @@ type Node struct {
 
 // Path returns the node at some segments from the root, such as "version" or "api", "v1", "nodes".
 //
-// The first may be a whole path, as `kubectl get --raw` takes it: "/apis/apps/v1/deployments?limit=5".
-// Pass a name that comes from elsewhere as a segment of its own, so that it cannot lead to another path.
+// The first segment may be a whole path, as for `kubectl get --raw`: "/apis/apps/v1/deployments?limit=5". If a name
+// comes from a user or from another object, pass it as a separate segment, so that it cannot lead to another path.
 func (c *Client) Path(segments ...string) Node {
 	n := Node{client: c}
 	if len(segments) > 0 && isPasted(segments[0]) {
@@ -61,7 +61,7 @@ func (n Node) Path(segments ...string) Node {
 	return n
 }
 
-// TrailingSlash chooses /x/ where a document has the same method at /x too.
+// TrailingSlash chooses the path /x/, if a document has the same method at both /x/ and /x.
 func (n Node) TrailingSlash() Node {
 	n.slash = true
 	return n
@@ -76,8 +76,8 @@ func (n Node) path() string {
 	return cmp.Or(appendSegments("", n.segments...), "/")
 }
 
-// Err checks the chain against the current catalog, with no request. Under
-// [discovery.OnDemand] a verb can reach more, since it fetches the document that it needs.
+// Err checks the path against the current catalog, and sends no request. With [discovery.OnDemand], a call can succeed
+// although Err fails, because the call fetches the document that it needs.
 func (n Node) Err() error {
 	_, err := n.withPlurals().reach()
 	return err
@@ -95,7 +95,7 @@ func (n Node) Methods() []string {
 	return methods(branches)
 }
 
-// Operations returns those at this node and below it, by path and then method.
+// Operations returns the operations at this node and below it, sorted by path and then by method.
 func (n Node) Operations() []*openapi.Operation {
 	branches, _ := n.withPlurals().reach()
 	var operations []*openapi.Operation

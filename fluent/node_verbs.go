@@ -45,12 +45,12 @@ func (n Node) Patch(ctx context.Context, patchType types.PatchType, body, out an
 		append([]Option{Header("Content-Type", string(patchType))}, options...)...)
 }
 
-// Delete deletes the one thing at the node. It refuses a collection.
+// Delete deletes the single object at the node. It returns an error if the node is a collection.
 func (n Node) Delete(ctx context.Context, out any, options ...Option) error {
 	return n.Do(ctx, http.MethodDelete, nil, out, options...)
 }
 
-// DeleteCollection deletes all that is in the collection at the node, or all that the selectors match.
+// DeleteCollection deletes the objects of the collection at the node: all of them, or those that match the selectors.
 func (n Node) DeleteCollection(ctx context.Context, out any, options ...Option) error {
 	return n.exchange(ctx, http.MethodDelete, true, nil, out, options)
 }
@@ -64,7 +64,8 @@ func (n Node) Do(ctx context.Context, method string, body, out any, options ...O
 	return n.exchange(ctx, strings.ToUpper(method), false, body, out, options)
 }
 
-// Stream is a GET whose response is read as it comes, with no deadline but the context's. The caller closes it.
+// Stream sends a GET, and returns the response body without buffering it. Only the context limits how long that takes.
+// The caller must close the stream.
 func (n Node) Stream(ctx context.Context, options ...Option) (io.ReadCloser, error) {
 	r, err := n.prepare(ctx, http.MethodGet, false, options)
 	if err != nil {

@@ -13,8 +13,8 @@ import (
 	"github.com/kubefluent/kubefluent/diag"
 )
 
-// Option adjusts one call. A verb refuses an option that it would have to
-// ignore: a selector passed to Delete is an error, not a wider deletion.
+// Option adjusts one call. A verb returns an error for an option that it cannot use. For example, Delete refuses a
+// selector.
 type Option struct {
 	name  string
 	needs trait
@@ -74,12 +74,12 @@ func (s *settings) addSelector(key, selector string) {
 	s.query.Set(key, strings.TrimPrefix(s.query.Get(key)+","+selector, ","))
 }
 
-// Labels keeps the objects whose labels match a selector, such as "app=web,tier!=cache".
+// Labels selects the objects whose labels match a selector, such as "app=web,tier!=cache".
 func Labels(selector string) Option {
 	return Option{"Labels", selects, func(s *settings) { s.addSelector("labelSelector", selector) }}
 }
 
-// Fields keeps the objects whose fields match a selector, such as "status.phase=Running".
+// Fields selects the objects whose fields match a selector, such as "status.phase=Running".
 func Fields(selector string) Option {
 	return Option{"Fields", selects, func(s *settings) { s.addSelector("fieldSelector", selector) }}
 }
@@ -120,9 +120,9 @@ func Header(key, value string) Option {
 	return Option{"Header", 0, func(s *settings) { s.header.Set(key, value) }}
 }
 
-// OnWarning receives the call's warnings: the server's Warning headers, and a
-// watch's interruptions. Without it the headers go to the rest.Config's warning
-// handler or, if there is none, to client-go's default one and the client's logger.
+// OnWarning sets a function that receives the call's warnings: the server's Warning headers, and the interruptions of
+// a watch. Without this option, the headers go to the warning handler of the rest.Config. If there is no such handler,
+// they go to client-go's default handler and to the client's logger.
 func OnWarning(receive func(diag.Warning)) Option {
 	return Option{"OnWarning", 0, func(s *settings) { s.onWarning = receive }}
 }

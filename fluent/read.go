@@ -58,8 +58,8 @@ func (h handle) get(ctx context.Context, name string, s settings) ([]byte, error
 	return object.bytes(), nil
 }
 
-// List yields every object, fetching a page at a time. An error is the last
-// thing yielded, unless it is a [*DecodeError] about one object.
+// List yields every object, and fetches one page at a time. The list ends after an error, unless the error is a
+// [*DecodeError] about one object.
 //
 // If the loop is so slow that the server's continue token expires, List starts again, and skips the objects that it has
 // yielded already.

@@ -16,11 +16,11 @@ import (
 
 // Resource is a handle on one kind of object, which it reads and writes as T.
 //
-// A namespaced resource needs [Resource.Namespace], or [Resource.AllNamespaces],
-// or an object that names its namespace. A cluster-scoped one ignores them.
+// A namespaced resource needs [Resource.Namespace], or [Resource.AllNamespaces], or an object that names its
+// namespace. A cluster-scoped resource ignores the namespace.
 //
-// An object is always sent at the version that it says it is. If the handle
-// names no version, the object's decides; if it names another, that is an error.
+// An object is always sent at its own apiVersion. If the handle names no version, the object's version is used. If the
+// handle names another version, the call fails.
 type Resource[T any] struct {
 	handle
 }
@@ -37,32 +37,32 @@ type handle struct {
 	subresource   *string
 }
 
-// Resource returns a handle by any name that kubectl takes: "deploy", "Pod",
-// "ingresses.networking.k8s.io", "cronjobs.v1beta1.batch". Given several, it is
-// the first that is served. [discovery.Catalog.Resolve] has the rules.
+// Resource returns a handle for any name that kubectl accepts: "deploy", "Pod", "ingresses.networking.k8s.io",
+// "cronjobs.v1beta1.batch". Given several names, the handle uses the first that is served. [discovery.Catalog.Resolve]
+// has the rules.
 func (c *Client) Resource(names ...string) Resource[unstructured.Unstructured] {
 	return Resource[unstructured.Unstructured]{handle{client: c, names: slices.Clone(names)}}
 }
 
-// Kind returns a handle by group, version and kind. An empty version is the
-// preferred one. Given several, it is the first that is served.
+// Kind returns a handle for a group, a version and a kind. An empty version means the preferred version. Given several
+// kinds, the handle uses the first that is served.
 func (c *Client) Kind(kinds ...schema.GroupVersionKind) Resource[unstructured.Unstructured] {
 	return Resource[unstructured.Unstructured]{handle{client: c, kinds: slices.Clone(kinds)}}
 }
 
-// As returns the handle with another Go type: any that JSON can be decoded
-// into, with no scheme to register it in.
+// As returns the handle with another Go type. T can be any type that JSON can be decoded into, and you do not register
+// it in a scheme.
 //
-// A type that is named after a kind, in a package that is named after a
-// version, is taken to be that kind at that version. So autoscaling/v1's
-// HorizontalPodAutoscaler is read at v1 even where v2 is preferred, and a call
-// is an error if the handle leads to another kind or version: fields would be lost.
+// If T is named after a kind, and its package is named after a version, T represents that kind at that version. So the
+// HorizontalPodAutoscaler of autoscaling/v1 is read at v1, even if the server prefers v2. A call fails if the handle
+// resolves to another kind or version, because fields would be lost.
 //
-// To overrule the version, give the handle one name, with its version. That is
-// refused only for built-in kinds whose fields differ between the two.
+// To use T with another version, give the handle a single name that includes the version. That is refused only for a
+// built-in kind whose fields differ between the two versions.
 //
-// With metav1.PartialObjectMetadata, Get, List and Watch ask the server for the
-// metadata alone. So the content of a Secret never reaches the program.
+// If T is metav1.PartialObjectMetadata, then Get, List and Watch ask the server only for the metadata. So the program
+// does not receive a Secret's data field. The annotations are metadata, and kubectl's last-applied annotation can hold
+// a copy of that data.
 func As[T, From any](r Resource[From]) Resource[T] {
 	r.goType = goTypeOf(reflect.TypeFor[T]())
 	return Resource[T](r)
@@ -89,7 +89,7 @@ func (r Resource[T]) Subresource(name string) Resource[T] {
 	return r
 }
 
-// Resolve returns what the handle stands for now.
+// Resolve returns the resource that the handle refers to now.
 func (r Resource[T]) Resolve(ctx context.Context) (discovery.Resource, error) {
 	t, err := r.locate(ctx, nil)
 	return t.Resource, err
@@ -98,9 +98,9 @@ func (r Resource[T]) Resolve(ctx context.Context) (discovery.Resource, error) {
 // servedMaxAge is how old the result of [Resource.Served] may be.
 const servedMaxAge = 2 * time.Second
 
-// Served reports whether the cluster has the resource, so that a program can
-// do without an optional API. The result is at most two seconds old. If the
-// cluster could not be asked, that is an error, never false.
+// Served reports whether the cluster has the resource, so that a program can work without an optional API. The result
+// is at most two seconds old. If the cluster could not be asked, Served returns an error, so false with a nil error
+// means that the resource is absent.
 func (r Resource[T]) Served(ctx context.Context) (bool, error) {
 	_, err := r.confirm(ctx, servedMaxAge)
 	if errors.As(err, new(*discovery.NotServedError)) {

@@ -25,16 +25,18 @@ import (
 // probeTimeout is how long each request of a probe may take. A webhook that hangs would take 30 seconds.
 const probeTimeout = 5 * time.Second
 
-// Usable asks now whether a controller could work on the resource. It returns nil, or why not:
+// Usable checks now whether a controller could list and watch the resource. It returns nil, or one of these errors:
 //
-//   - a [*discovery.NotServedError] if it is absent;
-//   - a [*discovery.UnavailableError] if its API is down or hangs. If it is the API server that is away, the GroupVersion is zero;
-//   - an error that apierrors.IsForbidden, if this user may not list and watch it;
+//   - a [*discovery.NotServedError] if the resource is absent;
+//   - a [*discovery.UnavailableError] if its API is down or hangs. If the API server itself is unreachable, the
+//     error's GroupVersion is zero;
+//   - an error for which apierrors.IsForbidden is true, if this user may not list and watch the resource;
 //   - a [*ConversionError] if its objects cannot be read at this version.
 //
-// It lists one object, reads that, and opens a watch, as far as the resource has
-// those verbs: in the handle's namespace, or else in all. So it needs no right
-// that a controller lacks. With no object, a broken webhook does not show.
+// Usable lists one object, gets that object if the kind is not built in, and opens a watch. It skips a step if the
+// resource does not have that verb, and it ignores a forbidden get. It uses the handle's namespace, or all namespaces
+// if the handle has none. So it needs no permission that a controller lacks. If there is no object, it cannot detect a
+// broken conversion webhook.
 func (r Resource[T]) Usable(ctx context.Context, options ...Option) error {
 	_, err := r.usable(ctx, options)
 	return err
@@ -137,18 +139,19 @@ func (h handle) explainProbe(ctx context.Context, s settings, resource discovery
 	}
 }
 
-// While calls run each time that the resource is [Resource.Usable], and cancels run's context when it no longer is.
-// [context.Cause] then says why. It blocks until its own context ends, or until run returns nil by itself.
+// While calls run each time that the resource becomes [Resource.Usable], and cancels run's context when the resource
+// stops being usable. [context.Cause] then returns the reason. While blocks until its own context ends, or until run
+// returns nil without being cancelled.
 //
-//	The API                                   What happens
-//	is not usable                             it waits, and logs why once
-//	is removed                                run is cancelled within seconds
-//	is served under an earlier of the names   run is cancelled, and called again
-//	fails                                     run goes on for 30 seconds, in case that passes
-//	is on a server that is away               nothing
+//	If the resource                                Then
+//	is not usable                                  While waits, and logs the reason once
+//	is removed                                     run is cancelled within seconds
+//	becomes served under an earlier of its names   run is cancelled, and called again
+//	fails                                          run continues for 30 seconds, in case the failure ends
+//	is on an API server that is unreachable        run continues
 //
-// If run fails, that is logged, and it is called again after a pause. The next
-// call never begins before the last has returned. Waiting costs what [discovery.Cluster.Changes] does.
+// If run returns an error, While logs it, and calls run again after a pause. Two calls of run never overlap. While it
+// waits, While sends the same requests as [discovery.Cluster.Changes].
 func (r Resource[T]) While(ctx context.Context, run func(context.Context) error, options ...Option) error {
 	if r.client == nil {
 		return errNoClient

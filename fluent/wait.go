@@ -13,9 +13,9 @@ import (
 	"github.com/kubefluent/kubefluent/internal/text"
 )
 
-// WaitFor watches one object until done says so, and returns it as it was
-// then. While the object does not exist, done gets nil; so to wait for a
-// deletion, return whether it is nil. The context sets the deadline.
+// WaitFor watches one object until done returns true, and returns the object as it was then. While the object does not
+// exist, done receives nil. So to wait for a deletion, return whether the argument is nil. The context sets the
+// deadline.
 func (r Resource[T]) WaitFor(ctx context.Context, name string, done func(*T) bool, options ...Option) (*T, error) {
 	var last *T
 	err := r.waitFor(ctx, name, options, func(object *document) (bool, error) {

@@ -14,33 +14,32 @@ const (
 	Added    EventType = "Added"
 	Modified EventType = "Modified"
 	Deleted  EventType = "Deleted"
-	// Synced says that the events so far add up to all that exists. It has no object.
+	// Synced says that the events so far describe all objects that exist. The event has no object.
 	Synced EventType = "Synced"
-	// Relisting says that the server has forgotten where the watch was. The
-	// differences from a fresh list follow, and then Synced. It has no object.
+	// Relisting says that the server no longer has the watch's resource version. The differences that a new list shows
+	// come next, and then Synced. The event has no object.
 	Relisting EventType = "Relisting"
 )
 
 // Event is one step of a watch.
 type Event[T any] struct {
 	Type EventType
-	// Object is nil for Synced and Relisting, and beside an error. If a deletion is found by
-	// relisting, it has only its type, namespace, name and UID.
+	// Object is nil for Synced and Relisting, and if there is an error. If a new list shows that an object was
+	// deleted, Object has only its type, namespace, name and UID.
 	Object *T
 
 	_ struct{}
 }
 
-// Watch yields an Added for each object that exists, then Synced, and then each change.
+// Watch yields an Added event for each object that exists, then Synced, and then each change.
 //
-// It resumes by itself after a disconnect, a silence or a restart of the
-// server, with backoff, and reports each failure as a warning. If it cannot
-// resume it relists, so several changes to an object may come as one, but
-// none is lost.
+// The watch resumes, with backoff, after a disconnect, a silent connection or a restart of the server. It reports each
+// such failure as a warning. If it cannot resume, it lists again. Several changes to an object may then arrive as one
+// event, which has the object's latest state.
 //
-// An error ends it: the context's, any before the first Synced, a refusal
-// that persists, or that the resource cannot be watched. The exception is an object that does not fit T, which is
-// yielded as a [*DecodeError] and passed over. Leaving the loop leaves nothing running.
+// The watch ends with an error if the context ends, if a request fails before the first Synced, if the server keeps
+// refusing, or if the resource cannot be watched. If an object cannot be decoded into T, the watch yields a
+// [*DecodeError] and continues. Leaving the loop stops the watch and its goroutines.
 func (r Resource[T]) Watch(ctx context.Context, options ...Option) iter.Seq2[Event[T], error] {
 	return func(yield func(Event[T], error) bool) {
 		s, err := r.settleRead("Watch", selects|watches, options)

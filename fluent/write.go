@@ -23,8 +23,8 @@ func (r Resource[T]) Update(ctx context.Context, object *T, options ...Option) (
 	return r.write(ctx, "Update", http.MethodPut, object, options)
 }
 
-// Apply is server-side apply: it creates the object, or makes the fields that
-// it sets the [FieldManager]'s. It sets every field that T encodes, zero or not.
+// Apply sends a server-side apply. It creates or updates the object, and the [FieldManager] becomes an owner of the
+// fields that it sets. It sets every field that T encodes, including zero values.
 func (r Resource[T]) Apply(ctx context.Context, object *T, options ...Option) (*T, error) {
 	return r.write(ctx, "Apply", http.MethodPatch, object, options)
 }
@@ -86,7 +86,8 @@ func (r Resource[T]) Patch(
 	}))
 }
 
-// Delete asks for an object's deletion. Finalizers may hold it for a while; [Resource.WaitFor] can wait.
+// Delete requests the deletion of an object. Finalizers may delay the deletion. To wait for it, use
+// [Resource.WaitFor].
 func (r Resource[T]) Delete(ctx context.Context, name string, options ...Option) error {
 	if r.subresource != nil {
 		return errors.New("a subresource cannot be deleted; delete the object through a handle without one")
@@ -94,7 +95,7 @@ func (r Resource[T]) Delete(ctx context.Context, name string, options ...Option)
 	return r.delete(ctx, "Delete", 0, options, func(t target) (string, error) { return r.objectPath(t, "", name) })
 }
 
-// DeleteCollection deletes every object in the namespace, or all that the selectors match.
+// DeleteCollection deletes the objects in the namespace: all of them, or those that match the selectors.
 func (r Resource[T]) DeleteCollection(ctx context.Context, options ...Option) error {
 	return r.delete(ctx, "DeleteCollection", selects, options, func(t target) (string, error) {
 		if r.subresource != nil || !t.Namespaced && r.namespace != nil {
@@ -140,8 +141,8 @@ func checkAcknowledged(response []byte, err error) error {
 	return err
 }
 
-// Evict deletes a pod if its disruption budgets allow, at whichever version of
-// Eviction the cluster takes. If they do not, the error is IsTooManyRequests.
+// Evict deletes a pod if its disruption budgets allow that. It uses the version of Eviction that the cluster accepts.
+// If a budget forbids the eviction, apierrors.IsTooManyRequests is true for the error.
 func (r Resource[T]) Evict(ctx context.Context, name string, options ...Option) error {
 	s, err := settle("Evict", writes|deletes, options)
 	if err != nil {
