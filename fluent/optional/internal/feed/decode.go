@@ -9,7 +9,6 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "k8s.io/apimachinery/pkg/util/json"
@@ -41,11 +40,7 @@ func (d *decoder) newObject() runtime.Object {
 // object returns a [*Misfit] for an object that does not fit. It fails only if the text is no Kubernetes object.
 func (d *decoder) object(text []byte) (runtime.Object, error) {
 	object := d.newObject()
-	var target any = object
-	if u, ok := object.(*unstructured.Unstructured); ok {
-		target = &u.Object // its own decoder would read the text twice
-	}
-	if err := kjson.Unmarshal(text, target); err != nil {
+	if err := unmarshal(text, object); err != nil {
 		misfit := &Misfit{Err: fmt.Errorf("the response does not fit %T: %w", object, err)}
 		return misfit, kjson.Unmarshal(text, &misfit.PartialObjectMetadata)
 	}
