@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -92,11 +93,26 @@ func (s *Source) list(ctx context.Context, options metav1.ListOptions, narrow na
 		return list, err
 	}
 	defer c.body.Close()
-	var body bytes.Buffer // it is read whole, because the server ends a response that is read too slowly
-	if _, err := body.ReadFrom(c.body); err != nil {
+	body, err := readInPieces(c.body)
+	if err != nil {
 		return nil, err
 	}
-	return s.decoder.list(&body)
+	return s.decoder.list(body)
+}
+
+// readInPieces reads a response to its end, because the server ends one that is read too slowly.
+// Unlike one growing buffer, pieces are never copied, and the reader lets go of each piece that it has passed.
+func readInPieces(body io.Reader) (io.Reader, error) {
+	var read pieces
+	_, err := io.Copy(&read, body)
+	return &read.Buffers, err
+}
+
+type pieces struct{ net.Buffers }
+
+func (p *pieces) Write(piece []byte) (int, error) {
+	p.Buffers = append(p.Buffers, bytes.Clone(piece))
+	return len(piece), nil
 }
 
 func (s *Source) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
