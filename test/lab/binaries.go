@@ -37,9 +37,9 @@ func Binaries(ctx context.Context, version string) (apiServer, etcd string, err 
 	}
 	if compiled[version] != "" {
 		apiServer, err = compile(ctx, version)
-	} else {
-		apiServer, err = install(ctx, "kubernetes-server="+releases[version], "kube-apiserver")
+		return apiServer, filepath.Join(filepath.Dir(apiServer), "etcd"), err
 	}
+	apiServer, err = install(ctx, "kubernetes-server="+releases[version], "kube-apiserver")
 	if err != nil {
 		return "", "", fmt.Errorf("kube-apiserver %s is not in KUBEBUILDER_ASSETS: %w", version, err)
 	}

@@ -71,20 +71,18 @@ func Start(ctx context.Context, version string) (_ *Cluster, err error) {
 			return nil, err
 		}
 	}
-	c.etcd, err = c.launch(
-		etcd,
-		"--data-dir",
-		c.File("etcd"),
-		"--listen-client-urls",
-		c.etcdURL(),
-		"--advertise-client-urls",
-		c.etcdURL(),
-		"--listen-peer-urls",
-		"http://127.0.0.1:"+strconv.Itoa(FreePort()),
+	progress := "--experimental-watch-progress-notify-interval=1s" // without it 1.34 times some watches out
+	if compiled[version] != "" {
+		progress = "--watch-progress-notify-interval=1s"
+	}
+	c.etcd, err = c.launch(etcd,
+		"--data-dir="+c.File("etcd"),
+		"--listen-client-urls="+c.etcdURL(),
+		"--advertise-client-urls="+c.etcdURL(),
+		"--listen-peer-urls=http://127.0.0.1:"+strconv.Itoa(FreePort()),
 		"--unsafe-no-fsync",
-		"--experimental-watch-progress-notify-interval",
-		"1s",
-	) // without it 1.34 times some watches out
+		progress,
+	)
 	if err != nil {
 		return nil, err
 	}
@@ -103,50 +101,30 @@ func (c *Cluster) Restart(ctx context.Context, version string) error {
 	kill(c.apiServer)
 	certificate, key := c.File("server.crt"), c.File("server.key")
 	args := []string{
-		"--etcd-servers",
-		c.etcdURL(),
-		"--secure-port",
-		strconv.Itoa(c.port),
-		"--bind-address",
-		"127.0.0.1",
-		"--advertise-address",
-		"127.0.0.1",
-		"--cert-dir",
-		c.dir,
-		"--tls-cert-file",
-		certificate,
-		"--tls-private-key-file",
-		key,
-		"--proxy-client-cert-file",
-		certificate,
-		"--proxy-client-key-file",
-		key,
-		"--service-account-key-file",
-		key,
-		"--service-account-signing-key-file",
-		key,
-		"--service-account-issuer",
-		"https://localhost",
-		"--token-auth-file",
-		c.File("tokens.csv"),
-		"--authorization-mode",
-		"RBAC",
-		"--disable-admission-plugins",
-		"ServiceAccount",
-		"--service-cluster-ip-range",
-		"127.77.0.0/16",
-		"--endpoint-reconciler-type",
-		"none", // so that a Service leads to loopback
+		"--etcd-servers=" + c.etcdURL(),
+		"--secure-port=" + strconv.Itoa(c.port),
+		"--bind-address=127.0.0.1",
+		"--advertise-address=127.0.0.1",
+		"--cert-dir=" + c.dir,
+		"--tls-cert-file=" + certificate,
+		"--tls-private-key-file=" + key,
+		"--proxy-client-cert-file=" + certificate,
+		"--proxy-client-key-file=" + key,
+		"--service-account-key-file=" + key,
+		"--service-account-signing-key-file=" + key,
+		"--service-account-issuer=https://localhost",
+		"--token-auth-file=" + c.File("tokens.csv"),
+		"--authorization-mode=RBAC",
+		"--disable-admission-plugins=ServiceAccount",
+		"--service-cluster-ip-range=127.77.0.0/16",
+		"--endpoint-reconciler-type=none", // so that a Service leads to loopback
 	}
 	if version == "1.17" {
 		args = append(
 			args,
-			"--insecure-port",
-			"0",
-			"--feature-gates",
-			"TokenRequest=true",
-			"--api-audiences",
-			"https://localhost",
+			"--insecure-port=0",
+			"--feature-gates=TokenRequest=true",
+			"--api-audiences=https://localhost",
 		)
 	}
 	if c.apiServer, err = c.launch(apiServer, args...); err != nil {

@@ -16,8 +16,10 @@ var compiled = map[string]string{"1.37": "1.37.2"}
 // stagingModule matches a module that Kubernetes' go.mod replaces by a folder of its repository.
 var stagingModule = regexp.MustCompile(`(?m)^\s*(\S+) => \./staging/`)
 
-// compile builds kube-apiserver and kube-controller-manager from Kubernetes' Go module, and returns the path of the
-// first. That takes minutes the first time. Go's build cache lets a build that was interrupted go on.
+// compile builds kube-apiserver, kube-controller-manager and etcd from Kubernetes' Go module, and returns the path of
+// the first. That takes minutes the first time. Go's build cache lets a build that was interrupted go on.
+//
+// conda-forge's etcd is too old for a server to stream lists, so only this etcd lets the tests try that.
 func compile(ctx context.Context, version string) (string, error) {
 	full := compiled[version]
 	return installWith("go", "kubernetes-"+full, filepath.Join("bin", "kube-apiserver"), func(dir string) error {
@@ -34,9 +36,13 @@ func compile(ctx context.Context, version string) (string, error) {
 			minor,
 		)
 		// The API server is built last, because its presence means that the installation is complete.
-		for _, program := range []string{"kube-controller-manager", "kube-apiserver"} {
+		for _, program := range []struct{ name, source string }{
+			{"etcd", "go.etcd.io/etcd/server/v3"},
+			{"kube-controller-manager", "k8s.io/kubernetes/cmd/kube-controller-manager"},
+			{"kube-apiserver", "k8s.io/kubernetes/cmd/kube-apiserver"},
+		} {
 			_, err := output(ctx, "go", "build", "-C", dir, "-mod=mod", "-race=false", "-ldflags", flags,
-				"-o", "bin/", "k8s.io/kubernetes/cmd/"+program)
+				"-o", filepath.Join("bin", program.name), program.source)
 			if err != nil {
 				return err
 			}
