@@ -20,6 +20,12 @@ import (
 const peakInput = "KUBEFLUENT_PEAK_INPUT"
 
 func TestMain(m *testing.M) {
+	if task := os.Getenv(fillCache); task != "" {
+		if err := fillOneCache(task); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
 	file := os.Getenv(peakInput)
 	if file == "" {
 		m.Run()
