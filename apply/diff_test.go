@@ -1,6 +1,8 @@
 package apply
 
 import (
+	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -26,5 +28,20 @@ func TestADiffHasNoSecretAndIsSafeForATerminal(t *testing.T) {
 			assert.NotRegexp(t, "hunter2|aHVudGVy|[\x1b\u202e\x7f]", diff)
 		}
 		assert.Equal(t, before, object)
+	}
+}
+
+func TestADiffMarksOnlyTheLinesThatChange(t *testing.T) {
+	withData := func(keys ...string) *unstructured.Unstructured {
+		data := map[string]any{}
+		for _, key := range keys {
+			data[key] = strconv.Itoa(int(key[0]))
+		}
+		return &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "data": data, "kind": "ConfigMap"}}
+	}
+	for _, kept := range [][]string{{"a"}, {"b"}, {"c"}, {"a", "b"}, {"a", "c"}, {"b", "c"}} {
+		diff := diffOf(Change{}, withData("a", "b", "c"), withData(kept...), false)
+		assert.Equal(t, 3-len(kept), strings.Count(diff, "\n- "), diff)
+		assert.NotContains(t, diff, "\n+ ")
 	}
 }
