@@ -82,7 +82,12 @@ func (p *pruner) settleParent(ctx context.Context) error {
 	}
 	if p.removesSet {
 		const message = "the set still has members, so its parent is kept"
-		p.warnOfSet(diag.PruneProtected, diag.Kept, p.set.Parent().String(), message)
+		warning := p.setWarning(diag.PruneProtected, diag.Kept, p.set.Parent().String(), message)
+		warning.Remedy = "Delete the set again when those members can go."
+		if !p.PruneDefinitions {
+			warning.Remedy += " Namespaces and CRDs go only with --prune-definitions."
+		}
+		p.warn(warning)
 	}
 	return p.record(ctx, p.ledger.Shrink(p.sweep.Remaining(), p.announced))
 }
@@ -156,6 +161,9 @@ func (p *pruner) settle(ctx context.Context, o *applyset.Object, isHeldUp bool) 
 		p.sweep.Stays(o)
 		if verdict.IsProtected {
 			message := "it has left the set, but is kept: " + verdict.Reason.Error()
+			if p.removesSet {
+				message = "it is kept: " + verdict.Reason.Error()
+			}
 			p.warnOfSet(diag.PruneProtected, diag.Kept, o.ID.String(), message)
 		}
 		p.finish(change, Skipped, "", verdict.Reason)

@@ -143,11 +143,15 @@ func (r *run) warnAbout(it *item, line int, w diag.Warning) {
 
 // warnOfSet warns about a set, or about something in it.
 func (r *run) warnOfSet(code diag.Code, action diag.Action, subject, message string) {
+	r.warn(r.setWarning(code, action, subject, message))
+}
+
+func (r *run) setWarning(code diag.Code, action diag.Action, subject, message string) diag.Warning {
 	w := diag.Warning{Code: code, Action: action, Subject: subject, Message: message, Remedy: code.Remedy()}
 	if r.set.ID != "" {
 		w.Source = "set " + r.set.Namespace + "/" + r.set.Name
 	}
-	r.warn(w)
+	return w
 }
 
 // warnOfServer returns the handler for the server's warnings about an object.

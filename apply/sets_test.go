@@ -104,6 +104,7 @@ func TestASetThatMayStillHaveMembersKeepsItsParent(t *testing.T) {
 		m.refuse(method, suffix, http.StatusForbidden)
 		result, _ := apply.DeleteSet(t.Context(), m.client, pruning)
 		assert.Contains(t, result.Warnings.String(), "its parent is kept")
+		assert.Contains(t, result.Warnings.Only(diag.PruneProtected)[0].Remedy, "--prune-definitions")
 		assert.NotNil(t, m.read(parent))
 	}
 
