@@ -107,7 +107,7 @@ func (a *app) examineWithAnyCluster(
 ) (*doctor.Report, error) {
 	const leaveOut = "--live=false leaves the cluster out"
 	c, loadErr := a.connect(ctx, needsDiscovery)
-	if loadErr != nil && (ctx.Err() != nil || a.kubeconfig+a.context+a.snapshot+a.spec != "") {
+	if loadErr != nil && (ctx.Err() != nil || a.namesCluster() || a.snapshot+a.spec != "") {
 		return nil, loadErr
 	}
 	report, err := a.examineManifests(ctx, c, documents, options)
