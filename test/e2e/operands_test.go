@@ -353,7 +353,8 @@ func TestTheOldGoesOnlyAfterTheNewIsReady(t *testing.T) {
 			whileWaiting(func([]apply.Change) { s.patchAs(t, "holder", held, `{"metadata":{"finalizers":null}}`) }),
 			deployment,
 		)
-		assert.Equal(t, []string{"ConfigMap/old"}, outcomes(result, apply.Pruned))
+		// The Secret is of a later stage, so it has waited for the finalizer.
+		assert.Equal(t, []string{"ConfigMap/old", "Secret/s"}, outcomes(result, apply.Pruned))
 		assert.Equal(t, []string{"set"}, s.names(t, "cm"))
 	})
 }
