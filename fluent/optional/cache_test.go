@@ -377,6 +377,7 @@ func TestHandlersGetTheSameEventsAfterAnOutageAsOnStock(t *testing.T) {
 		}
 		assert.Equal(t, results[0], results[1])
 		assert.Contains(t, results[1], "missed deletion of t1/deleted, last of size 7")
+		assert.Contains(t, results[1], "update same from size 7", "a write that met the outage gets another chance")
 	}
 }
 
@@ -389,9 +390,7 @@ func (w *world) recordEvents(object client.Object) *names {
 			events.add("add %s, initial: %t", object.(*widget).Name, isInitial)
 		},
 		UpdateFunc: func(before, after any) {
-			if before.(*widget).ResourceVersion != after.(*widget).ResourceVersion { // a relist on stock repeats the rest
-				events.add("update %s from size %d", after.(*widget).Name, before.(*widget).Size)
-			}
+			events.add("update %s from size %d", after.(*widget).Name, before.(*widget).Size)
 		},
 		DeleteFunc: func(object any) {
 			missed := object.(toolscache.DeletedFinalStateUnknown)

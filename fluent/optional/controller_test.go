@@ -127,7 +127,7 @@ func TestAnOutageOfTheServerDegradesUntilTheWatchesAreBack(t *testing.T) {
 			require.NoError(w, w.get("Widget", "t1", name))
 			pass(10 * time.Second)
 			w.assertState("widgets", optional.Running, "")
-			assert.Equal(w, []string{name}, seen.take())
+			assert.Len(w, seen.take(), round+1, "every object is reconciled after an outage")
 		}
 	})
 }

@@ -216,6 +216,52 @@ func TestAManagerNeverMissesAnObjectOfAVersionThatIsNoLongerServed(t *testing.T)
 	o.awaitNote(t, "gadget/two")
 }
 
+func TestADeletionThatMetAVersionThatWasBrieflyNotServedIsRepeated(t *testing.T) {
+	t.Parallel()
+	s, group := newSite(t, controlled(t, newest())), unique("g")+".example.com"
+	s.apply(t, apply.Options{}, thingCRD(group), thing(group, "unwanted"))
+	o, kind := s.newOperator(t, s.cluster.Config(lab.Admin), nil), ofKind(group+"/v1", "Thing")
+	var isUnwanted atomic.Bool
+	remove := func(ctx context.Context, key client.ObjectKey) error {
+		object := kind.DeepCopy()
+		object.SetNamespace(key.Namespace)
+		object.SetName(key.Name)
+		return o.GetClient().Delete(ctx, object)
+	}
+	require.NoError(t, optional.Add(o, "things", func(m ctrl.Manager) error {
+		return ctrl.NewControllerManagedBy(m).Named(unique("things")).For(kind).
+			Complete(reconcile.Func(func(ctx context.Context, r ctrl.Request) (ctrl.Result, error) {
+				if !isUnwanted.Load() {
+					o.note("kept")
+				} else if remove(ctx, r.NamespacedName) == nil {
+					o.note("deleted")
+				}
+				return ctrl.Result{}, nil
+			}))
+	}, kind))
+	o.run(t)
+	o.awaitNote(t, "kept")
+	require.NoError(t, o.GetClient().Delete(t.Context(), object(t, fmt.Sprintf(
+		`{apiVersion: %s/v1, kind: Thing, metadata: {name: unwanted, namespace: %s}}`, group, s.namespace,
+	)), client.DryRunAll), "the client learns the kind's mapping")
+
+	serve := func(served bool) {
+		patch := fmt.Appendf(nil, `[{"op":"replace","path":"/spec/versions/0/served","value":%t}]`, served)
+		_, err := s.Resource("crd").Patch(t.Context(), "things."+group, types.JSONPatchType, patch)
+		require.NoError(t, err)
+	}
+	serve(false)
+	require.Eventually(t, func() bool { return o.status("things").State != optional.Running }, patience, tick)
+	isUnwanted.Store(true)
+	require.True(
+		t,
+		apierrors.IsNotFound(remove(t.Context(), s.key("unwanted"))),
+		"so a reconciler thinks that it is gone",
+	)
+	serve(true)
+	o.awaitNote(t, "deleted")
+}
+
 func TestAnOwnerThatIsWatchedAsMetadataIsNeverCachedWhole(t *testing.T) {
 	t.Parallel()
 	s, group := newSite(t, controlled(t, newest())), unique("g")+".example.com"

@@ -10,21 +10,8 @@ import (
 
 type key = toolscache.ObjectName
 
-type version struct {
-	uid             types.UID
-	resourceVersion string
-}
-
-func identify(object runtime.Object) (key, version, error) {
-	m, err := meta.Accessor(object)
-	if err != nil {
-		return key{}, version{}, err
-	}
-	return toolscache.MetaObjectToName(m), version{m.GetUID(), m.GetResourceVersion()}, nil
-}
-
 // contents is what an informer has been given. Its store may be behind, so this is kept apart.
-type contents map[key]version
+type contents map[key]types.UID
 
 // change is one event for the informer. A deletion with no object is one whose last state is unknown.
 type change struct {
@@ -36,11 +23,11 @@ type change struct {
 // record notes an event from the server, and returns the change for the informer, if any.
 //
 // An object that does not fit never looks deleted: the informer keeps its last version that did fit.
-func (c contents) record(eventType watch.EventType, k key, v version, object runtime.Object) (_ change, ok bool) {
+func (c contents) record(eventType watch.EventType, k key, uid types.UID, object runtime.Object) (_ change, ok bool) {
 	last, isKnown := c[k]
 	_, isMisfit := object.(*Misfit)
 	switch {
-	case isMisfit && isKnown && (eventType == watch.Deleted || last.uid != v.uid):
+	case isMisfit && isKnown && (eventType == watch.Deleted || last != uid):
 		delete(c, k)
 		return change{eventType: watch.Deleted, key: k}, true
 	case isMisfit:
@@ -53,11 +40,14 @@ func (c contents) record(eventType watch.EventType, k key, v version, object run
 	default:
 		eventType = watch.Modified
 	}
-	c[k] = v
+	c[k] = uid
 	return change{eventType, k, object}, true
 }
 
-// listing compares a list, one object at a time, with what the informer has. It keeps only the objects that differ.
+// listing compares a list, one object at a time, with what the informer has.
+//
+// As in client-go, an object that has not changed gets an update too. Controllers rely on that: a write that
+// met the outage may have looked like a success, as a deletion does that got a 404 from a CRD that was not served.
 type listing struct {
 	before, now contents
 	changes     []change
@@ -69,23 +59,25 @@ func newListing(before contents) *listing {
 }
 
 func (l *listing) add(object runtime.Object) error {
-	k, v, err := identify(object)
+	m, err := meta.Accessor(object)
 	if err != nil {
 		return err
 	}
+	k, uid := toolscache.MetaObjectToName(m), m.GetUID()
 	last, isKnown := l.before[k]
 	if misfit, ok := object.(*Misfit); ok {
-		if l.misfits[k] = misfit; isKnown && last.uid == v.uid {
+		l.misfits[k] = misfit
+		if isKnown && last == uid {
 			l.now[k] = last
 		}
 		return nil
 	}
-	switch l.now[k] = v; {
-	case !isKnown:
-		l.changes = append(l.changes, change{watch.Added, k, object})
-	case v != last, v.resourceVersion == "": // some aggregated APIs have no versions
-		l.changes = append(l.changes, change{watch.Modified, k, object})
+	eventType := watch.Added
+	if isKnown {
+		eventType = watch.Modified
 	}
+	l.now[k] = uid
+	l.changes = append(l.changes, change{eventType, k, object})
 	return nil
 }
 

@@ -9,10 +9,12 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
+	toolscache "k8s.io/client-go/tools/cache"
 
 	"github.com/kubefluent/kubefluent/fluent/internal/track"
 	"github.com/kubefluent/kubefluent/internal/transport"
@@ -127,7 +129,7 @@ func isVersionGone(err error) bool {
 		apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge)
 }
 
-// relist sends the differences between a new list and the informer, and waits until the store has the new objects.
+// relist sends an event for each object of a new list and for each that is gone, and waits until the store has the new objects.
 func (s *syncer) relist(ctx context.Context) error {
 	l, err := s.list(ctx)
 	if err != nil {
@@ -220,11 +222,12 @@ func (s *syncer) receive(event watch.Event) error {
 	if event.Type == watch.Error {
 		return apierrors.FromObject(event.Object)
 	}
-	k, v, err := identify(event.Object)
+	object, err := meta.Accessor(event.Object)
 	if err != nil {
 		return err
 	}
-	s.resourceVersion = v.resourceVersion
+	k := toolscache.MetaObjectToName(object)
+	s.resourceVersion = object.GetResourceVersion()
 	misfit, _ := event.Object.(*Misfit)
 	if event.Type == watch.Bookmark {
 		s.send(watch.Event{Type: watch.Bookmark, Object: s.bare(key{}, s.resourceVersion)})
@@ -234,7 +237,7 @@ func (s *syncer) receive(event watch.Event) error {
 		misfit = nil
 	}
 	s.setMisfit(k, misfit)
-	if c, ok := s.contents.record(event.Type, k, v, event.Object); ok {
+	if c, ok := s.contents.record(event.Type, k, object.GetUID(), event.Object); ok {
 		s.deliver(c)
 	}
 	return nil
