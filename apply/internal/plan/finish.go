@@ -43,7 +43,10 @@ func (p *planner) lookForLeftovers(result *unstructured.Unstructured) (Step, err
 			fields.Delete(without.Object, path)
 		}
 	}
-	return p.patch(Step{Purpose: toTryDefaults, Trial: true, Quiet: true}, result, without.Object, nil)
+	// The trial names no version, because a controller may be writing the status, and a conflict would prove nothing.
+	anyVersion := result.DeepCopy()
+	anyVersion.SetResourceVersion("")
+	return p.patch(Step{Purpose: toTryDefaults, Trial: true, Quiet: true}, anyVersion, without.Object, nil)
 }
 
 func (p *planner) afterTryDefaults(tried Reply) (Step, error) {

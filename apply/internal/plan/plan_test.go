@@ -325,6 +325,7 @@ var scripts = map[string]script{
 		managers: []string{oursSize, helmsExtra},
 		steps:    []Purpose{toTryDefaults},
 		want:     "(--take-over helm) that stays: extra",
+		sent:     `{"extra":null}`, // with no resourceVersion, so that a controller's write does not fail the trial
 	}),
 	"a shared field that leaves": update(script{
 		live:     "size: 2, extra: 1",
