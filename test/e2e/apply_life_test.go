@@ -87,7 +87,7 @@ func TestReadinessIsWatchedOrElsePolled(t *testing.T) {
 				t,
 				gateway(t, s.cluster.Config(lab.Admin), func(w http.ResponseWriter, r *http.Request) bool {
 					log.note(w, r)
-					return !mayWatch && strings.HasSuffix(r.URL.Path, "/deployments") &&
+					return !mayWatch && r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, "/deployments") &&
 						refusing("/", http.StatusForbidden)(w, r)
 				}),
 				discovery.OnDemand(),
