@@ -39,7 +39,7 @@ linters:
     rules:
       - path: (_test\.go|test/lab/)
         linters: [gosec]
-        text: G(101|115|204|404|702|705) # tests make up secrets, start programs, echo requests, and are seeded on purpose
+        text: G(101|115|204|404|702|703|705) # tests make up secrets, start programs, copy files, echo requests, and are seeded on purpose
       - path: _test\.go
         linters: [gocritic]
         text: exitAfterDefer # an Example has no other way to fail

@@ -112,12 +112,9 @@ func (c *Cluster) Refresh(ctx context.Context) error {
 	if c.fetcher == nil {
 		return nil
 	}
-	refresh := c.refreshes.get(
-		ctx,
-		&c.clock,
-		c.clock.now(),
-		func(ctx context.Context, _ error) (error, *Attempt) { return c.load(ctx), nil },
-	) //nolint:staticcheck // the error is the value
+	//nolint:staticcheck // the error is the value
+	load := func(ctx context.Context, _ error) (error, *Attempt) { return c.load(ctx), nil }
+	refresh := c.refreshes.get(ctx, &c.clock, c.clock.now(), load)
 	if refresh.failed != nil {
 		return refresh.failed.Err
 	}

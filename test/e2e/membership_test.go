@@ -29,10 +29,10 @@ func onControlled(t *testing.T, test func(t *testing.T, s site)) {
 	}
 }
 
-// copyOf creates an object again, as `kubectl get -o yaml | kubectl create` does.
-func (s site) copyOf(t *testing.T, resource, name, toNamespace, toName string) {
+// copyOf creates a ConfigMap again, as `kubectl get -o yaml | kubectl create` does.
+func (s site) copyOf(t *testing.T, name, toNamespace, toName string) {
 	t.Helper()
-	copied, err := s.in(resource).Get(t.Context(), name)
+	copied, err := s.in("cm").Get(t.Context(), name)
 	require.NoError(t, err)
 	copied.SetNamespace(toNamespace)
 	copied.SetName(toName)
@@ -52,7 +52,7 @@ func TestNoCopyOfAMemberIsPruned(t *testing.T) {
 		const endpoints = `{apiVersion: v1, kind: Endpoints, metadata: {name: manual}}`
 		s.apply(t, pruning, configMap("a"), service, endpoints)
 		s.awaitObject(t, "endpoints", "web")
-		s.copyOf(t, "cm", "a", s.namespace, "copy")
+		s.copyOf(t, "a", s.namespace, "copy")
 
 		result := s.apply(t, pruning, service)
 		assert.ElementsMatch(t, []string{"ConfigMap/a", "Endpoints/manual"}, outcomes(result, apply.Pruned))
@@ -70,7 +70,7 @@ func TestWhatIsReportedAsKeptOutlivesItsNamespace(t *testing.T) {
 	s, inner := newSite(t, controlled(t, newest())), unique("inner")
 	s.apply(t, pruning, configMap("a"), `{apiVersion: v1, kind: Namespace, metadata: {name: `+inner+`}}`,
 		`{apiVersion: v1, kind: ConfigMap, metadata: {name: b, namespace: `+inner+`}}`)
-	s.copyOf(t, "cm", "a", inner, "a")
+	s.copyOf(t, "a", inner, "a")
 	result := s.apply(t, apply.Options{Set: "set", Prune: true, PruneDefinitions: true}, configMap("a"))
 	assert.Equal(t, []string{"ConfigMap/b"}, outcomes(result, apply.Pruned))
 	assert.Equal(t, []string{"ConfigMap/a", "Namespace/" + inner}, outcomes(result, apply.Skipped))
@@ -238,7 +238,7 @@ func TestInterleavedRunsDeleteNothingForeignAndOrphanNothing(t *testing.T) {
 			}
 			_, start := some()
 			s.apply(t, first, append(start, configMap("original"))...)
-			s.copyOf(t, "cm", "original", s.namespace, "copy")
+			s.copyOf(t, "original", s.namespace, "copy")
 			aNames, a := some()
 			bNames, b := some()
 			if twoSets {

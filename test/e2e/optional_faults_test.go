@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -307,9 +306,10 @@ func TestAManagerSaysNothingWrongAcrossAnOutageOfTheServer(t *testing.T) {
 	s.cluster.StopAPIServer()
 	o.awaitState(t, "maps", optional.Degraded, optional.ReasonServerUnavailable)
 	require.NoError(t, o.GetClient().Get(t.Context(), s.key("before"), &corev1.ConfigMap{}))
-	require.True(
+	require.ErrorAs(
 		t,
-		errors.As(o.GetClient().Get(t.Context(), s.key("after"), &corev1.ConfigMap{}), new(*optional.UnusableError)),
+		o.GetClient().Get(t.Context(), s.key("after"), &corev1.ConfigMap{}),
+		new(*optional.UnusableError),
 	)
 	time.Sleep(26 * time.Second)
 	require.NoError(t, s.cluster.Restart(t.Context(), s.cluster.Version))

@@ -24,7 +24,7 @@ func TestASetWithMarksAlwaysOpens(t *testing.T) {
 		document.Object.SetResourceVersion("")
 		require.NoError(t, s.cluster.CreateObject(t.Context(), document.Object))
 	}
-	s.copyOf(t, "cm", "stays", s.namespace, "copy")
+	s.copyOf(t, "stays", s.namespace, "copy")
 
 	stays := kindNamed("ConfigMap", "stays", `data: {a: "1", b: "2"}`)
 	earlier := apply.Options{Set: "set", FieldManager: "an-earlier-name"}

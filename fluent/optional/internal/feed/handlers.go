@@ -8,7 +8,8 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 )
 
-type registration = toolscache.ResourceEventHandlerRegistration
+// Registration is client-go's, by a shorter name.
+type Registration = toolscache.ResourceEventHandlerRegistration
 
 // Handler is an event handler, as it was added.
 type Handler struct {
@@ -24,7 +25,7 @@ func (i *Informer) Handlers() []Handler {
 }
 
 // AddEventHandler is as in client-go.
-func (i *Informer) AddEventHandler(handler toolscache.ResourceEventHandler) (registration, error) {
+func (i *Informer) AddEventHandler(handler toolscache.ResourceEventHandler) (Registration, error) {
 	added, err := i.SharedIndexInformer.AddEventHandler(handler)
 	return i.remember(added, Handler{ResourceEventHandler: handler}), err
 }
@@ -33,7 +34,7 @@ func (i *Informer) AddEventHandler(handler toolscache.ResourceEventHandler) (reg
 func (i *Informer) AddEventHandlerWithResyncPeriod(
 	handler toolscache.ResourceEventHandler,
 	period time.Duration,
-) (registration, error) {
+) (Registration, error) {
 	added, err := i.SharedIndexInformer.AddEventHandlerWithResyncPeriod(handler, period)
 	return i.remember(added, Handler{handler, toolscache.HandlerOptions{ResyncPeriod: &period}}), err
 }
@@ -42,20 +43,20 @@ func (i *Informer) AddEventHandlerWithResyncPeriod(
 func (i *Informer) AddEventHandlerWithOptions(
 	handler toolscache.ResourceEventHandler,
 	options toolscache.HandlerOptions,
-) (registration, error) {
+) (Registration, error) {
 	added, err := i.SharedIndexInformer.AddEventHandlerWithOptions(handler, options)
 	return i.remember(added, Handler{handler, options}), err
 }
 
 // RemoveEventHandler is as in client-go.
-func (i *Informer) RemoveEventHandler(added registration) error {
+func (i *Informer) RemoveEventHandler(added Registration) error {
 	i.mutex.Lock()
 	delete(i.handlers, added)
 	i.mutex.Unlock()
 	return i.SharedIndexInformer.RemoveEventHandler(added)
 }
 
-func (i *Informer) remember(added registration, handler Handler) registration {
+func (i *Informer) remember(added Registration, handler Handler) Registration {
 	if added != nil {
 		i.mutex.Lock()
 		defer i.mutex.Unlock()

@@ -156,7 +156,7 @@ func (k *Kind) followResource(ctx context.Context) error {
 	case err != nil && last == nil:
 		return k.unusable(err)
 	case err != nil, last != nil && isSameResource(*last, now):
-		return nil
+		return nil //nolint:nilerr // the informers stay until the tracker decides that the kind is gone
 	}
 	replacement, err := k.cache.backendFor(k, now)
 	if err != nil {

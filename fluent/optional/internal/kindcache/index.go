@@ -99,7 +99,7 @@ func (k *Kind) addIndex(ctx context.Context, added *index) error {
 	case added.owner != "" && added.owner == k.indexes[at].owner:
 		k.indexes[at] = added // informers that are running keep the last run's function
 		return nil
-	case added.owner != "" && added.function == k.indexes[at].function: //nolint:govet // it asks for the very same function
+	case added.owner != "" && added.function == k.indexes[at].function: // the very same function
 		return nil
 	default:
 		return fmt.Errorf("indexer conflict: %s has the index %q already", k, added.name)
