@@ -27,9 +27,6 @@ type Options struct {
 	Target string
 	// Rules runs a new CRD's CEL rules on the live objects, in [ExamineManifests]. It comes from cel.NewRules.
 	Rules manifest.Rules
-	// Ignore moves findings to [Report.Ignored]. An entry is CODE, or CODE:NAME for only the findings
-	// with that subject or culprit, as in "service-missing:monitoring/metrics-server".
-	Ignore []string
 
 	_ struct{}
 }

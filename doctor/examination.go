@@ -26,8 +26,7 @@ import (
 // examination runs the doctor's parts, and gathers their findings.
 type examination struct {
 	*exam.Exam
-	target  upgrades.Release // 0 if there is no target
-	ignored ignoreList
+	target upgrades.Release // 0 if there is no target
 
 	mutex    sync.Mutex
 	findings diag.Warnings
@@ -45,10 +44,6 @@ func newExamination(c *fluent.Client, options Options) (_ *examination, err erro
 		ReadOnly:     options.ReadOnly,
 		Namespace:    cmp.Or(options.Namespace, "default"),
 	}}
-	e.ignored, err = parseIgnoreList(options.Ignore)
-	if err != nil {
-		return nil, err
-	}
 	if options.Target == "" {
 		return e, nil
 	}

@@ -8,7 +8,19 @@ import (
 	"github.com/kubefluent/kubefluent/diag"
 )
 
-// ignoreList is [Options.Ignore], parsed.
+// Ignore moves the findings that you have accepted from Findings to Ignored. An entry is CODE, or CODE:NAME for only
+// the findings with that subject or culprit, as in "service-missing:monitoring/metrics-server".
+// If an entry is malformed, the report does not change.
+func (r *Report) Ignore(entries ...string) error {
+	list, err := parseIgnoreList(entries)
+	if err != nil {
+		return err
+	}
+	kept, ignored := list.split(r.Findings)
+	r.Findings, r.Ignored = kept, append(r.Ignored, ignored...)
+	return nil
+}
+
 type ignoreList []ignoreRule
 
 type ignoreRule struct {

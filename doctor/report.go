@@ -13,7 +13,7 @@ import (
 type Report struct {
 	// Findings are in order of subject.
 	Findings diag.Warnings `json:"findings"`
-	// Ignored holds the findings that [Options.Ignore] names. They are not among Findings.
+	// Ignored holds the findings that [Report.Ignore] has moved here. They are not among Findings.
 	Ignored diag.Warnings `json:"ignored,omitempty"`
 	// Examined counts what was looked at, healthy or not. A category that was not looked at has no entry.
 	Examined []Count `json:"examined"`
@@ -89,7 +89,6 @@ func (e *examination) report(ctx context.Context) (*Report, error) {
 			strings.Compare(a.Message, b.Message),
 		)
 	})
-	r.Findings, r.Ignored = e.ignored.split(r.Findings)
 	if n, scanned := e.LiveObjects(); scanned {
 		e.count(CategoryLiveObjects, n, nil)
 	}

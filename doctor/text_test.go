@@ -27,7 +27,9 @@ func examineWebhookCRDs(t *testing.T, ignore []string, services ...string) (*doc
 	}
 	documents, err := manifest.Decode("in.yaml", strings.NewReader(input.String()))
 	require.NoError(t, err)
-	return doctor.ExamineManifests(t.Context(), nil, documents, doctor.Options{Ignore: ignore})
+	report, err := doctor.ExamineManifests(t.Context(), nil, documents, doctor.Options{})
+	require.NoError(t, err)
+	return report, report.Ignore(ignore...)
 }
 
 func TestOneServiceIsOneParagraph(t *testing.T) {

@@ -22,6 +22,13 @@ func (a *app) doctorCommand() *cobra.Command {
 	var input files
 	var options doctor.Options
 	var live bool
+	var ignore []string
+	printReport := func(report *doctor.Report, err error) error {
+		if err != nil {
+			return err
+		}
+		return a.printReport(report, ignore)
+	}
 	cmd := &cobra.Command{
 		Use:   "doctor [--target RELEASE] [-f PATH... [--live]]",
 		Short: "Report what is broken in a cluster, or what an upgrade would break",
@@ -38,20 +45,23 @@ pass --live=false.`,
   kubefluent doctor -f package/crds/
   kubefluent doctor -f package/crds/ --live`,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := new(doctor.Report).Ignore(ignore...); err != nil { // a mistyped code fails before the slow work
+				return err
+			}
 			switch hasInput := len(input.paths)+len(args) > 0; {
 			case cmd.Flags().Changed("target") && options.Target == "":
 				return errors.New("--target needs a release of Kubernetes, such as 1.38")
 			case !hasInput && cmd.Flags().Changed("live"):
 				return errors.New("--live needs -f PATH; without -f the doctor always examines the cluster")
 			case !hasInput:
-				return a.printReport(a.examineCluster(cmd.Context(), options))
+				return printReport(a.examineCluster(cmd.Context(), options))
 			}
 			documents, err := a.readManifests(input, args)
 			if err != nil {
 				return err
 			}
 			if options.Target != "" && !cmd.Flags().Changed("live") {
-				return a.printReport(a.examineWithAnyCluster(cmd.Context(), documents, options))
+				return printReport(a.examineWithAnyCluster(cmd.Context(), documents, options))
 			}
 			var c *fluent.Client
 			if live {
@@ -59,7 +69,7 @@ pass --live=false.`,
 					return err
 				}
 			}
-			return a.printReport(a.examineManifests(cmd.Context(), c, documents, options))
+			return printReport(a.examineManifests(cmd.Context(), c, documents, options))
 		},
 	}
 	input.addFlags(cmd)
@@ -72,7 +82,7 @@ pass --live=false.`,
 	cmd.Flags().
 		BoolVar(&options.ReadOnly, "read-only", false, "send no dry run, so that admission webhooks and policies are only inspected")
 	cmd.Flags().
-		StringArrayVar(&options.Ignore, "ignore", nil, "do not let the findings that match `CODE[:NAME]` affect the exit code")
+		StringArrayVar(&ignore, "ignore", nil, "do not let the findings that match `CODE[:NAME]` affect the exit code")
 	cmd.Flags().
 		DurationVar(&options.Timeout, "probe-timeout", 0, "how long to wait for a webhook or an aggregated API (default 5s)")
 	return cmd
@@ -131,11 +141,11 @@ func (a *app) examineWithAnyCluster(
 	return report, nil
 }
 
-func (a *app) printReport(report *doctor.Report, err error) error {
-	if err != nil {
+func (a *app) printReport(report *doctor.Report, ignore []string) error {
+	if err := report.Ignore(ignore...); err != nil {
 		return err
 	}
-	err = a.print(report, func(w io.Writer) { fmt.Fprint(w, report) })
+	err := a.print(report, func(w io.Writer) { fmt.Fprint(w, report) })
 	if faults := report.Faults(); err == nil && faults > 0 {
 		err = failed(fmt.Errorf("found %s", text.Count(faults, "fault")))
 	}

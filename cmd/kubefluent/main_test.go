@@ -87,6 +87,8 @@ func TestExitCodesAndMessages(t *testing.T) {
 		{"apply --demo --prune --set s -f -", 1, "", "--allow-empty"},
 		{"apply --demo --dry-run=client -f -", 2, "", "kubefluent validate"},
 		{"doctor -f @manifests", 0, "Nothing is wrong", ""},
+		{"doctor --demo --ignore check-incomplete", 1, "5 findings ignored", "found"},
+		{"doctor --demo --ignore typo", 2, "", "cannot ignore"},
 		{"doctor --demo", 1, "5 not checked", "found"},
 		{"repair --spec @documents/references.json --to v3", 0, `"openapi": "3.0.3"`, "reference-loop"},
 		{"repair --demo dangling.example.com/v1alpha1", 0, `"spec": {}`, "dangling-reference"},
