@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -252,6 +253,14 @@ func TestAKindWhoseSchemaCannotBeAskedForIsNotReady(t *testing.T) {
 	require.ErrorContains(t, err, "its schema could not be read")
 	assert.NotNil(t, m.read(of("Secret", "old")))
 
-	waiting.WaitTimeout, waiting.OnWait = time.Minute, func([]apply.Change) { m.Intercept = nil }
+	var isRepaired atomic.Bool
+	refuse := m.Intercept
+	m.Intercept = func(r *http.Request) error {
+		if isRepaired.Load() {
+			return nil
+		}
+		return refuse(r)
+	}
+	waiting.WaitTimeout, waiting.OnWait = time.Minute, func([]apply.Change) { isRepaired.Store(true) }
 	assert.Contains(t, said(m.apply(waiting, thing)), "old pruned", "the failure is not remembered")
 }

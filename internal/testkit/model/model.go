@@ -101,9 +101,12 @@ func (c *Cluster) RoundTrip(r *http.Request) (*http.Response, error) {
 	if err := json.NewEncoder(recorder).Encode(reply); err != nil {
 		return nil, err
 	}
+	if err := r.Context().Err(); err != nil {
+		return nil, err
+	}
 	response := recorder.Result()
 	response.Request = r
-	return response, r.Context().Err()
+	return response, nil
 }
 
 var errNoSuchPath = apierrors.NewNotFound(schema.GroupResource{}, "")
