@@ -153,4 +153,11 @@ func (s site) installThings(t *testing.T, group string) {
 	t.Helper()
 	eventually(t, func() error { return s.cluster.Create(t.Context(), "%s", thingCRD(group)) })
 	eventually(t, func() error { _, err := s.cluster.Get(t.Context(), "/apis/"+group+"/v1/things"); return err })
+	eventually(t, func() error { // discovery lists a CRD a moment after the server has begun to serve it
+		if err := s.Cluster().Rediscover(t.Context(), group); err != nil {
+			return err
+		}
+		_, err := s.Cluster().Catalog().Resolve("things." + group)
+		return err
+	})
 }
