@@ -32,7 +32,7 @@ func TestMain(m *testing.M) {
 		return
 	}
 	before := peakKilobytes()
-	data, err := os.ReadFile(file) //nolint:gosec // the benchmark names it
+	data, err := os.ReadFile(file)
 	switch {
 	case err != nil:
 	case filepath.Base(file) == "client-go":

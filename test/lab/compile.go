@@ -76,5 +76,5 @@ func writeBuildModule(ctx context.Context, dir, version string) error {
 	for _, match := range stagingModule.FindAllSubmatch(theirs, -1) {
 		module += fmt.Sprintf("replace %[1]s => %[1]s v0%s\n", match[1], strings.TrimPrefix(version, "1"))
 	}
-	return os.WriteFile(path, []byte(module), 0o600) //nolint:gosec // the path is in the user's cache folder
+	return os.WriteFile(path, []byte(module), 0o600)
 }
