@@ -99,7 +99,9 @@ func TestGeneratedCodeOfAFaultyClusterPassesVet(t *testing.T) {
 				assert.Contains(c, w.APIService, ".example.com", "Kubernetes' own groups have no warning: %s", w)
 			}
 		}, 2*patience, time.Second)
-		vetGenerated(t, output)
+		if *exhaustive { // it takes a minute, and the unit tests vet the code of faulty documents too
+			vetGenerated(t, output)
+		}
 		if release == "1.17" { // k8s.io/api has dropped it
 			assert.Contains(t, output.Files, "policy/v1beta1/podsecuritypolicy_types.go")
 		}

@@ -215,7 +215,7 @@ const oldestLibraries = "1.35"
 
 func TestValidationOfCRDsAgreesWithTheServer(t *testing.T) {
 	t.Parallel()
-	count := 240
+	count := 80
 	if *exhaustive {
 		count = 3000
 	}

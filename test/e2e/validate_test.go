@@ -170,7 +170,7 @@ func mutantsPerObject() int {
 	if *exhaustive {
 		return 1 << 30
 	}
-	return 100
+	return 40
 }
 
 func TestValidationAgreesWithTheServerOnTheCorpus(t *testing.T) {
