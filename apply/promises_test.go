@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/kubefluent/kubefluent/apply"
+	"github.com/kubefluent/kubefluent/internal/testkit"
 	"github.com/kubefluent/kubefluent/internal/testkit/model"
 	"github.com/kubefluent/kubefluent/internal/testkit/setcases"
 )
@@ -19,7 +20,7 @@ var seeds = flag.Uint64("seeds", 160, "how many seeded cases of a set to try")
 func TestASetKeepsItsPromises(t *testing.T) {
 	t.Parallel()
 	seen := map[apply.Action]int{}
-	for seed := range *seeds {
+	for seed := range testkit.Cases(*seeds) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			cluster := model.New()
 			cluster.Eager = seed/4%2 == 0

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kubefluent/kubefluent/diag"
+	"github.com/kubefluent/kubefluent/internal/testkit"
 	"github.com/kubefluent/kubefluent/internal/testkit/roundtrip"
 	"github.com/kubefluent/kubefluent/openapi"
 	"github.com/kubefluent/kubefluent/openapi/kin"
@@ -22,7 +23,7 @@ var seededDocuments = flag.Int("seeded-documents", 60, "the number of seeded doc
 func TestSeededDocumentsSurviveARoundTrip(t *testing.T) {
 	t.Parallel()
 	facts, kept := 0, 0
-	for seed := range *seededDocuments {
+	for seed := range testkit.Cases(*seededDocuments) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			writer := author{Rand: rand.New(rand.NewPCG(uint64(seed), 1)), isV2: seed%2 == 0}
 			data, err := json.Marshal(writer.document())

@@ -24,6 +24,7 @@ import (
 
 	"github.com/kubefluent/kubefluent/fluent"
 	"github.com/kubefluent/kubefluent/fluent/optional"
+	"github.com/kubefluent/kubefluent/internal/testkit"
 )
 
 var (
@@ -54,7 +55,7 @@ const (
 //	no two runs of one controller, and none without the lease       goroutines, watches and gauges are as in a new manager
 //	a fault in one kind or namespace changes no answer in another
 func TestTheManagerKeepsItsPromisesUnderRandomFaults(t *testing.T) {
-	for seed := *firstSeed; seed < *firstSeed+*schedules && !t.Failed(); seed++ {
+	for seed := *firstSeed; seed < *firstSeed+testkit.Cases(*schedules) && !t.Failed(); seed++ {
 		synctest.Test(t, func(t *testing.T) { simulate(t, seed) })
 	}
 }

@@ -3,9 +3,11 @@ package testkit
 import (
 	"bytes"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
+	"testing"
 
 	"github.com/kubefluent/kubefluent/internal/jsontree"
 )
@@ -29,6 +31,7 @@ const (
 )
 
 // Mutants returns every document that one fault, at any one place, makes of valid JSON.
+// With -short, it returns a seeded sample of them.
 func Mutants(valid []byte) []Mutant {
 	root := new(jsontree.Parser).Parse(valid)
 	var mutants []Mutant
@@ -54,7 +57,19 @@ func Mutants(valid []byte) []Mutant {
 	for end := len(compact) - 1; end > 0; end -= 7 {
 		mutants = append(mutants, Mutant{Fault: Cut, Data: compact[:end]})
 	}
-	return mutants
+	if testing.Short() {
+		random := rand.New(rand.NewPCG(1, 1)) //nolint:gosec // a sample
+		random.Shuffle(len(mutants), func(i, j int) { mutants[i], mutants[j] = mutants[j], mutants[i] })
+	}
+	return mutants[:Cases(len(mutants))]
+}
+
+// Cases returns how many cases a seeded test tries: all, or a tenth with -short.
+func Cases[N int | uint64](all N) N {
+	if testing.Short() {
+		return (all + 9) / 10
+	}
+	return all
 }
 
 // invalidMark stands for an invalid byte until the tree is written, which would replace one.

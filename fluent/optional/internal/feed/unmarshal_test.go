@@ -15,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	kjson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/kubefluent/kubefluent/internal/testkit"
 )
 
 // awkward has the field types and tags that operators use, and those on which JSON decoders disagree.
@@ -76,7 +78,7 @@ func seededValue(random *rand.Rand, depth int) string {
 
 func TestAnObjectIsDecodedAsKubernetesDecodesIt(t *testing.T) {
 	random, fitted := rand.New(rand.NewPCG(1, 0)), 0
-	const cases = 100_000
+	cases := testkit.Cases(100_000)
 	for range cases {
 		text := []byte(seededObject(random, 3))
 		var want, got awkward
