@@ -120,9 +120,8 @@ func (r *run) noteApplied(it *item, done plan.Outcome) {
 	}
 	it.note.version, it.note.isReady = versionOf(done.After), it.desired.IsExempt()
 	it.note.fingerprint = plan.FingerprintOf(it.desired, r.FieldManager, done.After)
-	it.note.warnings = done.Warnings.Without(
-		diag.ManagersMigrated,
-	) // the other warnings stay true until the object changes
+	// The other warnings stay true until the object changes.
+	it.note.warnings = done.Warnings.Without(diag.ManagersMigrated)
 	remember(r, it.desired.ID, it.note)
 }
 

@@ -192,9 +192,8 @@ func (r *run) checkOwnsNoClaim(ctx context.Context, target *applyset.Object, cla
 		}
 	}
 	for id, err := range r.readAbove(ctx, graph, target) {
-		if kinds.StageOf(
-			id.Kind,
-		) != kinds.Definitions { // only a claim's owners must be readable, not its Namespace or a CRD
+		// Only a claim's owners must be readable, not its Namespace or a CRD.
+		if kinds.StageOf(id.Kind) != kinds.Definitions {
 			graph.Doubt(id, err)
 		}
 	}

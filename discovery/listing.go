@@ -267,10 +267,9 @@ func (r entryReader) text(parent *jsontree.Node, at, field string) string {
 }
 
 func (r entryReader) texts(parent *jsontree.Node, at, field string) []string {
-	texts := make([]string, 0, parent.Get(field).Len())
-	if list := parent.Get(
-		field,
-	); list.Is(jsontree.Array) &&
+	list := parent.Get(field)
+	texts := make([]string, 0, list.Len())
+	if list.Is(jsontree.Array) &&
 		!slices.ContainsFunc(list.Children, func(n jsontree.Node) bool { return !isText(&n) }) {
 		for item := range list.All { // the usual case, with no pointers to spell
 			texts = append(texts, item.Text())

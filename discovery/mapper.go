@@ -70,10 +70,8 @@ func (c *Catalog) mappable(name string) []*Resource {
 	}
 	found := slices.Clone(c.byName[name])
 	invent := func(gv schema.GroupVersion, item string, namespaced bool) {
-		if !slices.ContainsFunc(
-			found,
-			func(r *Resource) bool { return r.Group == gv.Group && r.Version == gv.Version },
-		) {
+		isOfVersion := func(r *Resource) bool { return r.Group == gv.Group && r.Version == gv.Version }
+		if !slices.ContainsFunc(found, isOfVersion) {
 			found = append(
 				found,
 				&Resource{
@@ -191,10 +189,8 @@ func (m mapper) ResourcesFor(partial schema.GroupVersionResource) ([]schema.Grou
 func (m mapper) ResourceSingularizer(resource string) (string, error) {
 	r, err := m.resource(schema.GroupVersionResource{Resource: resource})
 	if tie := (*AmbiguousError)(nil); errors.As(err, &tie) {
-		if !slices.ContainsFunc(
-			tie.Matches,
-			func(other Resource) bool { return other.Singular != tie.Matches[0].Singular },
-		) {
+		hasOtherSingular := func(other Resource) bool { return other.Singular != tie.Matches[0].Singular }
+		if !slices.ContainsFunc(tie.Matches, hasOtherSingular) {
 			return tie.Matches[0].Singular, nil
 		}
 	}

@@ -80,9 +80,8 @@ func edit[T any](stored []byte, change func(*T) error) (body document, changed b
 	if err != nil {
 		return body, false, err
 	}
-	(&unstructured.Unstructured{Object: edited}).SetResourceVersion(
-		read,
-	) // without it the update would overwrite any other
+	// Without the version that was read, the update would overwrite any other update.
+	(&unstructured.Unstructured{Object: edited}).SetResourceVersion(read)
 	body, err = encode(&edited)
 	return body, true, err
 }

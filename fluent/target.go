@@ -71,12 +71,10 @@ func (h handle) subresourceOf(ctx context.Context, resource discovery.Resource) 
 	for _, sub := range resource.Subresources {
 		others = append(others, sub.Name)
 	}
+	served := cmp.Or(text.List(others, 20), "none")
 	return target{}, &discovery.NotServedError{
-		Name: fmt.Sprintf("the subresource %q of %s", *h.subresource, resource.Name),
-		Advice: "it has " + cmp.Or(
-			text.List(others, 20),
-			"none",
-		) + "; a CRD declares them under spec.versions[].subresources",
+		Name:   fmt.Sprintf("the subresource %q of %s", *h.subresource, resource.Name),
+		Advice: "it has " + served + "; a CRD declares them under spec.versions[].subresources",
 	}
 }
 

@@ -51,10 +51,8 @@ func Explain(
 		}
 	}
 	explained := *s.Target()
-	explained.Description = cmp.Or(
-		s.Description,
-		explained.Description,
-	) // the field's description is more specific than its type's
+	// The field's description is more specific than its type's.
+	explained.Description = cmp.Or(s.Description, explained.Description)
 	return resource, &explained, nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"k8s.io/client-go/rest"
@@ -128,14 +129,8 @@ func bypassProxies(env []string) []string {
 		name, value, _ := strings.Cut(variable, "=")
 		values[name] = value
 	}
-	if cmp.Or(
-		values["HTTPS_PROXY"],
-		values["https_proxy"],
-		values["HTTP_PROXY"],
-		values["http_proxy"],
-		values["ALL_PROXY"],
-		values["all_proxy"],
-	) == "" {
+	proxyVariables := []string{"HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"}
+	if !slices.ContainsFunc(proxyVariables, func(name string) bool { return values[name] != "" }) {
 		return env
 	}
 	for _, name := range []string{"NO_PROXY", "no_proxy"} {

@@ -54,9 +54,8 @@ func FromCluster(ctx context.Context, cluster *discovery.Cluster, options Option
 	if len(options.Groups) == 0 {
 		operations = outsideOfGroups(ctx, cluster)
 	}
-	if warnings = withoutRepeats(
-		warnings,
-	); len(operations) == 0 &&
+	warnings = withoutRepeats(warnings)
+	if len(operations) == 0 &&
 		!slices.ContainsFunc(apis, func(a *api) bool { return !a.unavailable }) {
 		return nil, cmp.Or(
 			context.Cause(ctx),
@@ -99,11 +98,9 @@ func listAPIs(catalog *discovery.Catalog) *apiList {
 		l.doubt = cmp.Or(l.doubt, err)
 	}
 	for _, resource := range catalog.Resources() {
+		a := l.at(resource.GroupVersionKind().GroupVersion())
 		// Custom metrics are listed as subresources of resources that are not there.
-		if a := l.at(
-			resource.GroupVersionKind().GroupVersion(),
-		); resource.Kind != "" || len(resource.Verbs) > 0 ||
-			len(resource.Subresources) == 0 {
+		if resource.Kind != "" || len(resource.Verbs) > 0 || len(resource.Subresources) == 0 {
 			a.resources = append(a.resources, resource)
 		}
 	}

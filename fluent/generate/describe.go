@@ -143,10 +143,8 @@ func (a *api) kindFromDocument(doc *openapi.Document, name string) types.Kind {
 	if kind.Schema == nil {
 		kind.Schema = a.responseOf(collection + "/{name}")
 	}
-	if list := a.responseOf(
-		collection,
-	); list != nil && len(list.Kinds) == 1 && list.Properties["items"] != nil &&
-		list.Kinds[0].Kind != name {
+	list := a.responseOf(collection)
+	if list != nil && len(list.Kinds) == 1 && list.Properties["items"] != nil && list.Kinds[0].Kind != name {
 		kind.ListName = list.Kinds[0].Kind
 	}
 	return kind

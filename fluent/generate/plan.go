@@ -63,10 +63,8 @@ func (o *Output) plan(root *os.Root) (changes Changes, _ error) {
 			if err != nil {
 				return Changes{}, err
 			}
-			if !bytes.Equal(
-				bytes.ReplaceAll(old, []byte("\r\n"), []byte("\n")),
-				o.Files[name],
-			) { // git may have changed the line breaks
+			old = bytes.ReplaceAll(old, []byte("\r\n"), []byte("\n")) // git may have changed the line breaks
+			if !bytes.Equal(old, o.Files[name]) {
 				changes.Written = append(changes.Written, name)
 			}
 		default:
@@ -96,11 +94,8 @@ func (o *Output) plan(root *os.Root) (changes Changes, _ error) {
 func (o *Output) heldGroups(root *os.Root, own map[string]bool) map[string]bool {
 	held := map[string]bool{}
 	for name := range own {
-		if first, _, _ := strings.Cut(
-			name,
-			"/",
-		); o.incomplete &&
-			o.Files[name] == nil { // its kind may be in what was not read
+		if o.incomplete && o.Files[name] == nil { // its kind may be in what was not read
+			first, _, _ := strings.Cut(name, "/")
 			held[first], held[treeFile(first)] = true, true
 		}
 	}

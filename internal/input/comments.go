@@ -17,9 +17,8 @@ func WithoutComments(text []byte, limits diag.Limits) []byte {
 	if !fits(text, limits) {
 		return nil
 	}
-	standard, err := hujson.Standardize(
-		slices.Concat(text, []byte("\n")),
-	) // it works in place, and a last comment needs its line break
+	// Standardize works in place, and a last comment needs its line break.
+	standard, err := hujson.Standardize(slices.Concat(text, []byte("\n")))
 	if err != nil {
 		return nil
 	}

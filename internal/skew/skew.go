@@ -45,10 +45,8 @@ func Facts(name string) (facts []Fact) {
 	for _, row := range slices.Concat(marked, unmarked) {
 		for kind := range strings.FieldsSeq(row.kinds) {
 			gvk := schema.FromAPIVersionAndKind(row.groupVersion, kind)
-			if plural, _ := meta.UnsafeGuessKindToResource(
-				gvk,
-			); strings.EqualFold(name, kind) ||
-				strings.EqualFold(name, plural.Resource) {
+			plural, _ := meta.UnsafeGuessKindToResource(gvk)
+			if strings.EqualFold(name, kind) || strings.EqualFold(name, plural.Resource) {
 				facts = append(facts, Fact{gvk, row.added, row.removed, changes[gvk.Version+" "+kind]})
 			}
 		}
@@ -69,12 +67,8 @@ func Lookup(kind schema.GroupVersionKind) Fact {
 // Successor returns the most stable version of a kind that a release has, in the same group if it can. It is false if there is none.
 func Successor(kind schema.GroupVersionKind, release uint) (schema.GroupVersionKind, bool) {
 	facts := slices.DeleteFunc(Facts(kind.Kind), func(f Fact) bool { return f.Kind != kind.Kind || !f.IsIn(release) })
-	if sameGroup := slices.DeleteFunc(
-		slices.Clone(facts),
-		func(f Fact) bool { return f.Group != kind.Group },
-	); len(
-		sameGroup,
-	) > 0 {
+	sameGroup := slices.DeleteFunc(slices.Clone(facts), func(f Fact) bool { return f.Group != kind.Group })
+	if len(sameGroup) > 0 {
 		facts = sameGroup
 	}
 	if len(facts) == 0 {

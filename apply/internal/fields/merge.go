@@ -30,11 +30,8 @@ func collect(set *fieldpath.Set, path fieldpath.Path, content any, s Shape) {
 		set.Insert(path)
 	}
 	for i, identity := range identities {
-		if set.Insert(
-			extend(path, identity),
-		); len(
-			placesOf(identities, identity),
-		) == 1 { // repeated items are owned as one
+		set.Insert(extend(path, identity))
+		if len(placesOf(identities, identity)) == 1 { // repeated items are owned as one
 			collect(set, extend(path, identity), items[i], s.item())
 		}
 	}

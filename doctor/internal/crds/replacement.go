@@ -153,12 +153,8 @@ func (r *replacement) findStaleEntries(ctx context.Context) {
 		return
 	}
 	stale := staleEntries{kept: r.proposed.APIVersions(kept)}
-	if err := exam.Scan(
-		ctx,
-		r.Exam,
-		exam.Listing{Resource: r.installed.At(r.installed.Readable())},
-		stale.note,
-	); err != nil {
+	listing := exam.Listing{Resource: r.installed.At(r.installed.Readable())}
+	if err := exam.Scan(ctx, r.Exam, listing, stale.note); err != nil {
 		r.notChecked("its objects could not be listed, so their managedFields were not checked", exam.Evidence(err))
 	}
 	r.add(stale.findings(r.proposed, diag.AtRisk, exam.SourceOf(r.document), "the new CRD drops")...)

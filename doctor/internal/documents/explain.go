@@ -31,10 +31,8 @@ func unexplainable(document []byte, resources []discovery.Resource) (names []str
 		}
 		prefix := "/apis/" + r.GroupVersionResource().GroupVersion().String()
 		everywhere, inNamespace := prefix+"/"+r.Name, prefix+"/namespaces/{namespace}/"+r.Name
-		if !slices.ContainsFunc(
-			[]string{everywhere, everywhere + "/{name}", inNamespace, inNamespace + "/{name}"},
-			namesKind,
-		) {
+		ownPaths := []string{everywhere, everywhere + "/{name}", inNamespace, inNamespace + "/{name}"}
+		if !slices.ContainsFunc(ownPaths, namesKind) {
 			names = append(names, r.Name)
 		}
 	}

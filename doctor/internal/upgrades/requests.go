@@ -84,10 +84,8 @@ func judgeRequests(e *exam.Exam, target Release, requests requestCounts) (findin
 	preferredResources := exam.Preferred(e.Client.Catalog().Resources())
 	for resource, removedIn := range requests.removedIn {
 		byVerb := requests.byVerb[resource]
-		if slices.ContainsFunc(
-			preferredResources,
-			func(r discovery.Resource) bool { return r.GroupVersionResource() == resource },
-		) {
+		isResource := func(r discovery.Resource) bool { return r.GroupVersionResource() == resource }
+		if slices.ContainsFunc(preferredResources, isResource) {
 			maps.DeleteFunc(byVerb, func(verb string, _ int) bool { return isControlPlanes(verb, resource) })
 		}
 		if removedIn == 0 || removedIn > target || len(byVerb) == 0 {

@@ -157,10 +157,8 @@ func (w *Walker) repairSchemaReference(member *jsontree.Node) {
 func (w *Walker) terminates(ref string) bool {
 	// A loop through a named schema is cut within that schema, so the walk of the paths need not open the schema.
 	inNamedSchema := w.StepIs(0, "definitions") || w.StepIs(0, "components") && w.StepIs(1, "schemas")
-	if c := w.Doc.Component(
-		ref,
-	); !w.Delegates(ref) ||
-		!inNamedSchema && c != nil && c.Section == w.Grammar.Schema.Section {
+	c := w.Doc.Component(ref)
+	if !w.Delegates(ref) || !inNamedSchema && c != nil && c.Section == w.Grammar.Schema.Section {
 		return true
 	}
 	w.placed++

@@ -123,11 +123,8 @@ func (w *Walker) NewPathParameter(name string) jsontree.Node {
 func (w *Walker) PathParameters(list *jsontree.Node) iter.Seq2[*jsontree.Node, *jsontree.Node] {
 	return func(yield func(item, parameter *jsontree.Node) bool) {
 		for item := range list.All {
-			if parameter := w.Behind(
-				item,
-				w.Grammar.Parameter,
-			); string(parameter.Get("in").Bytes()) == "path" &&
-				!yield(item, parameter) {
+			parameter := w.Behind(item, w.Grammar.Parameter)
+			if string(parameter.Get("in").Bytes()) == "path" && !yield(item, parameter) {
 				return
 			}
 		}

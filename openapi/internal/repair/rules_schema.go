@@ -186,10 +186,8 @@ func finishSchema(w *Walker, n *jsontree.Node) bool {
 		w.Skipped("a value cannot be both read-only and write-only")
 		writeOnly.Drop()
 	}
-	if listType := n.Get(
-		"x-kubernetes-list-type",
-	); listType.Text() == "map" &&
-		n.Get("x-kubernetes-list-map-keys") == nil {
+	listType := n.Get("x-kubernetes-list-type")
+	if listType.Text() == "map" && n.Get("x-kubernetes-list-map-keys") == nil {
 		w.Skipped(`a list of type "map" has no x-kubernetes-list-map-keys`)
 		listType.Drop()
 	}

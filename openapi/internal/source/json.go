@@ -60,11 +60,8 @@ func (t *Text) readJSON(text []byte) ([]byte, error) {
 			return bytes.TrimSpace(standard), nil
 		}
 		// A limit refuses the text only if nothing can be kept of it as JSON.
-		if converted, err := t.convertYAML(
-			text,
-		); err == nil ||
-			isLimit(err) && root.Get("paths") == nil && root.Get("definitions") == nil &&
-				root.Get("components") == nil {
+		isEmpty := root.Get("paths") == nil && root.Get("definitions") == nil && root.Get("components") == nil
+		if converted, err := t.convertYAML(text); err == nil || isLimit(err) && isEmpty {
 			return converted, err
 		}
 		t.Note(

@@ -99,9 +99,8 @@ func (c converter) addChildren(schema, from *jsontree.Node) {
 
 // referenceOf sees through the allOf in which Kubernetes wraps a reference that has a description.
 func referenceOf(schema *jsontree.Node) (name string, ok bool) {
-	if all := schema.Get(
-		"allOf",
-	); all.Is(jsontree.Array) && all.Len() == 1 && schema.Get("$ref") == nil &&
+	all := schema.Get("allOf")
+	if all.Is(jsontree.Array) && all.Len() == 1 && schema.Get("$ref") == nil &&
 		schema.Get("properties") == nil {
 		schema = &all.Children[0]
 	}
