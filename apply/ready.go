@@ -15,6 +15,7 @@ import (
 	"github.com/kubefluent/kubefluent/apply/internal/ready"
 	"github.com/kubefluent/kubefluent/fluent"
 	"github.com/kubefluent/kubefluent/internal/expression"
+	"github.com/kubefluent/kubefluent/internal/skew"
 )
 
 // maxWatches is how many objects are watched at once. Any others are polled.
@@ -103,6 +104,10 @@ func (w *readiness) check(ctx context.Context) error {
 func (w *readiness) watch(ctx context.Context, tell func(error) bool) {
 	version := w.it.live.GetResourceVersion()
 	if version == "" {
+		return
+	}
+	if !skew.ExactListOfOne.MayBeIn(skew.Minor(w.client.Catalog().EffectiveVersion())) {
+		_ = w.watchFrom(ctx, nil, tell) // after a failure the object is polled
 		return
 	}
 	exactly := []fluent.Option{fluent.Query("resourceVersion", version), fluent.Query("resourceVersionMatch", "Exact")}

@@ -7,14 +7,20 @@ type Feature uint
 const (
 	// ManagedFields are kept for every object, not only for those that were applied.
 	ManagedFields Feature = 18
-	// ReliableApply is a server-side apply that takes ordinary manifests, and removes the fields that leave them.
-	ReliableApply Feature = 21
+	// APIServiceApply is a server-side apply of an APIService that does not panic.
+	APIServiceApply Feature = 21
 	// DryRunConverts is a call of the conversion webhook for a dry-run create.
 	DryRunConverts Feature = 21
 	// PrefixedFinalizers is the demand that the finalizers of an Event or a CSIDriver have a domain.
 	PrefixedFinalizers Feature = 22
 	// CountsFailedOpen is the metric of the webhook calls that failed open.
 	CountsFailedOpen Feature = 24
+	// ReliableApply is a server-side apply that takes ordinary manifests, removes the fields that leave them, and
+	// keeps the order of their lists. Release 1.22.4 ignores a new order of variables or of init containers.
+	ReliableApply Feature = 24
+	// ExactListOfOne is a list of one name at an exact version that also returns that version. Release 1.22 returns
+	// the old object with the newest version, so a watch from there misses the changes in between.
+	ExactListOfOne Feature = 24
 	// QuietApply stores nothing for an apply that changes nothing.
 	QuietApply Feature = 25
 	// ValidationRules are the CEL rules in a CRD.

@@ -135,7 +135,7 @@ func (p *planner) reasonToFallBack(err error) string {
 
 // reasonNotToTryApply says why server-side apply must not even be tried, or returns "".
 func (p *planner) reasonNotToTryApply() string {
-	if p.desired.ID.Kind == kinds.APIService && !skew.ReliableApply.MayBeIn(p.Release) {
+	if p.desired.ID.Kind == kinds.APIService && !skew.APIServiceApply.MayBeIn(p.Release) {
 		return "this release panics on the server-side apply of an APIService"
 	}
 	return ""
