@@ -177,7 +177,12 @@ var scripts = map[string]script{
 			want:  "configured",
 		},
 	),
-	"1.22": update(script{facts: Facts{Release: 22}, steps: []Purpose{toTryInVain, toApply}, want: "configured"}),
+	"1.22": update(script{
+		facts: Facts{Release: 22},
+		steps: []Purpose{toValidate, toTryMerge, toMerge, toRecord},
+		want:  "configured",
+	}),
+	"1.24": update(script{facts: Facts{Release: 24}, steps: []Purpose{toTryInVain, toApply}, want: "configured"}),
 	"an emptied map": update(script{
 		manifest: "spec: {}",
 		live:     "spec: {a: 1}",

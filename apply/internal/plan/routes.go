@@ -26,7 +26,7 @@ var routes = []struct {
 		then: (*planner).mergeInSilence,
 	},
 	{
-		why:  "an old release's apply does not remove most of the fields that leave the manifest",
+		why:  "an old release's apply keeps fields that leave the manifest, or the old order of a list",
 		when: func(p *planner) bool { return !skew.ReliableApply.MayBeIn(p.Release) },
 		then: (*planner).mergeInSilence,
 	},
