@@ -467,11 +467,14 @@ func (s site) stored(t *testing.T, manifest string) string {
 	return allocated.ReplaceAllString(string(page), "X")
 }
 
+// allocatedAddress matches the lines of a Service's own address, which old releases do not allocate in a dry run.
+var allocatedAddress = regexp.MustCompile(`clusterIP: 127\.|clusterIPs:$|^.  - 127\.77\.`)
+
 // foretold is the part of a result that a dry run must get right.
 func foretold(change apply.Change) string {
 	lines := slices.DeleteFunc(strings.Split(change.Diff, "\n"), func(line string) bool {
 		return !strings.HasPrefix(line, "+") && !strings.HasPrefix(line, "-") ||
-			strings.Contains(line, "clusterIP: 127.") // 1.17 allocates none in a dry run
+			allocatedAddress.MatchString(line)
 	})
 	return allocated.ReplaceAllString(fmt.Sprintln(change.Action, change.Err)+strings.Join(lines, "\n"), "X")
 }
@@ -628,6 +631,9 @@ func TestApplyStoresWhatKubectlDoes(t *testing.T) {
 					group,
 					histories(),
 					&versionLog{lastGet: map[string]string{}},
+				}
+				if s.cluster.Version == "1.22" { // it drops that object's managedFields, so a field cannot be removed
+					delete(c.histories, "env-repeated")
 				}
 				if slices.Equal(maker, []string{"create"}) {
 					if s.cluster.Version == "1.17" {

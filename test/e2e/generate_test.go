@@ -213,6 +213,9 @@ func TestGeneratedCodeOnARealServer(t *testing.T) {
 		checkApplyOwnsOnlyWhatIsSet(t, storefronts)
 		checkControllerRuntimeApplies(t, client.NewNamespacedClient(o.GetClient(), s.namespace))
 		assert.Equal(t, "shop.example.com has 0 servers\nit wants 1\n", s.runExample(t, "generated"))
+		if s.cluster.Version == "1.22" { // it has no /openapi/v3 to take the place of the CRDs
+			return
+		}
 		checkGivesTheExample(
 			t,
 			gateway(

@@ -278,7 +278,7 @@ func TestRecreatingIsOptInAndNeverLosesData(t *testing.T) {
 			),
 			"owned would go with it": owning,
 		}
-		if s.cluster.Version != "1.17" {
+		if s.cluster.Version > "1.22" {
 			refused["deletes its claims"] = varying(
 				statefulSet("persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}"),
 				"a",
