@@ -313,6 +313,7 @@ func (s *simulation) checkOutcome() {
 			assert.Contains(s, reasons, status.Reason, status)
 		}
 		assert.Equal(s, len(working) > 0, gauge(s.T, "kubefluent_optional_controller_running", "controller", name) == 1)
+		synctest.Wait() // a kind that cannot be watched may have been listed at this very moment
 		assert.Zero(s, gauge(s.T, "workqueue_depth", "name", name), name)
 		s.checkSeen(leader, kind, working)
 		if name == "widgets" && len(working) > 0 {
