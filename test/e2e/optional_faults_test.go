@@ -314,7 +314,10 @@ func TestAManagerSaysNothingWrongAcrossAnOutageOfTheServer(t *testing.T) {
 	time.Sleep(26 * time.Second)
 	require.NoError(t, s.cluster.Restart(t.Context(), s.cluster.Version))
 	s.apply(t, apply.Options{}, configMap("after"))
-	require.NoError(t, o.GetClient().Get(t.Context(), s.key("after"), &corev1.ConfigMap{}))
+	if err := o.GetClient().Get(t.Context(), s.key("after"), &corev1.ConfigMap{}); err != nil {
+		require.True(t, apierrors.IsNotFound(err), err)
+		require.Equal(t, optional.Running, o.status("maps").State, "only a cache that watches again may lag")
+	}
 	o.awaitState(t, "maps", optional.Running, "")
 	o.awaitNote(t, "cm/after")
 }
