@@ -313,7 +313,10 @@ func (s *simulation) checkOutcome() {
 			assert.Contains(s, reasons, status.Reason, status)
 		}
 		assert.Equal(s, len(working) > 0, gauge(s.T, "kubefluent_optional_controller_running", "controller", name) == 1)
-		synctest.Wait() // a kind that cannot be watched may have been listed at this very moment
+		// A kind that cannot be watched is listed every 20 seconds, which fills the queue for a moment.
+		for i := 0; i < 20 && gauge(s.T, "workqueue_depth", "name", name) != 0; i++ {
+			pass(500 * time.Millisecond)
+		}
 		assert.Zero(s, gauge(s.T, "workqueue_depth", "name", name), name)
 		s.checkSeen(leader, kind, working)
 		if name == "widgets" && len(working) > 0 {
