@@ -12,12 +12,7 @@ var differences = []struct {
 	suite, name string
 	outcome     outcome
 	reason      string
-}{
-	{
-		"cache", "informerCache should not require LeaderElection", notRun,
-		"It has no API server. NewManager is documented to read discovery at once, and would ask localhost.",
-	},
-}
+}{}
 
 func listed(suite string, wanted outcome) (names []string) {
 	for _, d := range differences {

@@ -47,20 +47,13 @@ func TestWhatPassesOnControllerRuntimePassesOnOurs(t *testing.T) {
 	m := newModule(t)
 	for _, suite := range slices.Sorted(maps.Keys(swaps)) {
 		t.Run(suite, func(t *testing.T) {
-			passed, failed := m.run(t, suite, true, "-ginkgo.skip="+pattern(listed(suite, notRun)))
+			passed, failed := m.run(t, suite, true, ".")
 			t.Logf("%d passed, %d failed", len(passed), len(failed))
 			require.NotEmpty(t, passed)
-
-			known := listed(suite, differs)
-			for _, name := range known {
-				matches := func(test string) bool { return strings.Contains(test, name) }
-				assert.False(t, slices.ContainsFunc(passed, matches), "this passes, so take it off the list: %s", name)
-				maps.DeleteFunc(failed, func(test, _ string) bool { return matches(test) })
-			}
 			if len(failed) == 0 {
 				return
 			}
-			_, failedOnStock := m.run(t, suite, false, "-ginkgo.focus="+pattern(slices.Collect(maps.Keys(failed))))
+			_, failedOnStock := m.run(t, suite, false, pattern(slices.Collect(maps.Keys(failed))))
 			for test, message := range failed {
 				t.Logf("failed on ours: %s", test)
 				assert.Contains(
@@ -77,7 +70,7 @@ func TestWhatPassesOnControllerRuntimePassesOnOurs(t *testing.T) {
 
 // pattern matches the tests whose names hold any of some texts.
 func pattern(texts []string) string {
-	quoted := []string{"no test has this name"}
+	var quoted []string
 	for _, text := range texts {
 		quoted = append(quoted, regexp.QuoteMeta(text))
 	}
@@ -192,14 +185,22 @@ func (m module) overlay(t *testing.T, suite string) string {
 	return path
 }
 
-var goResult = regexp.MustCompile(`(?m)^\s*--- (PASS|FAIL): (\S+/\S+)`)
+// ginkgoTests are the Go tests that run Ginkgo. They fail if any of its tests does.
+var ginkgoTests = map[string]string{
+	"builder": "TestBuilder",
+	"cache":   "TestSource",
+	"client":  "TestClient",
+	"manager": "TestSource",
+}
+
+var goResult = regexp.MustCompile(`(?m)^\s*--- (PASS|FAIL): (\S+)`)
 
 // run returns the tests of a suite that pass, and the message of each that fails.
 func (m module) run(
 	t *testing.T,
 	suite string,
 	isSwapped bool,
-	filter string,
+	focus string,
 ) (passed []string, failed map[string]string) {
 	t.Helper()
 	args := []string{"test", "-mod=mod", "-vet=off", "-count=1", "-v", "-timeout=9m"}
@@ -207,7 +208,13 @@ func (m module) run(
 		args = append(args, "-overlay="+m.overlay(t, suite))
 	}
 	report := filepath.Join(t.TempDir(), "report.json")
-	args = append(args, theirs+"/pkg/"+suite, "-ginkgo.json-report="+report, "-ginkgo.timeout=8m", filter)
+	args = append(
+		args,
+		theirs+"/pkg/"+suite,
+		"-ginkgo.json-report="+report,
+		"-ginkgo.timeout=8m",
+		"-ginkgo.focus="+focus,
+	)
 	said, _ := m.command(t, args...).CombinedOutput() // the report says what has failed
 	encoded, err := os.ReadFile(report)
 	require.NoError(t, err, "%s", said[max(0, len(said)-4000):])
@@ -235,6 +242,9 @@ func (m module) run(
 		}
 	}
 	for _, match := range goResult.FindAllStringSubmatch(string(said), -1) { // some tests do not use Ginkgo
+		if match[2] == ginkgoTests[suite] {
+			continue
+		}
 		if match[1] == "PASS" {
 			passed = append(passed, match[2])
 		} else {
