@@ -92,9 +92,10 @@ func TestReadinessIsWatchedOrElsePolled(t *testing.T) {
 				}),
 				discovery.OnDemand(),
 			)
-			start := sync.OnceFunc(
-				func() { time.AfterFunc(time.Second, func() { s.cluster.RunPods(t.Context(), s.namespace) }) },
-			)
+			start := sync.OnceFunc(func() {
+				log.take() // the apply's own reads, which it repeats after a conflict with a controller
+				time.AfterFunc(time.Second, func() { s.cluster.RunPods(t.Context(), s.namespace) })
+			})
 			waiter.apply(
 				t,
 				apply.Options{Wait: true, WaitTimeout: patience, OnWait: func([]apply.Change) { start() }},
@@ -103,7 +104,7 @@ func TestReadinessIsWatchedOrElsePolled(t *testing.T) {
 			reads := slices.DeleteFunc(log.take(), func(request string) bool {
 				return !strings.HasPrefix(request, "GET") || !strings.HasSuffix(request, "/deployments/web")
 			})
-			assert.Equal(t, mayWatch, len(reads) == 1, reads)
+			assert.Equal(t, mayWatch, len(reads) == 0, reads)
 		}
 	})
 }
