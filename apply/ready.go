@@ -106,14 +106,17 @@ func (w *readiness) watch(ctx context.Context, tell func(error) bool) {
 	if version == "" {
 		return
 	}
-	if !skew.ExactListOfOne.MayBeIn(skew.Minor(w.client.Catalog().EffectiveVersion())) {
-		_ = w.watchFrom(ctx, nil, tell) // after a failure the object is polled
-		return
+	if skew.ExactListOfOne.MayBeIn(w.release()) {
+		exactly := []fluent.Option{
+			fluent.Query("resourceVersion", version),
+			fluent.Query("resourceVersionMatch", "Exact"),
+		}
+		err := w.watchFrom(ctx, exactly, tell)
+		if !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err) {
+			return
+		}
 	}
-	exactly := []fluent.Option{fluent.Query("resourceVersion", version), fluent.Query("resourceVersionMatch", "Exact")}
-	if err := w.watchFrom(ctx, exactly, tell); apierrors.IsResourceExpired(err) || apierrors.IsGone(err) {
-		_ = w.watchFrom(ctx, nil, tell) // after a failure the object is polled
-	}
+	_ = w.watchFrom(ctx, nil, tell) // after a failure the object is polled
 }
 
 func (w *readiness) watchFrom(ctx context.Context, start []fluent.Option, tell func(error) bool) error {

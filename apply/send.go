@@ -32,7 +32,7 @@ func (r *run) factsFor(ctx context.Context, it *item) plan.Facts {
 		Diff:         r.Diff,
 		TakeOver:     r.TakeOver,
 		SetID:        r.set.ID,
-		Release:      skew.Minor(r.client.Catalog().EffectiveVersion()),
+		Release:      r.release(),
 		Kind:         kind,
 		CRD: func() *crd.Definition {
 			// Without the CRD there is no proof that a version is gone, so nothing is migrated.
@@ -162,4 +162,9 @@ func deleteVersion(ctx context.Context, in objects, judged metav1.Object, option
 		return nil
 	}
 	return err
+}
+
+// release is the minor release that the server acts as, or 0 if that is not known.
+func (r *run) release() uint {
+	return skew.Minor(r.client.Catalog().EffectiveVersion())
 }
