@@ -15,6 +15,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -68,6 +69,9 @@ func New(config *rest.Config, client *http.Client, maxBytes int) (*Conn, error) 
 // checkRedirect keeps credentials on the configured server, which behind a
 // gateway includes the path, and keeps a write from turning into a GET.
 func (c *Conn) checkRedirect(next *http.Request, via []*http.Request) error {
+	if slices.Contains(strings.Split(next.URL.Path, "/"), "..") { // net/http leaves escaped dots in the path
+		return http.ErrUseLastResponse
+	}
 	if via[0].Method != http.MethodGet || len(via) > maxRedirects || next.URL.Scheme != c.base.Scheme ||
 		next.URL.Host != c.base.Host || !strings.HasPrefix(next.URL.Path, c.base.Path+"/") {
 		return http.ErrUseLastResponse
