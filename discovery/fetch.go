@@ -89,7 +89,7 @@ func fetch[T any](
 		}
 	}
 	if f.note(response); !unchanged {
-		f.cache.Put(response)
+		f.cache.Put(withoutAddresses(response))
 	}
 	return next, nil
 }

@@ -1,6 +1,7 @@
 package discovery
 
 import (
+	"bytes"
 	"context"
 	"io/fs"
 	"maps"
@@ -80,16 +81,22 @@ func (c *Cluster) fetchTheRest(ctx context.Context) {
 	parallel.Each(len(tasks), func(i int) { tasks[i]() })
 }
 
-// withoutAddresses removes the one field of discovery that tells where the server is.
+// withoutAddresses removes the one field of discovery that tells where the server is. That field can be at the top of
+// /api, and in each group of /apis.
 func withoutAddresses(response snapshot.Response) snapshot.Response {
 	const field = "serverAddressByClientCIDRs"
-	if response.Path != rootPaths[coreRoot] {
+	if !slices.Contains(rootPaths[:], response.Path) || !bytes.Contains(response.Body, []byte(field)) {
 		return response
 	}
-	if root, err := parseObject(response.Body, "", field); err == nil {
-		root.Get(field).Drop()
-		response.Body = root.Append(nil)
+	root, err := parseObject(response.Body, "", field, "groups")
+	if err != nil {
+		return response
 	}
+	root.Get(field).Drop()
+	for group := range root.Get("groups").All {
+		group.Get(field).Drop()
+	}
+	response.Body = root.Append(nil)
 	return response
 }
 

@@ -227,3 +227,22 @@ func TestAStrictRecordingOfAFaultyClusterWritesNothing(t *testing.T) {
 	require.ErrorAs(t, err, new(*diag.StrictError))
 	assert.Empty(t, filesIn(t, dir))
 }
+
+func TestNeitherASnapshotNorTheCacheHoldsTheServersAddress(t *testing.T) {
+	const address = `"serverAddressByClientCIDRs":[{"serverAddress":"192.0.2.7"}],`
+	server, dir := small.Serve(t), t.TempDir()
+	server.Inject("/api", small.Replace(`"kind":"APIVersions"`, address+`"kind":"APIVersions"`))
+	server.Inject("/apis", small.Replace(`"preferredVersion"`, address+`"preferredVersion"`))
+	server.Inject("/api*", small.Legacy)
+	snapshotDir, cache := filepath.Join(dir, "snapshot"), discovery.WithCache(filepath.Join(dir, "cache"), 0)
+
+	live, err := discovery.Record(t.Context(), server.Config(), snapshotDir)
+	require.NoError(t, err)
+	assert.Equal(t, live.Resources(), openSnapshot(t, snapshotDir).Catalog().Resources())
+	for range 2 { // the second load reads the cache
+		assert.Equal(t, live.Resources(), load(t, server.Config(), cache, discovery.Strict()).Catalog().Resources())
+	}
+	for path, content := range filesIn(t, dir) {
+		assert.NotContains(t, content, "192.0.2.7", path)
+	}
+}
