@@ -216,3 +216,19 @@ func TestAWriteSurvivesAServerThatSendsGoAway(t *testing.T) {
 	}
 	writers.Wait()
 }
+
+func TestTheProxyPassesARedirectBack(t *testing.T) {
+	server := httptest.NewServer(testkit.NetworkFaults(t)["redirect"])
+	defer server.Close()
+	r := start(t.Context(), t, &rest.Config{Host: server.URL, BearerToken: testkit.Token}, heal.RunOptions{})
+	proxy, err := rest.TransportFor(r.config) // unlike a client, a transport follows no redirect itself
+	require.NoError(t, err)
+	for _, path := range []string{"/version", "/openapi/v2", "/openapi/v3/apis/car.example.com/v1"} {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, r.config.Host+path, nil)
+		require.NoError(t, err)
+		response, err := proxy.RoundTrip(request)
+		require.NoError(t, err)
+		require.NoError(t, response.Body.Close())
+		assert.Equal(t, http.StatusTemporaryRedirect, response.StatusCode, path)
+	}
+}
