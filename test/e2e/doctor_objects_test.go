@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -225,6 +226,13 @@ func TestTheDoctorFindsWhatHoldsObjects(t *testing.T) {
 			"things." + group:   "the finalizer example.com/thing on things." + group + " " + keeper.namespace + "/kept",
 		})
 		assert.Equal(t, diag.Broken, findingAbout(t, findings, byWebhook.namespace).Action)
+
+		onlyReading := gateway(t, cluster.Config(lab.Admin), func(_ http.ResponseWriter, r *http.Request) bool {
+			assert.Equal(t, http.MethodGet, r.Method, r.URL)
+			return false
+		})
+		findings = findingsOf(t, connect(t, onlyReading, discovery.OnDemand()), doctor.Options{ReadOnly: true})
+		assert.Contains(t, findingAbout(t, findings, byObject.namespace).Message, "example.com/hold")
 
 		require.NoError(
 			t,
