@@ -134,3 +134,26 @@ func TestSharedInternalPackagesStandBelowDiscovery(t *testing.T) {
 func TestTheCommandDoesNotLinkPackageTesting(t *testing.T) {
 	assert.NotContains(t, strings.Fields(goCommand(t, "list", "-deps", "./cmd/kubefluent")), "testing")
 }
+
+func TestALargeLibraryIsLinkedOnlyByThePackageThatNeedsIt(t *testing.T) {
+	linkedBy := map[string][]string{}
+	for _, name := range layers {
+		dependencies := strings.Fields(goCommand(t, "list", "-deps", "./"+name))
+		for _, library := range []string{
+			"github.com/google/cel-go/cel",
+			"sigs.k8s.io/controller-runtime/pkg/client",
+			"github.com/getkin/kin-openapi/openapi3",
+			"github.com/go-openapi/spec",
+		} {
+			if slices.Contains(dependencies, library) {
+				linkedBy[library] = append(linkedBy[library], name)
+			}
+		}
+	}
+	assert.Equal(t, map[string][]string{
+		"github.com/google/cel-go/cel":              {"manifest/cel"},
+		"sigs.k8s.io/controller-runtime/pkg/client": {"fluent/optional"},
+		"github.com/getkin/kin-openapi/openapi3":    {"openapi/kin"},
+		"github.com/go-openapi/spec":                {"openapi/goopenapi"},
+	}, linkedBy)
+}
