@@ -131,3 +131,11 @@ func TestPathsOfOneShapeAreJoinedWithoutALoss(t *testing.T) {
 	assert.Len(t, warnings.Only(diag.NotConvertible), 2)
 	requireStableRepair(t, doc)
 }
+
+func TestAValidReferenceToAnotherFileGetsAWarning(t *testing.T) {
+	doc := parse(t, []byte(`{"swagger": "2.0", "info": {"title": "a", "version": "1"}, "paths": {},
+		"definitions": {"A": {"$ref": "other.json#/definitions/A"}}}`))
+	warnings := doc.Check()
+	require.Len(t, warnings, 1)
+	assert.Equal(t, diag.ExternalReference, warnings[0].Code)
+}
