@@ -2,11 +2,12 @@
 //
 // Discovery says what is served, and OpenAPI says what it looks like. [Load] reads both concurrently, and returns a
 // [Cluster] that holds their union as a [Catalog]. If /openapi/v2 is unusable, Load falls back to /openapi/v3, then to
-// /swagger.json, and then to discovery alone, with a warning for each step. It fails only if no source is usable.
+// /swagger.json, and then to discovery alone, with a warning for each step. It fails only if no source is usable,
+// if its context ends, or if [Strict] refuses a warning.
 //
-// A Catalog never changes, so reading it takes no lock. The Cluster replaces its catalog when you call
-// [Cluster.Refresh], when a name is not found, and periodically during [Cluster.Run]. [Cluster.Changes] reports the
-// APIs that are added, are removed, fail and recover.
+// A Catalog never changes, so reading it takes no lock. The slices in a [Resource] belong to the catalog, so do not
+// change them. The Cluster replaces its catalog when you call [Cluster.Refresh], when a name is not found, and
+// periodically during [Cluster.Run]. [Cluster.Changes] reports the APIs that are added, are removed, fail and recover.
 //
 // If a name cannot be resolved, the error is a [NotServedError], an [UnavailableError], a [ForbiddenError] or an
 // [AmbiguousError]. Only NotServedError means that the cluster does not have the resource, and only that error
