@@ -15,20 +15,20 @@ const (
 	PrefixedFinalizers Feature = 22
 	// CountsFailedOpen is the metric of the webhook calls that failed open.
 	CountsFailedOpen Feature = 24
-	// ReliableApply is a server-side apply that takes ordinary manifests, removes the fields that leave them, and
-	// keeps the order of their lists. Release 1.22.4 ignores a new order of variables or of init containers.
-	ReliableApply Feature = 24
 	// ExactListOfOne is a list of one name at an exact version that also returns that version. Release 1.22 returns
 	// the old object with the newest version, so a watch from there misses the changes in between.
 	ExactListOfOne Feature = 24
-	// QuietApply stores nothing for an apply that changes nothing.
-	QuietApply Feature = 25
 	// ValidationRules are the CEL rules in a CRD.
 	ValidationRules Feature = 25
 	// WatchList is a list that is streamed as the start of a watch. A feature gate can turn it off.
 	WatchList Feature = 27
+	// ReliableApply is a server-side apply that takes ordinary manifests, removes the fields that leave them, and
+	// keeps the order of their lists. Up to 1.28, a new order alone counts as no change.
+	ReliableApply Feature = 29
 	// Ratcheting lets an update keep a value that its CRD no longer allows.
 	Ratcheting Feature = 30
+	// QuietApply stores nothing for an apply that changes nothing. Up to 1.30, an empty map counts as a change from none.
+	QuietApply Feature = 31
 	// NameFormats are the k8s-… formats. Release 1.34 has their code, but keeps to the formats of the one before it.
 	NameFormats Feature = 35
 	// NumberRanges are the limits of int32 and float in a CRD.

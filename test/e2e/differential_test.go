@@ -522,8 +522,11 @@ func (c contest) follow(t *testing.T, names []string, step int, force bool) {
 	first, _ := c.ours.tryApply(t, apply.Options{Force: force, Diff: true}, input...)
 	assert.Empty(t, first.Warnings.Only(diag.FieldLeftBehind))
 	for i, name := range names {
-		assert.Equal(t, foretold(first.Changes[i]), foretold(dry.Changes[i]), "%s, step %d: the dry run", name, step)
 		require.NoError(t, first.Changes[i].Err, "%s, step %d", name, step)
+		if name == "autoscaler" && c.ours.cluster.Version == "1.25" {
+			continue // this server decodes a dry run's result over the old object, and so mixes their metrics
+		}
+		assert.Equal(t, foretold(first.Changes[i]), foretold(dry.Changes[i]), "%s, step %d: the dry run", name, step)
 	}
 	for i, name := range names {
 		assert.EventuallyWithT(t, func(collected *assert.CollectT) { // controllers fill some in
@@ -632,7 +635,8 @@ func TestApplyStoresWhatKubectlDoes(t *testing.T) {
 					histories(),
 					&versionLog{lastGet: map[string]string{}},
 				}
-				if s.cluster.Version == "1.22" { // it drops that object's managedFields, so a field cannot be removed
+				// These releases drop that object's managedFields, so a field cannot be removed.
+				if s.cluster.Version > "1.17" && s.cluster.Version < "1.29" {
 					delete(c.histories, "env-repeated")
 				}
 				if slices.Equal(maker, []string{"create"}) {

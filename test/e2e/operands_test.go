@@ -278,7 +278,7 @@ func TestRecreatingIsOptInAndNeverLosesData(t *testing.T) {
 			),
 			"owned would go with it": owning,
 		}
-		if s.cluster.Version > "1.22" {
+		if s.cluster.Version >= "1.27" { // older releases drop the policy
 			refused["deletes its claims"] = varying(
 				statefulSet("persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}"),
 				"a",

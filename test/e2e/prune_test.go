@@ -454,7 +454,7 @@ func TestAnInterruptedRunIsFinishedByTheNext(t *testing.T) {
 				allowed,
 			)
 			assert.Equal(t, "b", s.field(t, typed("b"), "type"), "after request %d", allowed)
-			if s.cluster.Version > "1.22" { // older releases keep no managedFields for an object with a repeated key
+			if s.cluster.Version >= "1.29" { // older releases keep no managedFields for an object with a repeated key
 				assert.NotRegexp(t, "args|-merge", s.read(t, repeating("")).Object, "after request %d", allowed)
 			}
 			if left.Load() > 0 {

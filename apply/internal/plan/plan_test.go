@@ -177,12 +177,13 @@ var scripts = map[string]script{
 			want:  "configured",
 		},
 	),
-	"1.22": update(script{
-		facts: Facts{Release: 22},
+	"1.28": update(script{
+		facts: Facts{Release: 28},
 		steps: []Purpose{toValidate, toTryMerge, toMerge, toRecord},
 		want:  "configured",
 	}),
-	"1.24": update(script{facts: Facts{Release: 24}, steps: []Purpose{toTryInVain, toApply}, want: "configured"}),
+	"1.29": update(script{facts: Facts{Release: 29}, steps: []Purpose{toTryInVain, toApply}, want: "configured"}),
+	"1.31": update(script{facts: Facts{Release: 31}, steps: []Purpose{toApply}, want: "configured"}),
 	"an emptied map": update(script{
 		manifest: "spec: {}",
 		live:     "spec: {a: 1}",
