@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -216,36 +215,20 @@ func TestTheDoctorNamesTheClientsThatFail(t *testing.T) {
 	t.Parallel()
 	onlyIfExhaustive(t, "it runs nine programs beside each add-on")
 	for _, release := range releases() {
-		s := newSite(t, private(t, release))
-		tasks, outcomes := append(programTasks(t, s), libraryTasks(s)...), map[string]int{}
+		outcomes := map[string]int{}
 		for _, addOn := range lab.AddOns {
 			t.Run(release+"/"+addOn, func(t *testing.T) {
-				installAlone(t, s, addOn)
+				s := newSite(t, private(t, release)) // each add-on is alone on its server
+				_, err := s.cluster.Install(t.Context(), addOn)
+				require.NoError(t, err)
 				findings := findingsOf(t, connect(t, s.cluster.Config(lab.Admin)), doctor.Options{})
-				for _, task := range tasks {
+				for _, task := range append(programTasks(t, s), libraryTasks(s)...) {
 					outcomes[compareWithClient(t, task, addOn, findings)]++
 				}
 			})
 		}
 		t.Logf("%s: %v", release, outcomes)
 	}
-}
-
-// installAlone installs an add-on until the test ends.
-func installAlone(t *testing.T, s site, addOn string) {
-	t.Helper()
-	_, err := s.cluster.Install(t.Context(), addOn)
-	require.NoError(t, err)
-	t.Cleanup(func() {
-		ctx, group := context.Background(), addOn+".example.com"
-		require.NoError(t, s.Resource("apiservices").Delete(ctx, "v1alpha1."+group))
-		require.Eventually(t, func() bool {
-			return !slices.ContainsFunc([]string{"/apis", "/openapi/v2", "/openapi/v3"}, func(path string) bool {
-				published, _ := s.cluster.Get(ctx, path)
-				return bytes.Contains(published, []byte(group))
-			})
-		}, patience, 10*tick)
-	})
 }
 
 func compareWithClient(t *testing.T, task clientTask, addOn string, findings diag.Warnings) (outcome string) {
