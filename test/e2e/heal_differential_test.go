@@ -36,7 +36,7 @@ var everydayCommands = []string{
 	"kubectl explain widgets --api-version GROUP/v1alpha1",
 	"kubectl explain widgets.spec --api-version GROUP/v1alpha1",
 	"kubectl explain widgets --recursive --api-version GROUP/v1alpha1",
-	"kubectl get widgets.GROUP one -o name",
+	"kubectl get widgets.GROUP one -n default -o name",
 	"helm install shop DIR/chart",
 	"helm upgrade shop DIR/chart --set value=2",
 }
@@ -93,7 +93,7 @@ func assertHealIsInvisible(t *testing.T, cluster *lab.Cluster, config *rest.Conf
 		words := strings.Fields(strings.NewReplacer("GROUP", group, "DIR", dir).Replace(line))
 		without, with := clients[words[0]][0], clients[words[0]][1]
 		without.config, with.config = config, config
-		args := slices.Concat(words[1:], []string{"-n", plain.namespace})
+		args := slices.Concat([]string{"-n", plain.namespace}, words[1:])
 		if said, ok := succeeds(t, without.alone(t, args...), 10*time.Second); !ok {
 			t.Logf("%s fails without heal: %.150s", line, said)
 			continue // it is not run under heal either, so that both namespaces go through the same changes
