@@ -71,11 +71,14 @@ func (c *Catalog) notServed(q query) *NotServedError {
 	case isNewerThanAll(q, e.Alternatives):
 		advice = append(advice, "the installed CRD or add-on is older than this version")
 	}
+	sameKind := slices.DeleteFunc(slices.Clone(e.Alternatives), q.isNamesake)
 	switch {
-	case len(e.Alternatives) > 0:
-		advice = append(advice, servedAs(e.Alternatives))
+	case len(sameKind) > 0:
+		advice = append(advice, servedAs(sameKind))
 	case fact.Kind != "":
 		advice = append(advice, "no other version of "+fact.Kind+" is served")
+	case len(e.Alternatives) > 0:
+		advice = append(advice, c.onlyInOtherGroups(q, e.Alternatives))
 	default:
 		advice = append(advice, c.unknownName(q))
 	}
@@ -146,21 +149,40 @@ func isNewerThanAll(q query, alternatives []Resource) bool {
 		})
 }
 
-func servedAs(alternatives []Resource) string {
-	versions := make([]string, len(alternatives))
-	for i, r := range alternatives {
-		versions[i] = r.GroupVersionKind().GroupVersion().String()
-	}
-	return fmt.Sprintf(
-		"%s is served as %s, so change the apiVersion to %s",
-		cmp.Or(alternatives[0].Kind, alternatives[0].Name),
-		text.List(versions, 6),
-		versions[0],
-	)
+// isNamesake reports whether a resource may share only its name with the query, as Knative's Service does with
+// Kubernetes' own. Only built-in kinds are known to move between groups.
+func (q query) isNamesake(r Resource) bool {
+	return q.hasGroup && r.Group != q.group && (!skew.IsBuiltIn(q.group) || !skew.IsBuiltIn(r.Group))
 }
 
+func apiVersionsOf(resources []Resource) string {
+	versions := make([]string, len(resources))
+	for i, r := range resources {
+		versions[i] = r.GroupVersionKind().GroupVersion().String()
+	}
+	return text.List(versions, 6)
+}
+
+func servedAs(alternatives []Resource) string {
+	first := alternatives[0]
+	return fmt.Sprintf("%s is served as %s, so change the apiVersion to %s",
+		cmp.Or(first.Kind, first.Name), apiVersionsOf(alternatives), apiVersionsOf(alternatives[:1]))
+}
+
+func (c *Catalog) onlyInOtherGroups(q query, namesakes []Resource) string {
+	elsewhere := "the name exists in " + apiVersionsOf(namesakes) + ", but that may be a different kind"
+	switch {
+	case !c.groups[q.group]:
+		return c.unknownName(q) + "; " + elsewhere
+	case skew.IsBuiltIn(q.group):
+		return elsewhere
+	}
+	return elsewhere + installFirst
+}
+
+const installFirst = "; if it is a custom resource, install its CRD first"
+
 func (c *Catalog) unknownName(q query) string {
-	const install = "; if it is a custom resource, install its CRD first"
 	switch {
 	case !q.isKind && len(c.Category(q.name)) > 0:
 		return "that is a category of resources, not one"
@@ -170,13 +192,13 @@ func (c *Catalog) unknownName(q query) string {
 		return fmt.Sprintf("the built-in group %q is not served by this cluster", q.group)
 	case q.hasGroup && !c.groups[q.group]:
 		if near := text.Nearest(q.group, maps.Keys(c.groups)); near != "" {
-			return fmt.Sprintf("there is no group %q (did you mean %q?)", q.group, near) + install
+			return fmt.Sprintf("there is no group %q (did you mean %q?)", q.group, near) + installFirst
 		}
-		return fmt.Sprintf("there is no group %q", q.group) + install
+		return fmt.Sprintf("there is no group %q", q.group) + installFirst
 	case q.hasGroup && skew.IsBuiltIn(q.group):
 		return "nothing has that name" + c.suggestion(q)
 	}
-	return "nothing has that name" + c.suggestion(q) + install
+	return "nothing has that name" + c.suggestion(q) + installFirst
 }
 
 // suggestion returns the nearest spelling as an aside, or "".

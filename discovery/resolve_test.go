@@ -86,6 +86,21 @@ func TestNotServedSaysWhyAndWhatToChange(t *testing.T) {
 	require.ErrorAs(t, err, new(*meta.NoKindMatchError))
 }
 
+func TestAKindOfTheSameNameInAnotherGroupIsNotAdvised(t *testing.T) {
+	catalog := load(t, small.Serve(t).Config()).Catalog()
+	for _, c := range []struct{ apiVersion, kind, want string }{
+		{"serving.knative.dev/v1", "Pod", `there is no group "serving.knative.dev"; if it is a custom resource, install its CRD`},
+		{"house.example.com/v1", "Wheel", "car.example.com/v1, but that may be a different kind; if it is a custom resource"},
+		{"v1", "Wheel", "the name exists in car.example.com/v1"},
+	} {
+		_, err := catalog.ResolveKind(schema.FromAPIVersionAndKind(c.apiVersion, c.kind))
+		require.ErrorContains(t, err, c.want)
+		assert.NotContains(t, err.Error(), "change the apiVersion")
+	}
+	_, err := catalog.ResolveKind(schema.FromAPIVersionAndKind("v1", "Ingress"))
+	require.ErrorContains(t, err, "change the apiVersion to networking.k8s.io/v1", "built-in kinds do move")
+}
+
 func TestCouldNotAskNeverReadsAsAbsent(t *testing.T) {
 	for status, want := range map[int]any{
 		http.StatusForbidden: new(*discovery.ForbiddenError), http.StatusServiceUnavailable: new(*discovery.UnavailableError), http.StatusNotFound: new(*discovery.UnavailableError),
