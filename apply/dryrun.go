@@ -42,11 +42,28 @@ func (r *run) rehearse(ctx context.Context, it, definer *item) (plan.Outcome, er
 			return plan.Outcome{}, err
 		}
 	}
+	if err := r.checkNamespace(ctx, it.Namespace); err != nil {
+		return plan.Outcome{}, err
+	}
 	done, err := plan.Foresee(it.desired, facts, live)
 	if err != nil {
 		return done, err
 	}
 	return done, r.validate(ctx, it, live != nil)
+}
+
+// checkNamespace stands in for the server's check of a write that a dry run does not send. It fails if a namespace
+// is neither in the input nor in the cluster. A user who may not read the namespace gets no error.
+func (r *run) checkNamespace(ctx context.Context, name string) error {
+	id := kinds.ID{Kind: kinds.Namespace, Name: name}
+	if name == "" || slices.ContainsFunc(r.items, func(it *item) bool { return it.desired.ID == id }) {
+		return nil
+	}
+	_, err := r.client.Kind(kinds.Namespace.WithVersion("v1")).Get(ctx, name, quiet())
+	if apierrors.IsNotFound(err) {
+		return err
+	}
+	return nil
 }
 
 func isNotServed(err error) bool {

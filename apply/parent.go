@@ -161,13 +161,13 @@ func (r *run) sealSet(ctx context.Context) error {
 
 // record sends a write of the parent, unless that is nil. It fails if another run has written the parent meanwhile.
 func (r *run) record(ctx context.Context, write *applyset.Write) (err error) {
-	var parent *unstructured.Unstructured
+	var parent metav1.Object
 	switch manager := fluent.FieldManager(applyset.ParentManager); {
 	case write == nil:
 		return nil
+	case r.DryRun && write.Creates:
+		err = r.checkNamespace(ctx, r.set.Namespace)
 	case r.DryRun:
-		r.ledger.Stored(write, nil)
-		return nil
 	case write.Creates:
 		parent, err = r.parents().Create(ctx, write.Object, manager)
 	default:
@@ -177,6 +177,8 @@ func (r *run) record(ctx context.Context, write *applyset.Write) (err error) {
 	switch {
 	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err), apierrors.IsNotFound(err) && !write.Creates:
 		return fmt.Errorf("%s %w: %w", r.set, errOtherRun, err)
+	case apierrors.IsNotFound(err):
+		return fmt.Errorf("writing %s: %w; create the namespace first, or add it to the manifests", r.set, err)
 	case err != nil:
 		return fmt.Errorf("writing %s: %w", r.set, err)
 	}
