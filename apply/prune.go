@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/kubefluent/kubefluent/apply/internal/applyset"
+	"github.com/kubefluent/kubefluent/apply/internal/kinds"
 	"github.com/kubefluent/kubefluent/apply/internal/redact"
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/fluent"
@@ -34,6 +35,8 @@ type deletion struct {
 	object *applyset.Object
 	change *Change
 }
+
+const definitionsRemedy = "Namespaces and CRDs are deleted only with --prune-definitions."
 
 var errHeldUp = errors.New("it is deleted only after the objects of an earlier stage are gone")
 
@@ -83,9 +86,9 @@ func (p *pruner) settleParent(ctx context.Context) error {
 	if p.removesSet {
 		const message = "the set still has members, so its parent is kept"
 		warning := p.setWarning(diag.PruneProtected, diag.Kept, p.set.Parent().String(), message)
-		warning.Remedy = "Delete the set again when those members can go."
+		warning.Remedy = "Delete the set again when those members may be deleted."
 		if !p.PruneDefinitions {
-			warning.Remedy += " Namespaces and CRDs go only with --prune-definitions."
+			warning.Remedy += " " + definitionsRemedy
 		}
 		p.warn(warning)
 	}
@@ -160,11 +163,7 @@ func (p *pruner) settle(ctx context.Context, o *applyset.Object, isHeldUp bool) 
 	case verdict.Fate == applyset.Keep:
 		p.sweep.Stays(o)
 		if verdict.IsProtected {
-			message := "it has left the set, but is kept: " + verdict.Reason.Error()
-			if p.removesSet {
-				message = "it is kept: " + verdict.Reason.Error()
-			}
-			p.warnOfSet(diag.PruneProtected, diag.Kept, o.ID.String(), message)
+			p.warnOfKept(o, verdict.Reason)
 		}
 		p.finish(change, Skipped, "", verdict.Reason)
 	case verdict.Fate == applyset.Delete, verdict.Fate == applyset.Terminating && p.Wait:
@@ -183,6 +182,18 @@ func (p *pruner) settle(ctx context.Context, o *applyset.Object, isHeldUp bool) 
 	}
 	p.pruned = append(p.pruned, change)
 	return nil
+}
+
+func (p *pruner) warnOfKept(o *applyset.Object, reason error) {
+	message := reason.Error()
+	if !p.removesSet {
+		message = "it has left the set, but is kept: " + message
+	}
+	warning := p.setWarning(diag.PruneProtected, diag.Kept, o.ID.String(), message)
+	if kinds.StageOf(o.ID.Kind) == kinds.Definitions && !p.PruneDefinitions {
+		warning.Remedy = definitionsRemedy
+	}
+	p.warn(warning)
 }
 
 func (p *pruner) announce(ctx context.Context) error {

@@ -119,6 +119,14 @@ func TestASetThatMayStillHaveMembersKeepsItsParent(t *testing.T) {
 	require.ErrorContains(t, err, "deleting the set's parent")
 }
 
+func TestAKeptNamespaceNamesTheFlagThatDeletesIt(t *testing.T) {
+	m, options := newModel(t), apply.Options{Set: "set", Namespace: "home"}
+	m.apply(options, of("Namespace", "home"))
+	warning := m.deleteSet(options).Warnings[0]
+	assert.Equal(t, "Namespace home", warning.Subject)
+	assert.Contains(t, warning.Remedy, "--prune-definitions")
+}
+
 func TestAnOwnerDeletesOnlyItsOwnSet(t *testing.T) {
 	m, first, second := newModel(t), of("Thing", "first"), of("Thing", "second")
 	m.apply(apply.Options{}, first, second)

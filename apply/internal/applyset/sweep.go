@@ -270,7 +270,7 @@ var reasonsToKeep = []func(s *Sweep, o *Object) error{
 		isRefused := kinds.StageOf(o.ID.Kind) == kinds.Definitions && !s.survey.PruneDefinitions
 		return because(
 			isRefused,
-			"deleting it would take all that is inside, which needs PruneDefinitions (--prune-definitions)",
+			"deleting it would also delete all of its objects, so that needs PruneDefinitions (--prune-definitions)",
 		)
 	},
 }
