@@ -51,7 +51,11 @@ func (a *app) setListCommand() *cobra.Command {
 				for _, set := range sets {
 					rows = append(rows, []string{set.Namespace, set.Name, text.List(set.Kinds, shownKinds)})
 				}
-				tableOr(w, rows, "No sets.")
+				none := "No sets."
+				if !everywhere {
+					none = "No sets in this namespace. Use -A for all namespaces."
+				}
+				tableOr(w, rows, none)
 			})
 		},
 	}
