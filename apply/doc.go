@@ -7,9 +7,9 @@
 //
 // # Beside kubectl
 //
-// What kubectl apply accepts is applied, and gives the same object. Where the
-// server cannot do that, as with a list that repeats a key, the object is merged on the client,
-// by the same rules: another manager's field needs Force, and a field that leaves the manifest is removed.
+// A manifest gives the same object as with kubectl apply. Apply is stricter in a few cases, which docs/apply.md lists.
+// If the server cannot apply a manifest, such as one with a list that repeats a key, the object is merged on the
+// client. The same rules hold there: another manager's field needs Force, and a field that leaves the manifest is removed.
 //
 // An object that is certainly unchanged is only read, and with a [Cache] not even that,
 // so a reconcile loop may call [Apply] each time. [Options] can ask for a diff, for an owner, and to wait until
@@ -22,11 +22,11 @@
 // records which kinds and namespaces the set has members in. Kinds are recorded without a version and
 // there is no built-in list of them, so an upgrade of the cluster cannot break a run.
 //
-// It errs toward keeping. Nothing is pruned unless every document was read and
-// applied. A kind that cannot be asked is held back, and stays recorded. The
-// parent grows before anything is applied and shrinks only after the deletions,
-// so a run that is killed at any point loses track of nothing. No deletion takes
-// along an object that is kept or is still in the input, not even through the garbage collector.
+// In doubt, a prune keeps an object. Nothing is pruned unless every document was read and applied. If a kind cannot
+// be listed, its members are kept, and the kind stays recorded. The parent's record grows before anything is applied,
+// and shrinks only after the deletions. So a run that is killed loses no member, unless the set is being deleted at
+// the same time. Before a deletion, a prune looks for what Kubernetes would delete with the object. If it finds an
+// object that is kept or is still in the input, it does not delete. docs/apply.md says which links it cannot see.
 // [ListSets], [ShowSet] and [DeleteSet] are for the rest of a set's life.
 //
 // # Where things are
