@@ -101,6 +101,8 @@ func Force() Option {
 
 // Deletion gives a delete or an eviction its preconditions, grace period and propagation policy.
 func Deletion(options metav1.DeleteOptions) Option {
+	// As client-go's dynamic client does. Without a version, Kubernetes 1.25 cannot read the options for a collection.
+	options.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "DeleteOptions"}
 	return Option{"Deletion", deletes, func(s *settings) { s.deletion = options.DeepCopy() }}
 }
 

@@ -22,6 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kubefluent/kubefluent/apply"
 	"github.com/kubefluent/kubefluent/diag"
 	"github.com/kubefluent/kubefluent/fluent"
 	"github.com/kubefluent/kubefluent/test/lab"
@@ -99,6 +100,11 @@ func TestListPagesAndDeletes(t *testing.T) {
 		require.NoError(t, maps.Delete(ctx, "m0", fluent.DryRun(), fluent.Deletion(*metav1.NewDeleteOptions(0))))
 		require.NoError(t, maps.DeleteCollection(ctx, fluent.DryRun(), fluent.Deletion(*metav1.NewDeleteOptions(0))))
 		assert.Len(t, s.names(t, "cm"), 5, "a dry run with a body must stay a dry run")
+		group := unique("g") + ".example.com"
+		s.apply(t, apply.Options{}, thingCRD(group))
+		for _, resource := range []string{"deployments", "things." + group} {
+			require.NoError(t, s.in(resource).DeleteCollection(ctx, fluent.Deletion(*metav1.NewDeleteOptions(0))), resource)
+		}
 
 		require.NoError(t, maps.Delete(ctx, "m0"))
 		require.NoError(t, maps.DeleteCollection(ctx, fluent.Labels("odd=1")))
