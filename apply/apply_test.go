@@ -85,9 +85,9 @@ func ExampleApply() {
 
 func TestWhatOthersDependOnGoesFirst(t *testing.T) {
 	var order []string
-	c, server := emptyCluster(
-		func(r *http.Request) { order = append(order, r.URL.Path[strings.LastIndexByte(r.URL.Path, '/')+1:]) },
-	)
+	c, server := emptyCluster(func(r *http.Request) {
+		order = append(order, r.URL.Path[strings.LastIndexByte(r.URL.Path, '/')+1:])
+	})
 	defer server.Close()
 	_, err := apply.Apply(t.Context(), c, documents(
 		`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: hook}}`,
@@ -124,12 +124,8 @@ func TestParallelismIsBounded(t *testing.T) {
 	for i := range parts {
 		parts[i] = fmt.Sprintf(`{apiVersion: v1, kind: Secret, metadata: {name: s%d}}`, i)
 	}
-	_, err := apply.Apply(
-		t.Context(),
-		c,
-		documents(parts...),
-		apply.Options{Parallelism: 3, OnChange: func(apply.Change) { reported++ }},
-	)
+	_, err := apply.Apply(t.Context(), c, documents(parts...),
+		apply.Options{Parallelism: 3, OnChange: func(apply.Change) { reported++ }})
 	require.NoError(t, err)
 	assert.Zero(t, excess.Load())
 	assert.Equal(t, 50, reported)
@@ -171,14 +167,9 @@ func TestASecretsValuesAreKeptOutOfTheServersComplaints(t *testing.T) {
 			http.StatusBadRequest,
 		)
 	}))
-	result, err := apply.Apply(
-		t.Context(),
-		c,
-		documents(
-			`{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {user: admin, password: admin-S3cret}}`,
-		),
-		apply.Options{},
-	)
+	result, err := apply.Apply(t.Context(), c, documents(
+		`{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {user: admin, password: admin-S3cret}}`,
+	), apply.Options{})
 	var status *apierrors.StatusError
 	require.ErrorAs(t, err, &status)
 	assert.Equal(t, "bad: [redacted]", status.Error())
@@ -216,12 +207,9 @@ func TestAnAddOnWithoutServerSideApplyGetsTheObjectAllTheSame(t *testing.T) {
 	for status, message := range map[int]string{http.StatusUnsupportedMediaType: "unknown format", http.StatusInternalServerError: "no serializer defined"} {
 		c, stored := addOn(t, status, message)
 		for i, want := range []apply.Action{apply.Created, apply.Unchanged, apply.Configured} {
-			result, err := apply.Apply(
-				t.Context(),
-				c,
+			result, err := apply.Apply(t.Context(), c,
 				documents(fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {a: "%d"}}`, i/2)),
-				apply.Options{},
-			)
+				apply.Options{})
 			require.NoError(t, err)
 			assert.Equal(t, want, result.Changes[0].Action)
 			assert.Len(t, result.Warnings.Only(diag.ApplyFallback), 1)
@@ -292,12 +280,9 @@ func TestAControllersChangeAfterTheReadIsNotTakenForOurs(t *testing.T) {
 			}
 		}))
 		// The empty map makes it uncertain whether the object is unchanged, so it is sent.
-		result, err := apply.Apply(
-			t.Context(),
-			c,
+		result, err := apply.Apply(t.Context(), c,
 			documents(`{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, binaryData: {}, data: {a: "`+value+`"}}`),
-			apply.Options{},
-		)
+			apply.Options{})
 		require.NoError(t, err)
 		assert.Equal(t, want, result.Changes[0].Action)
 	}

@@ -91,12 +91,8 @@ func TestTheParentsNamespaceIsCreatedAsItsManifestSays(t *testing.T) {
 			m.before(http.MethodPost, "/configmaps", func() error { return status(http.StatusBadGateway) })
 			_, err := m.try(options, home)
 			require.Error(t, err)
-			assert.Equal(
-				t,
-				map[string]string{"tier": "gold"},
-				m.read(home).GetLabels(),
-				"it is no member before there is a parent",
-			)
+			assert.Equal(t, map[string]string{"tier": "gold"}, m.read(home).GetLabels(),
+				"it is no member before there is a parent")
 		}
 		result := m.apply(options, home)
 		assert.Equal(t, isInterrupted, result.Changes[0].Action != apply.Created)

@@ -95,10 +95,8 @@ func (r *run) warnUnchecked(forbidden map[kinds.ID]error) {
 		byKind[id.Kind.String()] = err
 	}
 	for _, kind := range sets.List(sets.KeySet(byKind)) {
-		message := fmt.Sprintf(
-			"it is not known whether a deletion takes along something that must stay: %v",
-			byKind[kind],
-		)
+		message := fmt.Sprintf("it is not known whether a deletion takes along something that must stay: %v",
+			byKind[kind])
 		r.warnOfSet(diag.OwnersUnchecked, diag.NotChecked, kind, message)
 	}
 }

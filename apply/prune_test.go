@@ -179,11 +179,8 @@ func TestWhatCouldNotBePrunedKeepsItsNamespaceAndItsCRD(t *testing.T) {
 		assert.Contains(t, m.read(parent).GetAnnotations()[kindsKey], "Thing.example.com", method)
 
 		m.Intercept = nil
-		assert.ElementsMatch(
-			t,
-			[]string{"thing pruned", "space pruned", "things.example.com pruned"},
-			said(m.apply(pruningAll)),
-		)
+		assert.ElementsMatch(t, []string{"thing pruned", "space pruned", "things.example.com pruned"},
+			said(m.apply(pruningAll)))
 	}
 }
 

@@ -53,13 +53,8 @@ func (r *run) describe(ctx context.Context, kind schema.GroupVersionKind) (prepa
 	version, _ := definer.definition.Version(kind.Version)
 	if !version.Served {
 		served := strings.Join(definer.definition.Served(), ", ")
-		return described, fmt.Errorf(
-			"%s is not served: the CRD at %s:%d serves %s",
-			kind.Version,
-			definer.File,
-			definer.Line,
-			served,
-		)
+		return described, fmt.Errorf("%s is not served: the CRD at %s:%d serves %s", kind.Version, definer.File,
+			definer.Line, served)
 	}
 	described.Namespaced = definer.definition.Namespaced()
 	described.IgnoresStatus = version.Subresources != nil && version.Subresources.Status != nil

@@ -87,12 +87,8 @@ func TestDeletingASet(t *testing.T) {
 			m.apply(options, tc.input...)
 			options.Wait = waits
 			assert.Equal(t, tc.want, said(m.deleteSet(options)), name)
-			assert.Equal(
-				t,
-				slices.Contains(tc.want, "set pruned"),
-				m.read(of("ConfigMap", "set", "namespace: home")) == nil,
-				name,
-			)
+			assert.Equal(t, slices.Contains(tc.want, "set pruned"),
+				m.read(of("ConfigMap", "set", "namespace: home")) == nil, name)
 		}
 	}
 }

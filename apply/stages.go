@@ -25,10 +25,9 @@ const schemaLag = 5 * time.Second
 // applyStages returns an error only if the context ends.
 func (r *run) applyStages(ctx context.Context) error {
 	for stage := range kinds.StageCount {
-		items := slices.DeleteFunc(
-			r.sendable(),
-			func(it *item) bool { return kinds.StageOf(it.desired.ID.Kind) != stage },
-		)
+		items := slices.DeleteFunc(r.sendable(), func(it *item) bool {
+			return kinds.StageOf(it.desired.ID.Kind) != stage
+		})
 		err := parallel.AtMost(ctx, r.Parallelism, len(items), func(i int) error {
 			r.settle(ctx, items[i])
 			return nil

@@ -115,9 +115,6 @@ type StrictError struct {
 }
 
 func (e *StrictError) Error() string {
-	return fmt.Sprintf(
-		"strict mode refuses %s:\n%s",
-		text.Count(len(e.Warnings), "warning"),
-		strings.TrimSpace(e.Warnings.String()),
-	)
+	return fmt.Sprintf("strict mode refuses %s:\n%s", text.Count(len(e.Warnings), "warning"),
+		strings.TrimSpace(e.Warnings.String()))
 }

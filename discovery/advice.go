@@ -39,33 +39,16 @@ func (c *Catalog) notServed(q query) *NotServedError {
 		e.RemovedIn = fmt.Sprintf("1.%d", fact.Removed)
 		advice = append(advice, "it was removed in Kubernetes "+e.RemovedIn)
 	case release > 0 && release < fact.Added && q.version != "":
-		advice = append(
-			advice,
-			fmt.Sprintf(
-				"the cluster is too old: it runs %s, and this version came in 1.%d",
-				c.EffectiveVersion(),
-				fact.Added,
-			),
-		)
+		advice = append(advice, fmt.Sprintf("the cluster is too old: it runs %s, and this version came in 1.%d",
+			c.EffectiveVersion(), fact.Added))
 	case release > 0 && release < fact.Added:
-		advice = append(
-			advice,
-			fmt.Sprintf(
-				"the cluster is too old: it runs %s, and %s came in 1.%d, as %s",
-				c.EffectiveVersion(),
-				fact.Kind,
-				fact.Added,
-				fact.GroupVersion(),
-			),
-		)
+		advice = append(advice, fmt.Sprintf("the cluster is too old: it runs %s, and %s came in 1.%d, as %s",
+			c.EffectiveVersion(), fact.Kind, fact.Added, fact.GroupVersion()))
 	case fact.Kind != "":
-		advice = append(
-			advice,
-			fmt.Sprintf(
-				"%s is built in, but not enabled here: the API server needs --runtime-config=%[1]s=true, and perhaps a feature gate",
-				fact.GroupVersion(),
-			),
-		)
+		advice = append(advice, fmt.Sprintf(
+			"%s is built in, but not enabled here: the API server needs --runtime-config=%[1]s=true, and perhaps a feature gate",
+			fact.GroupVersion(),
+		))
 	case isNewerThanAll(q, e.Alternatives) && skew.IsBuiltIn(q.group):
 		advice = append(advice, "the cluster is too old for this version")
 	case isNewerThanAll(q, e.Alternatives):
@@ -92,10 +75,9 @@ func (c *Catalog) notServed(q query) *NotServedError {
 // factAbout returns the version of a built-in kind that best explains a query:
 // the most stable that the release has, or else the first to come, or else the last to go.
 func factAbout(q query, release uint) skew.Fact {
-	facts := slices.DeleteFunc(
-		skew.Facts(q.name),
-		func(f skew.Fact) bool { return !q.admits(f.Group, f.Version) || q.isKind && f.Kind != q.name },
-	)
+	facts := slices.DeleteFunc(skew.Facts(q.name), func(f skew.Fact) bool {
+		return !q.admits(f.Group, f.Version) || q.isKind && f.Kind != q.name
+	})
 	if len(facts) == 0 {
 		return skew.Fact{}
 	}

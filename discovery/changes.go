@@ -93,10 +93,8 @@ func (f *follower) differences(seen map[schema.GroupVersion]seenAPI, catalog *Ca
 	missingIn := func(changeType ChangeType, these, from []Resource) {
 		for _, r := range these {
 			if !slices.ContainsFunc(from, func(other Resource) bool { return other.Name == r.Name }) {
-				changes = append(
-					changes,
-					Change{Type: changeType, GroupVersion: r.GroupVersionKind().GroupVersion(), Resource: r},
-				)
+				changes = append(changes,
+					Change{Type: changeType, GroupVersion: r.GroupVersionKind().GroupVersion(), Resource: r})
 			}
 		}
 	}
@@ -109,10 +107,8 @@ func (f *follower) differences(seen map[schema.GroupVersion]seenAPI, catalog *Ca
 		switch {
 		case catalog.isDown(a):
 			if now.down = true; !was.down {
-				changes = append(
-					changes,
-					Change{Type: Unavailable, GroupVersion: a.gv, Err: couldNotAsk(a.gv.String(), a.gv, a.failure)},
-				)
+				changes = append(changes,
+					Change{Type: Unavailable, GroupVersion: a.gv, Err: couldNotAsk(a.gv.String(), a.gv, a.failure)})
 			}
 		case a.failure == nil:
 			if now = (seenAPI{resources: a.resources}); was.down {

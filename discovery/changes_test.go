@@ -27,10 +27,8 @@ func collectChanges(t *testing.T, cluster *discovery.Cluster, groups ...string) 
 	go func() {
 		for change := range changes {
 			mutex.Lock()
-			seen = append(
-				seen,
-				strings.TrimSpace(fmt.Sprint(change.Type, " ", change.GroupVersion, " ", change.Resource.Name)),
-			)
+			seen = append(seen,
+				strings.TrimSpace(fmt.Sprint(change.Type, " ", change.GroupVersion, " ", change.Resource.Name)))
 			mutex.Unlock()
 			assert.Equal(t, change.Type == discovery.Unavailable, change.Err != nil)
 		}

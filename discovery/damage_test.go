@@ -66,36 +66,25 @@ func TestOneFaultInDiscoveryCostsOnlyItsOwnEntry(t *testing.T) {
 			count++
 			catalog := loadWithResponse(t, files, file, mutant.Data)
 			lost := slices.DeleteFunc(slices.Clone(valid), func(r discovery.Resource) bool {
-				return slices.ContainsFunc(
-					catalog.Resources(),
-					func(kept discovery.Resource) bool { return kept.String() == r.String() },
-				)
+				return slices.ContainsFunc(catalog.Resources(), func(kept discovery.Resource) bool {
+					return kept.String() == r.String()
+				})
 			})
 			if len(mutant.Place) > 1 && slices.Contains(mutant.Place[:len(mutant.Place)-1], "resources") {
 				assert.LessOrEqual(t, len(lost), 1, "%s: %s", file, mutant)
 			}
 			if len(mutant.Place) > 1 {
-				assert.False(
-					t,
+				assert.False(t,
 					slices.ContainsFunc(lost, func(r discovery.Resource) bool { return r.Group != lost[0].Group }),
-					"%s: %s",
-					file,
-					mutant,
-				)
+					"%s: %s", file, mutant)
 			}
 			// A list that is missing or null is how Go writes an empty one, so nothing shows that it was not.
 			looksValid := mutant.Fault == testkit.Dropped || mutant.Fault == "replaced by null" ||
 				strings.HasSuffix(mutant.Fault, "in the key")
 			for _, r := range lost {
 				_, err := catalog.Resolve(r.String())
-				assert.True(
-					t,
-					looksValid || len(catalog.Warnings()) > 0 && !meta.IsNoMatchError(err),
-					"%s: %s: %s was lost silently, or reads as absent",
-					file,
-					mutant,
-					r,
-				)
+				assert.True(t, looksValid || len(catalog.Warnings()) > 0 && !meta.IsNoMatchError(err),
+					"%s: %s: %s was lost silently, or reads as absent", file, mutant, r)
 			}
 		}
 	}
@@ -147,13 +136,8 @@ func checkLoadSurvives(t *testing.T, server *fluenttest.Server, cache, path, fau
 	t.Helper()
 	config := server.Config()
 	config.BearerToken = testkit.Token
-	cluster, err := discovery.Load(
-		t.Context(),
-		config,
-		discovery.WithGroupTimeout(2*time.Second),
-		discovery.WithClusterTimeout(2*time.Second),
-		discovery.WithCache(cache, 0),
-	)
+	cluster, err := discovery.Load(t.Context(), config, discovery.WithGroupTimeout(2*time.Second),
+		discovery.WithClusterTimeout(2*time.Second), discovery.WithCache(cache, 0))
 	if !assert.NoError(t, err, fault) {
 		return
 	}

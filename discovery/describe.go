@@ -132,16 +132,13 @@ func (c *Cluster) fillGaps(ctx context.Context, since time.Time, d *description,
 	left := d.gaps(now)
 	for _, gv := range gaps {
 		if !slices.Contains(left, gv) {
-			d.warnings = append(
-				d.warnings,
-				warningAbout(
-					gv,
-					diag.SpecMissing,
-					diag.FellBack,
-					v2Path,
-					"/openapi/v2 omits this API; it is taken from /openapi/v3",
-				),
-			)
+			d.warnings = append(d.warnings, warningAbout(
+				gv,
+				diag.SpecMissing,
+				diag.FellBack,
+				v2Path,
+				"/openapi/v2 omits this API; it is taken from /openapi/v3",
+			))
 		}
 	}
 	d.reportGaps(now)

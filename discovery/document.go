@@ -116,8 +116,7 @@ func (c *Cluster) CheckV3(ctx context.Context, gvs ...schema.GroupVersion) diag.
 	for _, some := range found {
 		warnings = append(warnings, some...)
 	}
-	return slices.CompactFunc(
-		warnings,
-		func(a, b diag.Warning) bool { return a.Source == v3Path && b.Source == v3Path },
-	)
+	return slices.CompactFunc(warnings, func(a, b diag.Warning) bool {
+		return a.Source == v3Path && b.Source == v3Path
+	})
 }

@@ -51,13 +51,8 @@ type UnavailableError struct {
 
 func (e *UnavailableError) Error() string {
 	return text.Line(
-		fmt.Sprintf(
-			"%s: %s is unavailable: %v. %s",
-			e.Name,
-			describeAPI(e.GroupVersion),
-			e.Err,
-			diag.GroupUnavailable.Remedy(),
-		),
+		fmt.Sprintf("%s: %s is unavailable: %v. %s", e.Name, describeAPI(e.GroupVersion), e.Err,
+			diag.GroupUnavailable.Remedy()),
 	)
 }
 
@@ -78,13 +73,8 @@ type ForbiddenError struct {
 
 func (e *ForbiddenError) Error() string {
 	return text.Line(
-		fmt.Sprintf(
-			"%s: this user may not read %s: %v. %s",
-			e.Name,
-			describeAPI(e.GroupVersion),
-			e.Err,
-			diag.GroupForbidden.Remedy(),
-		),
+		fmt.Sprintf("%s: this user may not read %s: %v. %s", e.Name, describeAPI(e.GroupVersion), e.Err,
+			diag.GroupForbidden.Remedy()),
 	)
 }
 

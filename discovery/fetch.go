@@ -57,11 +57,9 @@ func fetch[T any](
 	}
 	response, unchanged, failed := f.revalidate(ctx, r, known)
 	if failed != nil {
-		f.note(
-			snapshot.Response{
-				Entry: snapshot.Entry{Path: r.path, Status: failed.Status, ContentType: failed.ContentType},
-			},
-		)
+		f.note(snapshot.Response{
+			Entry: snapshot.Entry{Path: r.path, Status: failed.Status, ContentType: failed.ContentType},
+		})
 		return last, failed
 	}
 	if unchanged && hasLast {

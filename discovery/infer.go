@@ -61,12 +61,8 @@ func (a *api) infer(operation *openapi.Operation) {
 	if len(segments) == 3 {
 		i := slices.IndexFunc(r.Subresources, func(sub Subresource) bool { return sub.Name == segments[2] })
 		if i < 0 {
-			i, r.Subresources = len(
-				r.Subresources,
-			), append(
-				r.Subresources,
-				Subresource{Name: segments[2], Kind: schema.GroupVersionKind(operation.Kind)},
-			)
+			i, r.Subresources = len(r.Subresources), append(r.Subresources,
+				Subresource{Name: segments[2], Kind: schema.GroupVersionKind(operation.Kind)})
 		}
 		verbs = &r.Subresources[i].Verbs
 	} else {

@@ -24,25 +24,16 @@ func largeSpec() []byte {
 	filler := strings.Repeat("x", 90_000)
 	var paths, definitions []string
 	for i := range 100 {
-		paths = append(
-			paths,
-			fmt.Sprintf(
-				`"/apis/car.example.com/v1/k%d":{"get":{"operationId":"get%[1]d","description":%q,"responses":{"200":{"$ref":"#/x-shared/ok"}}}}`,
-				i,
-				filler,
-			),
-		)
-		definitions = append(
-			definitions,
-			fmt.Sprintf(`"K%d":{"description":%q,"properties":{"next":{"$ref":"#/definitions/K%d"}}}`, i, filler, i+1),
-		)
+		paths = append(paths, fmt.Sprintf(
+			`"/apis/car.example.com/v1/k%d":{"get":{"operationId":"get%[1]d","description":%q,"responses":{"200":{"$ref":"#/x-shared/ok"}}}}`,
+			i,
+			filler,
+		))
+		definitions = append(definitions,
+			fmt.Sprintf(`"K%d":{"description":%q,"properties":{"next":{"$ref":"#/definitions/K%d"}}}`, i, filler, i+1))
 	}
-	return fmt.Appendf(
-		nil,
-		`{"swagger":"2.0","paths":{%s},"definitions":{%s},"x-shared":{"ok":{"description":"OK"}}}`,
-		strings.Join(paths, ","),
-		strings.Join(definitions, ","),
-	)
+	return fmt.Appendf(nil, `{"swagger":"2.0","paths":{%s},"definitions":{%s},"x-shared":{"ok":{"description":"OK"}}}`,
+		strings.Join(paths, ","), strings.Join(definitions, ","))
 }
 
 func serveSpec(t *testing.T, spec []byte) *fluenttest.Server {

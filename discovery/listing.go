@@ -105,13 +105,10 @@ func (r entryReader) legacyGroup(n *jsontree.Node, at string) (apis []*api) {
 	}
 	r.each(n, at, "versions", func(version *jsontree.Node, at string) {
 		if r.isName(version.Get("version"), at+"/version") {
-			apis = append(
-				apis,
-				&api{
-					gv:     schema.GroupVersion{Group: n.Get("name").Text(), Version: version.Get("version").Text()},
-					unread: true,
-				},
-			)
+			apis = append(apis, &api{
+				gv:     schema.GroupVersion{Group: n.Get("name").Text(), Version: version.Get("version").Text()},
+				unread: true,
+			})
 		}
 	})
 	if preferred := n.Get("preferredVersion").Get("version").Text(); preferred != "" {
@@ -138,12 +135,9 @@ func (r entryReader) aggregatedGroup(n *jsontree.Node, at string) (apis []*api) 
 		a.markedStale = version.Get("freshness").Text() == "Stale"
 		a.unread = a.markedStale
 		inner := entryReader{path: r.path, faults: &a.faults, failure: &a.failure, gv: a.gv}
-		inner.each(
-			version,
-			at,
-			"resources",
-			func(resource *jsontree.Node, at string) { inner.aggregatedResource(a, resource, at) },
-		)
+		inner.each(version, at, "resources", func(resource *jsontree.Node, at string) {
+			inner.aggregatedResource(a, resource, at)
+		})
 		apis = append(apis, a)
 	})
 	return apis
@@ -163,14 +157,11 @@ func (r entryReader) aggregatedResource(a *api, n *jsontree.Node, at string) {
 	r.describe(resource, n, at, "singularResource")
 	r.each(n, at, "subresources", func(sub *jsontree.Node, at string) {
 		if r.isPath(sub.Get("subresource"), at+"/subresource") {
-			resource.Subresources = append(
-				resource.Subresources,
-				Subresource{
-					Name:  sub.Get("subresource").Text(),
-					Kind:  r.responseKind(sub, at),
-					Verbs: r.texts(sub, at, "verbs"),
-				},
-			)
+			resource.Subresources = append(resource.Subresources, Subresource{
+				Name:  sub.Get("subresource").Text(),
+				Kind:  r.responseKind(sub, at),
+				Verbs: r.texts(sub, at, "verbs"),
+			})
 		}
 	})
 }
@@ -197,19 +188,11 @@ func (r entryReader) kind(n *jsontree.Node, at string) schema.GroupVersionKind {
 
 func (r entryReader) describe(resource *Resource, n *jsontree.Node, at, singularField string) {
 	resource.Singular = cmp.Or(r.text(n, at, singularField), strings.ToLower(resource.Kind))
-	resource.Verbs, resource.ShortNames, resource.Categories = r.texts(
-		n,
-		at,
-		"verbs",
-	), r.texts(
+	resource.Verbs, resource.ShortNames, resource.Categories = r.texts(n, at, "verbs"), r.texts(
 		n,
 		at,
 		"shortNames",
-	), r.texts(
-		n,
-		at,
-		"categories",
-	)
+	), r.texts(n, at, "categories")
 }
 
 func parseResourceList(gv schema.GroupVersion, response snapshot.Response) (*api, error) {
@@ -233,10 +216,8 @@ func parseResourceList(gv schema.GroupVersion, response snapshot.Response) (*api
 			resource.Namespaced = n.Get("namespaced").True()
 		}
 		if isSubresource {
-			resource.Subresources = append(
-				resource.Subresources,
-				Subresource{Name: subresource, Kind: r.kind(n, at), Verbs: r.texts(n, at, "verbs")},
-			)
+			resource.Subresources = append(resource.Subresources,
+				Subresource{Name: subresource, Kind: r.kind(n, at), Verbs: r.texts(n, at, "verbs")})
 			return
 		}
 		resource.Kind = r.text(n, at, "kind")

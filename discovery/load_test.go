@@ -108,11 +108,8 @@ func TestEachSourceFallsBackToTheNext(t *testing.T) {
 			assert.Contains(t, catalog.Warnings()[0].Message, tc.message)
 			_, err := catalog.Resolve("wheels")
 			require.NoError(t, err)
-			assert.Contains(
-				t,
-				fmt.Sprint(operationPaths(catalog)),
-				"/apis/car.example.com/v1/namespaces/{namespace}/wheels ",
-			)
+			assert.Contains(t, fmt.Sprint(operationPaths(catalog)),
+				"/apis/car.example.com/v1/namespaces/{namespace}/wheels ")
 		})
 	}
 }

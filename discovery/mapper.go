@@ -17,9 +17,7 @@ import (
 // controller-runtime's manager. It loads [OnDemand], since a mapper needs no schemas.
 func MapperProvider(options ...Option) func(*rest.Config, *http.Client) (meta.RESTMapper, error) {
 	return func(config *rest.Config, client *http.Client) (meta.RESTMapper, error) {
-		c, err := Load(
-			context.Background(),
-			config,
+		c, err := Load(context.Background(), config,
 			slices.Concat([]Option{OnDemand(), WithHTTPClient(client)}, options)...)
 		if err != nil {
 			return nil, err
@@ -72,17 +70,14 @@ func (c *Catalog) mappable(name string) []*Resource {
 	invent := func(gv schema.GroupVersion, item string, namespaced bool) {
 		isOfVersion := func(r *Resource) bool { return r.Group == gv.Group && r.Version == gv.Version }
 		if !slices.ContainsFunc(found, isOfVersion) {
-			found = append(
-				found,
-				&Resource{
-					Group:      gv.Group,
-					Version:    gv.Version,
-					Kind:       item + "List",
-					Name:       kind + "lists",
-					Singular:   kind + "list",
-					Namespaced: namespaced,
-				},
-			)
+			found = append(found, &Resource{
+				Group:      gv.Group,
+				Version:    gv.Version,
+				Kind:       item + "List",
+				Name:       kind + "lists",
+				Singular:   kind + "list",
+				Namespaced: namespaced,
+			})
 		}
 	}
 	for _, r := range c.byName[kind] {

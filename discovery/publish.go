@@ -63,12 +63,9 @@ func (c *Cluster) served(last *Catalog) (s served) {
 		}
 		switch {
 		case listing == nil: // it has never responded, so the documents stand in
-			s.apis = append(
-				s.apis,
-				slices.DeleteFunc(
-					slices.Clone(c.description.inferred),
-					func(a *api) bool { return rootOf(a.gv.Group) != root },
-				)...)
+			s.apis = append(s.apis, slices.DeleteFunc(slices.Clone(c.description.inferred), func(a *api) bool {
+				return rootOf(a.gv.Group) != root
+			})...)
 		case latest.failed != nil:
 			for _, entry := range listing.apis {
 				s.apis = append(s.apis, staleCopy(entry, last, latest.failed))

@@ -40,10 +40,7 @@ func (c *Cluster) readRoots(ctx context.Context, since time.Time) {
 }
 
 func (c *Cluster) readRoot(ctx context.Context, since time.Time, root int) {
-	c.roots[root].get(
-		ctx,
-		&c.clock,
-		since,
+	c.roots[root].get(ctx, &c.clock, since,
 		func(ctx context.Context, last parsed[*listing]) (parsed[*listing], *Attempt) {
 			parse := func(response snapshot.Response) (*listing, error) {
 				return parseListing(response, last.content, c.clock.now())
@@ -56,8 +53,7 @@ func (c *Cluster) readRoot(ctx context.Context, since time.Time, root int) {
 				return fetch(ctx, c.fetcher, r, last, parse)
 			}
 			return next, failed
-		},
-	)
+		})
 }
 
 // listed returns the entries of the roots that responded when they were last asked.
@@ -78,13 +74,9 @@ func (c *Cluster) readGroupVersion(ctx context.Context, since time.Time, entry *
 	return c.groupVersions.at(entry.gv).
 		get(ctx, &c.clock, since, func(ctx context.Context, last parsed[*api]) (parsed[*api], *Attempt) {
 			r := request{path: pathOf(entry.gv), timeouts: c.options.groupTimeouts}
-			return fetch(
-				ctx,
-				c.fetcher,
-				r,
-				last,
-				func(response snapshot.Response) (*api, error) { return parseResourceList(entry.gv, response) },
-			)
+			return fetch(ctx, c.fetcher, r, last, func(response snapshot.Response) (*api, error) {
+				return parseResourceList(entry.gv, response)
+			})
 		}).
 		failed
 }

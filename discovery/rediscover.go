@@ -31,12 +31,8 @@ func (c *Cluster) Resolve(ctx context.Context, names ...string) (Resource, error
 		return found, err
 	}
 	typed := slices.Clone(names) // so that a lookup that hits allocates nothing
-	return retry(
-		ctx,
-		c,
-		func(catalog *Catalog) (Resource, error) { return catalog.Resolve(typed...) },
-		mapSlice(typed, c.Catalog().parseName),
-	)
+	return retry(ctx, c, func(catalog *Catalog) (Resource, error) { return catalog.Resolve(typed...) },
+		mapSlice(typed, c.Catalog().parseName))
 }
 
 // ResolveKind is like [Catalog.ResolveKind], and tries again as [Cluster.Resolve] does.
@@ -45,12 +41,8 @@ func (c *Cluster) ResolveKind(ctx context.Context, kinds ...schema.GroupVersionK
 		return found, err
 	}
 	wanted := slices.Clone(kinds)
-	return retry(
-		ctx,
-		c,
-		func(catalog *Catalog) (Resource, error) { return catalog.ResolveKind(wanted...) },
-		mapSlice(wanted, kindQuery),
-	)
+	return retry(ctx, c, func(catalog *Catalog) (Resource, error) { return catalog.ResolveKind(wanted...) },
+		mapSlice(wanted, kindQuery))
 }
 
 func isMiss(err error) bool {

@@ -83,12 +83,8 @@ func TestAMissRefreshesDiscoveryOnlyAndNotOften(t *testing.T) {
 	_, err := cluster.Resolve(t.Context(), "tyres")
 	require.NoError(t, err)
 	assert.ElementsMatch(t, []string{"GET /api", "GET /apis"}, server.Requests())
-	assert.NotContains(
-		t,
-		fmt.Sprint(operationPaths(cluster.Catalog())),
-		"wheels",
-		"the spec is out of date for that group",
-	)
+	assert.NotContains(t, fmt.Sprint(operationPaths(cluster.Catalog())), "wheels",
+		"the spec is out of date for that group")
 
 	start := time.Now()
 	for range 100 {
@@ -135,12 +131,8 @@ func TestRunRefreshesUntilItsContextEnds(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	var runner sync.WaitGroup
 	runner.Go(func() { assert.ErrorIs(t, cluster.Run(ctx, time.Millisecond), context.Canceled) })
-	assert.Eventually(
-		t,
-		func() bool { return cluster.Catalog().ServerVersion() == "v1.31.0" },
-		time.Minute,
-		time.Millisecond,
-	)
+	assert.Eventually(t, func() bool { return cluster.Catalog().ServerVersion() == "v1.31.0" }, time.Minute,
+		time.Millisecond)
 	stop()
 	runner.Wait()
 }
@@ -153,12 +145,8 @@ func TestARefreshWithNoSpecKeepsTheLastOne(t *testing.T) {
 	require.NoError(t, cluster.Refresh(t.Context()))
 	assert.Equal(t, before, cluster.Catalog().Documents())
 	assert.NotEmpty(t, cluster.Catalog().Warnings())
-	assert.Len(
-		t,
-		cluster.CheckV3(t.Context(), cluster.Catalog().GroupVersions()...),
-		1,
-		"an index that fails is not a clean bill of health",
-	)
+	assert.Len(t, cluster.CheckV3(t.Context(), cluster.Catalog().GroupVersions()...), 1,
+		"an index that fails is not a clean bill of health")
 }
 
 func TestAThrottledLookupWaitsItsTurn(t *testing.T) {
@@ -181,10 +169,9 @@ func TestAThrottledLookupWaitsItsTurn(t *testing.T) {
 				name := fmt.Sprintf("tyres%d", i)
 				_, err := cluster.Resolve(ctx, name+".car.example.com")
 				require.ErrorAs(t, err, new(*discovery.NotServedError))
-				undo := server.Inject(
-					"/apis*",
-					func(next http.Handler) http.Handler { return form(small.Replace("wheels", name)(next)) },
-				)
+				undo := server.Inject("/apis*", func(next http.Handler) http.Handler {
+					return form(small.Replace("wheels", name)(next))
+				})
 				_, err = cluster.Resolve(ctx, name+".car.example.com")
 				require.NoError(t, err)
 				undo()
@@ -219,12 +206,8 @@ func TestALookupInAHealthyGroupWaitsForNothingThatHangs(t *testing.T) {
 		for _, name := range []string{"tyres.car.example.com", "tyres"} {
 			server := small.Serve(t)
 			server.Inject("/apis", small.Legacy)
-			cluster := load(
-				t,
-				server.Config(),
-				discovery.WithGroupTimeout(time.Hour),
-				discovery.WithClusterTimeout(time.Hour),
-			)
+			cluster := load(t, server.Config(), discovery.WithGroupTimeout(time.Hour),
+				discovery.WithClusterTimeout(time.Hour))
 			arrived := make(chan struct{}, 10)
 			server.Inject(hanging, func(http.Handler) http.Handler {
 				arrived <- struct{}{}

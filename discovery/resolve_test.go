@@ -159,11 +159,8 @@ func TestOfTwoResourcesTheOneThatStoresAKindHasIt(t *testing.T) {
 		other, otherErr := cluster.Resolve(t.Context(), "processedtemplates")
 		mapping, mappingErr := cluster.RESTMapper().RESTMapping(cars.WithKind("Template").GroupKind())
 		require.NoError(t, errors.Join(kindErr, nameErr, otherErr, mappingErr))
-		assert.Equal(
-			t,
-			[]string{"templates", "templates", "processedtemplates", "templates"},
-			[]string{byKind.Name, byName.Name, other.Name, mapping.Resource.Resource},
-		)
+		assert.Equal(t, []string{"templates", "templates", "processedtemplates", "templates"},
+			[]string{byKind.Name, byName.Name, other.Name, mapping.Resource.Resource})
 	}
 }
 

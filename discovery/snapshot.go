@@ -66,10 +66,9 @@ func (c *Cluster) fetchTheRest(ctx context.Context) {
 	var anyTime time.Time
 	for _, path := range rootPaths {
 		legacy := func(response snapshot.Response) (*listing, error) { return parseListing(response, nil, anyTime) }
-		tasks = append(
-			tasks,
-			func() { _, _ = fetch(ctx, c.fetcher, c.wholeDocument(path), parsed[*listing]{}, legacy) },
-		)
+		tasks = append(tasks, func() {
+			_, _ = fetch(ctx, c.fetcher, c.wholeDocument(path), parsed[*listing]{}, legacy)
+		})
 	}
 	for _, entry := range c.listed() {
 		tasks = append(tasks, func() { _ = c.readGroupVersion(ctx, anyTime, entry) })

@@ -56,26 +56,24 @@ type cutError struct{ error }
 
 // readSpec returns either a document or a failure.
 func (c *Cluster) readSpec(ctx context.Context, since time.Time, r request) (*spec, *Attempt) {
-	return contentOf(
-		c.specs.at(r.path).
-			get(ctx, &c.clock, since, func(ctx context.Context, last parsed[*spec]) (parsed[*spec], *Attempt) {
-				return fetch(ctx, c.fetcher, r, last, func(response snapshot.Response) (*spec, error) {
-					doc, err := openapi.Parse(
-						response.Body,
-						openapi.WithSource(r.path),
-						openapi.WithLimits(c.options.limits),
-					)
-					if err != nil {
-						return nil, err
-					}
-					if doc.Info().Partial {
-						breaks := doc.Warnings().Only(diag.TruncatedDocument, diag.InvalidSyntax)
-						return nil, cutError{errors.New(breaks[len(breaks)-1].Message)}
-					}
-					return newSpec(doc), nil
-				})
-			}),
-	)
+	return contentOf(c.specs.at(r.path).
+		get(ctx, &c.clock, since, func(ctx context.Context, last parsed[*spec]) (parsed[*spec], *Attempt) {
+			return fetch(ctx, c.fetcher, r, last, func(response snapshot.Response) (*spec, error) {
+				doc, err := openapi.Parse(
+					response.Body,
+					openapi.WithSource(r.path),
+					openapi.WithLimits(c.options.limits),
+				)
+				if err != nil {
+					return nil, err
+				}
+				if doc.Info().Partial {
+					breaks := doc.Warnings().Only(diag.TruncatedDocument, diag.InvalidSyntax)
+					return nil, cutError{errors.New(breaks[len(breaks)-1].Message)}
+				}
+				return newSpec(doc), nil
+			})
+		}))
 }
 
 func contentOf[T any](r result[parsed[T]]) (none T, _ *Attempt) {
@@ -96,13 +94,9 @@ func (c *Cluster) readIndex(ctx context.Context, since time.Time) (v3Index, *Att
 	return contentOf(
 		c.index.get(ctx, &c.clock, since, func(ctx context.Context, last parsed[v3Index]) (parsed[v3Index], *Attempt) {
 			r := request{path: v3Path, timeouts: c.options.groupTimeouts}
-			return fetch(
-				ctx,
-				c.fetcher,
-				r,
-				last,
-				func(response snapshot.Response) (v3Index, error) { return parseIndex(response.Body, r.timeouts) },
-			)
+			return fetch(ctx, c.fetcher, r, last, func(response snapshot.Response) (v3Index, error) {
+				return parseIndex(response.Body, r.timeouts)
+			})
 		}),
 	)
 }

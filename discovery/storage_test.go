@@ -210,12 +210,8 @@ func FuzzOpenSnapshot(f *testing.F) {
 		if err != nil {
 			return
 		}
-		cluster, err := discovery.Load(
-			t.Context(),
-			config,
-			discovery.WithGroupTimeout(time.Millisecond),
-			discovery.WithClusterTimeout(time.Millisecond),
-		)
+		cluster, err := discovery.Load(t.Context(), config, discovery.WithGroupTimeout(time.Millisecond),
+			discovery.WithClusterTimeout(time.Millisecond))
 		require.NotEqual(t, cluster == nil, err == nil)
 	})
 }

@@ -34,12 +34,8 @@ func parseIgnoreList(entries []string) (list ignoreList, _ error) {
 		code, name, hasName := strings.Cut(entry, ":")
 		switch {
 		case diag.Code(code).Remedy() == "":
-			return nil, fmt.Errorf(
-				"cannot ignore %q: %q is not a finding's code, such as %s",
-				entry,
-				code,
-				diag.ServiceMissing,
-			)
+			return nil, fmt.Errorf("cannot ignore %q: %q is not a finding's code, such as %s", entry, code,
+				diag.ServiceMissing)
 		case hasName && name == "":
 			return nil, fmt.Errorf("cannot ignore %q: the name after the colon is empty", entry)
 		}

@@ -38,13 +38,8 @@ func (r *Report) String() string {
 	if len(r.Findings)+len(r.Ignored) == 0 {
 		return out.String()
 	}
-	fmt.Fprintf(
-		&out,
-		"%d broken, %d at risk, %d not checked",
-		actions[diag.Broken],
-		actions[diag.AtRisk],
-		actions[diag.NotChecked],
-	)
+	fmt.Fprintf(&out, "%d broken, %d at risk, %d not checked", actions[diag.Broken], actions[diag.AtRisk],
+		actions[diag.NotChecked])
 	if len(r.Ignored) > 0 {
 		fmt.Fprintf(&out, "; %s ignored", text.Count(len(r.Ignored), "finding"))
 	}

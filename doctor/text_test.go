@@ -39,11 +39,9 @@ func TestOneServiceIsOneParagraph(t *testing.T) {
 	assert.Equal(t, 2, report.Faults())
 	paragraphs := strings.Split(report.String(), "\n\n")
 	require.Len(t, paragraphs, 3)
-	assert.Regexp(
-		t,
+	assert.Regexp(t,
 		`^Service storage/a\n  broken .*\n +affects k0.example.com in in.yaml:1, k2.* k3.*\n +seen: .*\n.* Run: .*$`,
-		paragraphs[0],
-	)
+		paragraphs[0])
 	assert.Equal(t, "Examined 4 manifests.\n2 broken, 0 at risk, 0 not checked.\n", paragraphs[2])
 }
 

@@ -66,10 +66,8 @@ func TestWhatATargetDoesNotServe(t *testing.T) {
 		require.NoError(t, err)
 		var got []string
 		for _, finding := range report.Findings {
-			got = append(
-				got,
-				fmt.Sprintf("%s %s: %s %s", finding.Action, finding.Code, finding.Message, finding.Remedy),
-			)
+			got = append(got,
+				fmt.Sprintf("%s %s: %s %s", finding.Action, finding.Code, finding.Message, finding.Remedy))
 		}
 		assert.Regexp(t, want, strings.Join(got, "\n"), input)
 	}

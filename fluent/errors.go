@@ -41,13 +41,8 @@ func (e *ConversionError) Error() string {
 		way = fmt.Sprintf("The object is stored as %s, and may still be readable at that version.", e.StoredVersion)
 	}
 	return text.Line(
-		fmt.Sprintf(
-			"the CRD's conversion webhook is broken (%s): %v. %s %s `kubefluent doctor` tells more.",
-			e.Cause,
-			e.Err,
-			way,
-			e.Cause.Remedy(),
-		),
+		fmt.Sprintf("the CRD's conversion webhook is broken (%s): %v. %s %s `kubefluent doctor` tells more.", e.Cause,
+			e.Err, way, e.Cause.Remedy()),
 	)
 }
 
@@ -72,10 +67,7 @@ func (e *AdmissionError) Error() string {
 	return text.Line(
 		fmt.Sprintf(
 			"the admission webhook %q is broken (%s), and blocks this write: %v. %s `kubefluent doctor` tells more.",
-			e.Webhook,
-			e.Cause,
-			e.Err,
-			e.Cause.Remedy(),
+			e.Webhook, e.Cause, e.Err, e.Cause.Remedy(),
 		),
 	)
 }
@@ -150,10 +142,9 @@ func (c *Client) explainStatus(ctx context.Context, r call, status *apierrors.St
 }
 
 func (c *Client) isStale(gv schema.GroupVersion) bool {
-	return slices.ContainsFunc(
-		c.Catalog().Resources(),
-		func(r discovery.Resource) bool { return r.Stale && r.Group == gv.Group && r.Version == gv.Version },
-	)
+	return slices.ContainsFunc(c.Catalog().Resources(), func(r discovery.Resource) bool {
+		return r.Stale && r.Group == gv.Group && r.Version == gv.Version
+	})
 }
 
 func unavailable(r call, err error) error {

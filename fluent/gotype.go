@@ -60,12 +60,8 @@ func (h handle) checkGoType(t target) error {
 	case g.kind != t.Kind:
 		return fmt.Errorf("the Go type is a %s, but %s holds %s", g.kind, t.Name, t.Kind)
 	case !g.fitsGroup(t.Group):
-		return fmt.Errorf(
-			"the Go type is the %s of k8s.io/api/%s, but the handle leads to %s; name the group",
-			g.kind,
-			g.builtInGroup,
-			t.Resource,
-		)
+		return fmt.Errorf("the Go type is the %s of k8s.io/api/%s, but the handle leads to %s; name the group", g.kind,
+			g.builtInGroup, t.Resource)
 	case g.version == t.Version:
 		return nil
 	}

@@ -41,12 +41,8 @@ func TestAGoTypeIsNeverFilledWithAnotherKindOrVersion(t *testing.T) {
 	_, err := fluent.As[networkingv1.Ingress](either.Namespace("ns")).Create(ctx, &networkingv1.Ingress{})
 	assert.ErrorContains(t, err, versions)
 	assert.ErrorContains(t, get[networkingv1.Ingress](ctx, either), versions)
-	assert.ErrorContains(
-		t,
-		get[networkingv1.Ingress](ctx, c.Resource("ingresses.v1beta1.networking.k8s.io")),
-		versions,
-		"the two have different fields",
-	)
+	assert.ErrorContains(t, get[networkingv1.Ingress](ctx, c.Resource("ingresses.v1beta1.networking.k8s.io")), versions,
+		"the two have different fields")
 	assert.ErrorContains(t, get[corev1.Pod](ctx, either), "the Go type is a Pod, but ingresses holds Ingress")
 	assert.ErrorContains(t, get[corev1.Pod](ctx, c.Resource("pods.house.example.com")), "name the group")
 	assert.ErrorContains(t, get[corev1.Node](ctx, c.Resource("pods").Subresource("status")), "the Go type is a Node")

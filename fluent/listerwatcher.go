@@ -104,10 +104,7 @@ func (lw *ListerWatcher) ListWithContext(ctx context.Context, options metav1.Lis
 		s.query.Set("limit", strconv.FormatInt(options.Limit, 10))
 	}
 	list, listed := &metav1.List{}, map[objectKey]bool{}
-	list.ResourceVersion, err = lw.handle.list(
-		ctx,
-		s,
-		func() { list.Items, listed = nil, map[objectKey]bool{} },
+	list.ResourceVersion, err = lw.handle.list(ctx, s, func() { list.Items, listed = nil, map[objectKey]bool{} },
 		func(item document) error {
 			listed[item.key()] = true
 			object := lw.receive(ctx, s, &item)
@@ -118,8 +115,7 @@ func (lw *ListerWatcher) ListWithContext(ctx context.Context, options metav1.Lis
 				list.Items = append(list.Items, runtime.RawExtension{Object: object})
 			}
 			return nil
-		},
-	)
+		})
 	if err != nil {
 		return nil, err
 	}
@@ -146,12 +142,8 @@ func (lw *ListerWatcher) receive(ctx context.Context, s settings, item *document
 	lw.undecodable[key] = failure
 	lw.mutex.Unlock()
 	if !reported {
-		lw.handle.client.warn(
-			ctx,
-			call{settings: s, method: "WATCH", path: item.Get("kind").Text()},
-			diag.UndecodableObject,
-			failure.Error(),
-		)
+		lw.handle.client.warn(ctx, call{settings: s, method: "WATCH", path: item.Get("kind").Text()},
+			diag.UndecodableObject, failure.Error())
 	}
 	return nil
 }

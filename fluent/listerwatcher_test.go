@@ -26,13 +26,7 @@ func TestAnObjectThatDoesNotDecodeCostsOnlyItselfInAnInformer(t *testing.T) {
 		page("", 3, pod("a", 1), pod("b", 2), bad("never", 3)),
 		say(
 			"%s",
-			frame(
-				"MODIFIED",
-				bad("a", 4),
-			)+frame(
-				"MODIFIED",
-				bad("b", 5),
-			)+frame(
+			frame("MODIFIED", bad("a", 4))+frame("MODIFIED", bad("b", 5))+frame(
 				"ERROR",
 				`{"kind":"Status","code":410,"reason":"Expired"}`,
 			),

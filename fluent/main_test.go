@@ -67,9 +67,6 @@ func echo(w http.ResponseWriter, r *http.Request) {
 }
 
 func pod(name string, resourceVersion int) string {
-	return fmt.Sprintf(
-		`{"metadata":{"name":%q,"namespace":"ns","uid":"uid-%[1]s","resourceVersion":"%d"}}`,
-		name,
-		resourceVersion,
-	)
+	return fmt.Sprintf(`{"metadata":{"name":%q,"namespace":"ns","uid":"uid-%[1]s","resourceVersion":"%d"}}`, name,
+		resourceVersion)
 }

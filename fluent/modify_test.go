@@ -59,11 +59,9 @@ func TestModifyStartsAgainOnAConflictAndWritesOnlyAChange(t *testing.T) {
 		podsPath+"/a",
 		script(say(stored, 1), refuse(409), say(stored, 2), func(w http.ResponseWriter, r *http.Request) {
 			sent, _ := io.ReadAll(r.Body)
-			assert.JSONEq(
-				t,
+			assert.JSONEq(t,
 				`{"apiVersion":"v1","kind":"Pod","metadata":{"name":"a","resourceVersion":"2"},"secret":1}`,
-				string(sent),
-			)
+				string(sent))
 			_, _ = w.Write(sent)
 		}, say(stored, 3), say(stored, 3)),
 	)
@@ -73,11 +71,8 @@ func TestModifyStartsAgainOnAConflictAndWritesOnlyAChange(t *testing.T) {
 		Zero     int               `json:"zero"`
 	}
 	pods := fluent.As[partial](c.Resource("pods").Namespace("ns"))
-	_, err := pods.Modify(
-		t.Context(),
-		"a",
-		func(p *partial) error { *p = partial{Metadata: metav1.ObjectMeta{Name: "a"}}; return nil },
-	)
+	_, err := pods.Modify(t.Context(), "a",
+		func(p *partial) error { *p = partial{Metadata: metav1.ObjectMeta{Name: "a"}}; return nil })
 	require.NoError(t, err)
 
 	server.Requests()

@@ -42,10 +42,8 @@ func TestEveryTemplateIsReachableInAnyOrder(t *testing.T) {
 			"GET /vms/one", "GET /files/a/b/c", "GET /report.csv", "POST /report.csv", "GET /pods", "PUT /pods/",
 		} {
 			method, path, _ := strings.Cut(call, " /")
-			require.NoError(
-				t,
-				c.Path(strings.Split(strings.TrimSuffix(path, "/"), "/")...).Do(t.Context(), method, nil, nil),
-			)
+			require.NoError(t,
+				c.Path(strings.Split(strings.TrimSuffix(path, "/"), "/")...).Do(t.Context(), method, nil, nil))
 			assert.Equal(t, []string{call}, server.Requests())
 		}
 		require.NoError(t, c.Path("pods").TrailingSlash().Get(t.Context(), nil))
@@ -70,11 +68,8 @@ func TestAWrongChainExplainsItself(t *testing.T) {
 	}
 	assert.False(t, meta.IsNoMatchError(c.Apis("down.example.com", "v1alpha1").Err()))
 	require.ErrorContains(t, c.Path("version").Post(t.Context(), nil, nil), "there is no POST here; valid: GET")
-	require.ErrorContains(
-		t,
-		c.Apis("apps", "v1").Path("namespaces").Get(t.Context(), nil),
-		"incomplete; valid: {namespace}",
-	)
+	require.ErrorContains(t, c.Apis("apps", "v1").Path("namespaces").Get(t.Context(), nil),
+		"incomplete; valid: {namespace}")
 }
 
 func TestANameNeverLeadsToAnotherPath(t *testing.T) {
@@ -104,10 +99,8 @@ func TestAnOddSubresourceIsKeptAndEscaped(t *testing.T) {
 	server.Requests()
 	_, err := c.Resource("pods").Namespace("ns").Subresource("shop.example.com|orders|rate").Get(t.Context(), "a")
 	require.NoError(t, err)
-	require.NoError(
-		t,
-		c.Apis("", "v1").Path("namespaces", "ns", "pods", "a", "shop.example.com|orders|rate").Get(t.Context(), nil),
-	)
+	require.NoError(t,
+		c.Apis("", "v1").Path("namespaces", "ns", "pods", "a", "shop.example.com|orders|rate").Get(t.Context(), nil))
 	want := "GET " + podsPath + "/a/shop.example.com%7Corders%7Crate"
 	assert.Equal(t, []string{want, want}, server.Requests())
 }
@@ -124,11 +117,8 @@ func TestAClientOfADocumentAloneSaysThatItCannotCall(t *testing.T) {
 	c := connect(t, nil, discovery.FromDocument(connect(t, config).Catalog().Documents()[0]))
 	resource, err := c.Resource("deployments").Resolve(t.Context())
 	require.NoError(t, err)
-	assert.Equal(
-		t,
-		[]string{"create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"},
-		resource.Verbs,
-	)
+	assert.Equal(t, []string{"create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"},
+		resource.Verbs)
 	_, err = c.Resource("deployments").Namespace("a").Get(t.Context(), "b")
 	require.ErrorContains(t, err, "no cluster to call")
 
@@ -148,22 +138,12 @@ func TestAResourceGoesByAnyOfItsNames(t *testing.T) {
 	}
 	assert.Equal(t, "/api/v1/nodes/no", c.Apis("", "v1").Path("no", "no").String())
 	assert.Equal(t, "/api/v1/namespaces/ns/status", c.Apis("", "v1").Path("ns", "ns", "status").String())
-	require.ErrorContains(
-		t,
-		c.Apis("apps", "v1").Path("ns", "a", "po").Err(),
-		"/apis/apps/v1/namespaces/a/po",
-		"a name of another group",
-	)
-	require.ErrorContains(
-		t,
-		c.Apis("apps", "v1").Path("ns", "a", "deploy", "web", "scal").Err(),
-		`did you mean "scale"`,
-	)
-	require.ErrorContains(
-		t,
-		c.Apis("apps", "v1").Path("ns", "a", "deploy").Delete(t.Context(), nil),
-		"whole collection",
-	)
+	require.ErrorContains(t, c.Apis("apps", "v1").Path("ns", "a", "po").Err(), "/apis/apps/v1/namespaces/a/po",
+		"a name of another group")
+	require.ErrorContains(t, c.Apis("apps", "v1").Path("ns", "a", "deploy", "web", "scal").Err(),
+		`did you mean "scale"`)
+	require.ErrorContains(t, c.Apis("apps", "v1").Path("ns", "a", "deploy").Delete(t.Context(), nil),
+		"whole collection")
 }
 
 func TestAPastedPath(t *testing.T) {

@@ -37,11 +37,7 @@ func (n Node) Put(ctx context.Context, body, out any, options ...Option) error {
 
 // Patch changes the node, as [Node.Do] describes.
 func (n Node) Patch(ctx context.Context, patchType types.PatchType, body, out any, options ...Option) error {
-	return n.Do(
-		ctx,
-		http.MethodPatch,
-		body,
-		out,
+	return n.Do(ctx, http.MethodPatch, body, out,
 		append([]Option{Header("Content-Type", string(patchType))}, options...)...)
 }
 
@@ -192,10 +188,8 @@ func (n Node) find(ctx context.Context, method string) (Node, *openapi.Operation
 	case ctx.Err() != nil:
 		return found, nil, context.Cause(ctx)
 	case errors.As(unread, &attempt) && attempt.Status != http.StatusNotFound && errors.As(err, &miss):
-		miss.Err = fmt.Errorf(
-			"discovery does not list it, and the document that may have it is unavailable: %w",
-			unread,
-		)
+		miss.Err = fmt.Errorf("discovery does not list it, and the document that may have it is unavailable: %w",
+			unread)
 	}
 	return found, nil, err
 }
@@ -212,10 +206,9 @@ func (n Node) operationOnDemand(ctx context.Context, method string) (operation *
 		return nil, err
 	}
 	root := appendSegments("", n.segments[:max(length, min(len(n.segments), 1))]...)
-	nearby := slices.DeleteFunc(
-		doc.Operations(),
-		func(o *openapi.Operation) bool { return !strings.HasPrefix(o.Path, root) },
-	)
+	nearby := slices.DeleteFunc(doc.Operations(), func(o *openapi.Operation) bool {
+		return !strings.HasPrefix(o.Path, root)
+	})
 	return operationAt(newBranch(nearby).reach(n.segments), method, n.slash), nil
 }
 

@@ -61,8 +61,7 @@ func TestAWatchOutlastsTheRotationOfATokenFile(t *testing.T) {
 				}
 				fmt.Fprint(w, frame("ADDED", pod("last", 2)))
 			}
-			config := scriptedPods(
-				t,
+			config := scriptedPods(t,
 				append([]http.HandlerFunc{page("", 1), rotate}, slices.Repeat([]http.HandlerFunc{onlyNew}, 100)...)...)
 			if config.BearerToken = "old"; fromFile {
 				config.BearerTokenFile = file

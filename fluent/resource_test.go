@@ -121,11 +121,9 @@ func TestAnObjectGoesToTheVersionThatItNames(t *testing.T) {
 		sent := &unstructured.Unstructured{Object: map[string]any{"apiVersion": apiVersion, "big": int64(1<<53 + 1)}}
 		got, err := doors.Create(t.Context(), sent)
 		require.NoError(t, err)
-		assert.Equal(
-			t,
+		assert.Equal(t,
 			map[string]any{"apiVersion": "house.example.com/" + want, "kind": "Door", "big": int64(1<<53 + 1)},
-			got.Object,
-		)
+			got.Object)
 		assert.Equal(t, []string{"POST /apis/house.example.com/" + want + "/namespaces/ns/doors"}, server.Requests())
 		assert.Len(t, sent.Object, 2, "the caller's object is not changed")
 	}
@@ -163,12 +161,8 @@ func TestAWriteThatMayHaveHappenedIsNotRepeated(t *testing.T) {
 				testkit.AssertPrintable(t, err.Error())
 			}
 			assert.Equal(t, name == "403", apierrors.IsForbidden(getErr))
-			assert.Equal(
-				t,
-				slices.Contains([]string{"reset", "hang", "trickle", "cut"}, name),
-				strings.Contains(createErr.Error(), "may or may not have acted"),
-				createErr,
-			)
+			assert.Equal(t, slices.Contains([]string{"reset", "hang", "trickle", "cut"}, name),
+				strings.Contains(createErr.Error(), "may or may not have acted"), createErr)
 		})
 	}
 }
@@ -232,23 +226,14 @@ func TestAnApplyPatchMeansTheSameAsYAML(t *testing.T) {
 		_, _ = w.Write(converted)
 	}))
 	pods, manager := c.Resource("pods").Namespace("ns"), fluent.FieldManager("test")
-	got, err := pods.Apply(
-		t.Context(),
-		&unstructured.Unstructured{
-			Object: map[string]any{"metadata": map[string]any{"name": "a"}, "text": characters.String()},
-		},
-		manager,
-	)
+	got, err := pods.Apply(t.Context(), &unstructured.Unstructured{
+		Object: map[string]any{"metadata": map[string]any{"name": "a"}, "text": characters.String()},
+	}, manager)
 	require.NoError(t, err)
 	assert.Equal(t, characters.String(), got.Object["text"])
 
-	got, err = pods.Patch(
-		t.Context(),
-		"a",
-		types.ApplyYAMLPatchType,
-		[]byte(`{"text":"\uD83D\uDE00 \\ud83d\\ude00 `+"\u0085\x7f"+`"}`),
-		manager,
-	)
+	got, err = pods.Patch(t.Context(), "a", types.ApplyYAMLPatchType,
+		[]byte(`{"text":"\uD83D\uDE00 \\ud83d\\ude00 `+"\u0085\x7f"+`"}`), manager)
 	require.NoError(t, err)
 	assert.Equal(t, "😀 \\ud83d\\ude00 \u0085\x7f", got.Object["text"])
 }
@@ -267,9 +252,7 @@ func TestTheMetadataTypeAsksForMetadataAloneAndKeepsTheKind(t *testing.T) {
 		script(asking("PartialObjectMetadata", say(item)), asking("PartialObjectMetadataList", page("", 1, item)),
 			asking("PartialObjectMetadata", thenSilence(frame("DELETED", item)))),
 	)
-	pods, want := fluent.As[metav1.PartialObjectMetadata](
-		c.Resource("pods").Namespace("ns"),
-	), metav1.TypeMeta{
+	pods, want := fluent.As[metav1.PartialObjectMetadata](c.Resource("pods").Namespace("ns")), metav1.TypeMeta{
 		APIVersion: "v1",
 		Kind:       "Pod",
 	}

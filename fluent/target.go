@@ -129,11 +129,8 @@ func (h handle) atVersionOf(
 	wanted, err := h.client.cluster.ResolveKind(ctx, schema.FromAPIVersionAndKind(apiVersion, resource.Kind))
 	sameObjects := wanted.Group == resource.Group || skew.IsBuiltIn(wanted.Group) && skew.IsBuiltIn(resource.Group)
 	if err == nil && (!sameObjects || h.namesVersion(resource) && !h.namesVersion(wanted)) {
-		err = fmt.Errorf(
-			"the object is %s, but the handle is for %s; an object is never rewritten to another version",
-			text.Line(apiVersion),
-			have,
-		)
+		err = fmt.Errorf("the object is %s, but the handle is for %s; an object is never rewritten to another version",
+			text.Line(apiVersion), have)
 	}
 	return wanted, err
 }

@@ -94,12 +94,8 @@ func TestUsableSaysWhyNot(t *testing.T) {
 			server.Set(tc.path, tc.fault)
 			err := doors.Usable(t.Context())
 			assert.True(t, tc.is(err), "%s: %v", name, err)
-			assert.True(
-				t,
-				meta.IsNoMatchError(c.Resource("gates.house.example.com").Usable(t.Context())) ||
-					tc.path != doorsV2+"*",
-				name,
-			)
+			assert.True(t, meta.IsNoMatchError(c.Resource("gates.house.example.com").Usable(t.Context())) ||
+				tc.path != doorsV2+"*", name)
 		})
 	}
 }

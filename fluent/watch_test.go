@@ -98,12 +98,8 @@ func TestABadNetworkOnEachRequestOfAWatch(t *testing.T) {
 				config.BearerToken, config.Timeout = testkit.Token, time.Second
 				server.Inject(podsPath, script(steps...))
 				var said diag.Warnings
-				_, err := follow(
-					t.Context(),
-					connect(t, config),
-					fluent.Query("timeoutSeconds", "1"),
-					fluent.OnWarning(func(w diag.Warning) { said = append(said, w) }),
-				)
+				_, err := follow(t.Context(), connect(t, config), fluent.Query("timeoutSeconds", "1"),
+					fluent.OnWarning(func(w diag.Warning) { said = append(said, w) }))
 				assert.Equal(t, phase == "first list", err != nil, err)
 				testkit.AssertPrintable(t, fmt.Sprint(err, said))
 			})
@@ -158,33 +154,22 @@ func TestAWatchRelistsWhenItsNameComesToMeanAnotherResource(t *testing.T) {
 			break
 		}
 	}
-	assert.Equal(
-		t,
-		[]fluent.EventType{fluent.Added, fluent.Synced, fluent.Relisting, fluent.Added, fluent.Deleted},
-		seen,
-	)
+	assert.Equal(t, []fluent.EventType{fluent.Added, fluent.Synced, fluent.Relisting, fluent.Added, fluent.Deleted},
+		seen)
 }
 
 func TestEventsNeverGoBackwardsWhenTheFirstListStartsOver(t *testing.T) {
 	c, server := smallCluster(t)
 	server.Inject(podsPath, script(
-		page(
-			"1",
-			10,
-			pod("changed", 1),
-			pod("gone", 2),
-		),
+		page("1", 10, pod("changed", 1), pod("gone", 2)),
 		refuse(410),
 		page("", 20, pod("changed", 15), pod("later", 16)),
 		thenSilence(frame("ADDED", pod("last", 21))),
 	))
 	seen, err := follow(t.Context(), c)
 	require.NoError(t, err)
-	assert.Equal(
-		t,
-		[]string{"Added changed", "Added gone", "Modified changed", "Added later", "Deleted gone", "Synced"},
-		seen,
-	)
+	assert.Equal(t,
+		[]string{"Added changed", "Added gone", "Modified changed", "Added later", "Deleted gone", "Synced"}, seen)
 	assert.Contains(t, server.Requests()[3], "resourceVersion=20", "what came before that is in the list already")
 }
 

@@ -113,12 +113,8 @@ func (w *watcher) survive(ctx context.Context, err error) error {
 	case isForgotten(err):
 		return w.relist()
 	case err != nil:
-		w.client.warn(
-			ctx,
-			call{settings: w.settings, method: "WATCH", path: w.path},
-			diag.WatchInterrupted,
-			err.Error(),
-		)
+		w.client.warn(ctx, call{settings: w.settings, method: "WATCH", path: w.path}, diag.WatchInterrupted,
+			err.Error())
 	}
 	return nil
 }

@@ -35,10 +35,8 @@ func Explain(
 	}
 	s := doc.SchemaFor(openapi.GroupVersionKind(resource.GroupVersionKind()))
 	if s == nil {
-		return discovery.Resource{}, nil, fmt.Errorf(
-			"the server publishes no schema for %s",
-			text.Line(resource.String()),
-		)
+		return discovery.Resource{}, nil, fmt.Errorf("the server publishes no schema for %s",
+			text.Line(resource.String()))
 	}
 	for i, name := range fields {
 		holder := fieldHolder(s)

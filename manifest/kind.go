@@ -91,11 +91,8 @@ func (k *kindInfo) takeFromDefinition(definition *crd.Definition) {
 	versions := definition.Versions()
 	i := slices.IndexFunc(versions, func(v crd.Version) bool { return v.Name == k.kind.Version && v.Served })
 	if i < 0 {
-		k.refusal = fmt.Errorf(
-			"%s is not served: the CRD in this input serves %s",
-			k.kind.Version,
-			cmp.Or(strings.Join(definition.Served(), ", "), "no version"),
-		)
+		k.refusal = fmt.Errorf("%s is not served: the CRD in this input serves %s", k.kind.Version,
+			cmp.Or(strings.Join(definition.Served(), ", "), "no version"))
 		return
 	}
 	k.ignoresStatus = versions[i].Subresources != nil && versions[i].Subresources.Status != nil

@@ -33,10 +33,8 @@ func outline(documents []manifest.Document) (lines []string) {
 		if d.Object == nil {
 			lines = append(lines, fmt.Sprintf("%d ! %s", d.Problems[0].Line, d.Problems[0]))
 		} else {
-			lines = append(
-				lines,
-				fmt.Sprintf("%d %s %s/%s", d.Line, d.Object.GetAPIVersion(), d.Object.GetKind(), d.Object.GetName()),
-			)
+			lines = append(lines,
+				fmt.Sprintf("%d %s %s/%s", d.Line, d.Object.GetAPIVersion(), d.Object.GetKind(), d.Object.GetName()))
 		}
 	}
 	return lines
@@ -171,16 +169,10 @@ func TestReadWalksAFolder(t *testing.T) {
 		}
 		return names
 	}
-	assert.Equal(
-		t,
-		[]string{"a.yml true", "b.YAML true", "broken false", "sub/c.json true"},
-		filesOf(manifest.Read(dir)),
-	)
-	assert.Equal(
-		t,
-		[]string{"a.yml true", "b.YAML true"},
-		filesOf(manifest.ReadFS(files, ".", manifest.TopLevelOnly())),
-	)
+	assert.Equal(t, []string{"a.yml true", "b.YAML true", "broken false", "sub/c.json true"},
+		filesOf(manifest.Read(dir)))
+	assert.Equal(t, []string{"a.yml true", "b.YAML true"},
+		filesOf(manifest.ReadFS(files, ".", manifest.TopLevelOnly())))
 	assert.Equal(t, []string{"README.md true"}, filesOf(manifest.Read(filepath.Join(dir, "README.md"))))
 
 	assert.Len(t, filesOf(manifest.ReadFS(files, "a.yml", manifest.WithLimits(diag.Limits{Bytes: math.MaxInt}))), 1)

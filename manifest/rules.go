@@ -32,10 +32,8 @@ func (c *checker) checkRules(ctx context.Context, content, old map[string]any) {
 	content, err := c.asValidated(content, old)
 	var violations []rule.Violation
 	if err == nil {
-		violations, err = c.rules.Run(
-			ctx,
-			rule.Request{Object: content, Old: old, Ratchets: skew.Ratcheting.MayBeIn(c.release)},
-		)
+		violations, err = c.rules.Run(ctx,
+			rule.Request{Object: content, Old: old, Ratchets: skew.Ratcheting.MayBeIn(c.release)})
 	}
 	if err != nil {
 		c.doubt(nil, "the CEL rules could not be run: %v", err)

@@ -61,10 +61,8 @@ func (r *run) checkAsUpdates(ctx context.Context, documents []Document, found []
 		case err == nil:
 			found[i] = r.checkUpdate(ctx, d, stored[n])
 		case r.kinds[d.Object.GroupVersionKind()].readsOld():
-			found[i].doubts = append(
-				found[i].doubts,
-				d.problem(nil, "the rules about oldSelf need the stored object, which could not be read: %v", err),
-			)
+			found[i].doubts = append(found[i].doubts,
+				d.problem(nil, "the rules about oldSelf need the stored object, which could not be read: %v", err))
 		}
 	}
 }

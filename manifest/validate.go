@@ -186,15 +186,12 @@ func (f findings) result(d Document) Result {
 	default:
 		result.Status = Valid
 	}
-	slices.SortStableFunc(
-		result.Problems,
-		func(a, b Problem) int { return cmp.Or(a.Line-b.Line, strings.Compare(a.Field, b.Field)) },
-	)
+	slices.SortStableFunc(result.Problems, func(a, b Problem) int {
+		return cmp.Or(a.Line-b.Line, strings.Compare(a.Field, b.Field))
+	})
 	if f.omitsProblems || result.Status == Unchecked && f.omitsDoubts {
-		result.Problems = append(
-			result.Problems,
-			d.problem(nil, "there are more problems; only %d are listed", maxProblems),
-		)
+		result.Problems = append(result.Problems,
+			d.problem(nil, "there are more problems; only %d are listed", maxProblems))
 	}
 	return result
 }

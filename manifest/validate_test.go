@@ -41,9 +41,7 @@ func validate(t *testing.T, cluster *discovery.Cluster, content string) []manife
 }
 
 func TestEachProblemHasItsFieldAndLine(t *testing.T) {
-	valid := string(
-		testkit.Read(t, testkit.Path("manifests/builtin.yaml")),
-	) + "---\n" + string(
+	valid := string(testkit.Read(t, testkit.Path("manifests/builtin.yaml"))) + "---\n" + string(
 		testkit.Read(t, testkit.Path("manifests/custom.yaml")),
 	)
 	const container = "spec.template.spec.containers[0]"
@@ -95,12 +93,8 @@ func TestWithNoSchemaItIsNeverValid(t *testing.T) {
 	const unknown = "{apiVersion: cert-manager.io/v1, kind: Certificate, metadata: {name: a}}"
 	const openCRD = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, spec: {group: cert-manager.io, names: {kind: Certificate},
 		versions: [{name: v1, served: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`
-	assert.Equal(
-		t,
-		manifest.Invalid,
-		validate(t, sample(t), unknown)[0].Status,
-		"the cluster says that it has no such kind",
-	)
+	assert.Equal(t, manifest.Invalid, validate(t, sample(t), unknown)[0].Status,
+		"the cluster says that it has no such kind")
 	for _, result := range []manifest.Result{
 		validate(t, fromV2(t), unknown)[0],
 		validate(t, sample(t), unknown+"\n---\n"+openCRD)[0],
@@ -190,14 +184,9 @@ func TestFormatsCountFromTheReleaseThatChecksThem(t *testing.T) {
 	require.NoError(t, err)
 	defer server.Close()
 	for release, want := range map[string][]string{"v1.34.3": nil, "v1.35.0": {"either", "name"}, "v1.36.0-gke.1": {"count", "either", "name", "ratio"}} {
-		server.Inject(
-			"/version",
-			fluenttest.Handler(
-				http.HandlerFunc(
-					func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintf(w, `{"gitVersion":%q}`, release) },
-				),
-			),
-		)
+		server.Inject("/version", fluenttest.Handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			fmt.Fprintf(w, `{"gitVersion":%q}`, release)
+		})))
 		cluster, err := discovery.Load(t.Context(), server.Config(), discovery.OnDemand())
 		require.NoError(t, err)
 		var fields []string
@@ -214,11 +203,8 @@ func TestAListOfProblemsSaysWhenItIsCutShort(t *testing.T) {
 		finalizers := strings.Repeat("1, ", count)
 		problems := validate(t, cluster, "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, finalizers: ["+finalizers+"]}}")[0].Problems
 		require.Len(t, problems, wantListed)
-		assert.Equal(
-			t,
-			count > 1000,
-			problems[wantListed-1].String() == "there are more problems; only 1000 are listed",
-		)
+		assert.Equal(t, count > 1000,
+			problems[wantListed-1].String() == "there are more problems; only 1000 are listed")
 	}
 }
 
@@ -237,11 +223,7 @@ func TestMissingSchemasCanBeIgnored(t *testing.T) {
 		assert.Equal(t, tc.byDefault, validate(t, cluster, tc.input)[0].Status, tc.input)
 		results, err := manifest.Validator{
 			IgnoreMissingSchemas: true,
-		}.Validate(
-			t.Context(),
-			cluster,
-			decode(t, tc.input),
-		)
+		}.Validate(t.Context(), cluster, decode(t, tc.input))
 		require.NoError(t, err)
 		assert.Equal(t, tc.ignoring, results[0].Status, tc.input)
 	}

@@ -49,14 +49,11 @@ func (c *converter) convertMapping(n *yaml.Node, at *field, where *position) (ma
 		}
 		key, line := keyText(name, member.Key), c.linesBefore+member.Key.Line
 		if earlier := written[key]; earlier != 0 && !member.Merged {
-			c.duplicates = append(
-				c.duplicates,
-				Problem{
-					Field:   at.child(key).String(),
-					Line:    line,
-					Message: fmt.Sprintf("duplicate key: it is also on line %d", earlier),
-				},
-			)
+			c.duplicates = append(c.duplicates, Problem{
+				Field:   at.child(key).String(),
+				Line:    line,
+				Message: fmt.Sprintf("duplicate key: it is also on line %d", earlier),
+			})
 		} else if !member.Merged {
 			written[key] = line
 		}

@@ -22,10 +22,9 @@ func withDefinitions(count int, definition func(i int) string) []byte {
 }
 
 func nested(depth int) []byte {
-	return withDefinitions(
-		1,
-		func(int) string { return strings.Repeat(`{"items":`, depth) + "{}" + strings.Repeat("}", depth) },
-	)
+	return withDefinitions(1, func(int) string {
+		return strings.Repeat(`{"items":`, depth) + "{}" + strings.Repeat("}", depth)
+	})
 }
 
 func TestPastALimitTheWholeFileIsRefused(t *testing.T) {
@@ -77,10 +76,7 @@ func TestManyPathsKeepTheirOrderAndTheLimitOnWarnings(t *testing.T) {
 	const count = 3000
 	var paths, want []string
 	for i := range count {
-		paths, want = append(
-			paths,
-			fmt.Sprintf(`"/p%d":{"get":{"responses":{"200":{"description":""}}}}`, i),
-		), append(
+		paths, want = append(paths, fmt.Sprintf(`"/p%d":{"get":{"responses":{"200":{"description":""}}}}`, i)), append(
 			want,
 			fmt.Sprintf("GET /p%d", i),
 		)

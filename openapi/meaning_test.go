@@ -76,10 +76,8 @@ func TestARepairNeverNarrowsASchema(t *testing.T) {
 		{"3.0.3", `{"enum":[1e999,1]}`, `2`, ""},
 	} {
 		t.Run(c.schema, func(t *testing.T) {
-			doc := parse(
-				t,
-				fmt.Appendf(nil, `{"openapi":%q,"components":{"schemas":{"S":%s,%s}}}`, c.version, c.schema, others),
-			)
+			doc := parse(t,
+				fmt.Appendf(nil, `{"openapi":%q,"components":{"schemas":{"S":%s,%s}}}`, c.version, c.schema, others))
 			loaded, _, err := kin.Load(doc)
 			require.NoError(t, err)
 			judge := func(text string) error {
@@ -97,12 +95,9 @@ func TestARepairNeverNarrowsASchema(t *testing.T) {
 }
 
 func TestAPropertyNamedResponsesIsNoResponse(t *testing.T) {
-	v2 := parse(
-		t,
-		[]byte(
-			`{"swagger":"2.0","definitions":{"A":{"properties":{"responses":{"properties":{"schema":{"type":"file"}}}}}}}`,
-		),
-	)
+	v2 := parse(t, []byte(
+		`{"swagger":"2.0","definitions":{"A":{"properties":{"responses":{"properties":{"schema":{"type":"file"}}}}}}}`,
+	))
 	assert.Len(t, v2.Check().Only(diag.InvalidSchema), 1)
 
 	const secret = `{"default":{"key":"a"},"properties":{"key":{"type":"string","writeOnly":true}}}`

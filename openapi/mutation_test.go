@@ -18,11 +18,8 @@ import (
 	"github.com/kubefluent/kubefluent/openapi"
 )
 
-var strictShare = flag.Float64(
-	"strict-share",
-	0.05,
-	"the share of mutants to hand to the strict loaders, which are slow",
-)
+var strictShare = flag.Float64("strict-share", 0.05,
+	"the share of mutants to hand to the strict loaders, which are slow")
 
 // inventory spells out every operation and schema under the place that defines it.
 func inventory(t *testing.T, doc *openapi.Document) map[string]string {
@@ -76,12 +73,8 @@ func checkMutant(t *testing.T, before map[string]string, mutant testkit.Mutant, 
 
 	if mutant.Fault == testkit.Cut {
 		assert.NotEmpty(t, warnings.Only(diag.TruncatedDocument))
-		assert.GreaterOrEqual(
-			t,
-			len(doc.Operations()),
-			bytes.Count(mutant.Data, []byte(`"operationId":"`))-2,
-			"complete operations are kept",
-		)
+		assert.GreaterOrEqual(t, len(doc.Operations()), bytes.Count(mutant.Data, []byte(`"operationId":"`))-2,
+			"complete operations are kept")
 	} else {
 		assertContained(t, before, after, mutant, warnings)
 	}

@@ -53,15 +53,8 @@ func TestFaultyDocuments(t *testing.T) {
 			}
 			for _, w := range doc.Check() {
 				assert.NotEmpty(t, w.Remedy)
-				fmt.Fprintf(
-					&got,
-					"\n%s, %s, at %q, of %q\n  %s\n",
-					w.Code,
-					w.Action,
-					w.Pointer,
-					w.APIService,
-					w.Message,
-				)
+				fmt.Fprintf(&got, "\n%s, %s, at %q, of %q\n  %s\n", w.Code, w.Action, w.Pointer, w.APIService,
+					w.Message)
 			}
 			testkit.Golden(t, path+".want", got.String())
 			requireStableRepair(t, doc)
@@ -81,11 +74,8 @@ func TestBothVersionsGiveOneModel(t *testing.T) {
 
 		details := list.Details()
 		assert.Equal(t, "Lists boxes.", details.Description)
-		assert.Equal(
-			t,
-			[]string{"namespace", "limit"},
-			[]string{details.Parameters[0].Name, details.Parameters[1].Name},
-		)
+		assert.Equal(t, []string{"namespace", "limit"},
+			[]string{details.Parameters[0].Name, details.Parameters[1].Name})
 		assert.True(t, details.Parameters[0].Required)
 		assert.Equal(t, "500", string(details.Parameters[1].Schema.Default))
 		assert.Equal(t, []string{"application/json"}, details.Responses[0].MediaTypes)
@@ -198,25 +188,15 @@ func TestTextThatRepeatsIsJudgedInEachPlace(t *testing.T) {
 		{"/twice-again/{name}", limit + "," + name + "," + limit},
 		{"/valid-again/{name}", name + "," + limit},
 	} {
-		paths = append(
-			paths,
-			fmt.Sprintf(
-				`%q:{"get":{"operationId":"id%d","parameters":[%s],"responses":{"200":{}}}}`,
-				item[0],
-				i,
-				item[1],
-			),
-		)
+		paths = append(paths, fmt.Sprintf(`%q:{"get":{"operationId":"id%d","parameters":[%s],"responses":{"200":{}}}}`,
+			item[0], i, item[1]))
 	}
-	doc := parse(
-		t,
-		[]byte(
-			`{"swagger":"2.0","parameters":{"limit":{"name":"limit","in":"query","type":"integer"}},"paths":{`+strings.Join(
-				paths,
-				",",
-			)+`}}`,
-		),
-	)
+	doc := parse(t, []byte(
+		`{"swagger":"2.0","parameters":{"limit":{"name":"limit","in":"query","type":"integer"}},"paths":{`+strings.Join(
+			paths,
+			",",
+		)+`}}`,
+	))
 	var got []string
 	for _, w := range doc.Warnings() {
 		got = append(got, w.Subject+": "+w.Message)
@@ -253,12 +233,9 @@ func TestALoopIsFoundHoweverItsPlaceIsSpelled(t *testing.T) {
 		if ref[0] != '#' {
 			id = "$id"
 		}
-		doc := parse(
-			t,
-			[]byte(
-				`{"openapi":"3.1.0","components":{"schemas":{"A":{"`+id+`":"urn:a","properties":{"a~b":{"$ref":"`+ref+`"}}}}}}`,
-			),
-		)
+		doc := parse(t, []byte(
+			`{"openapi":"3.1.0","components":{"schemas":{"A":{"`+id+`":"urn:a","properties":{"a~b":{"$ref":"`+ref+`"}}}}}}`,
+		))
 		require.Len(t, doc.Check().Only(diag.ReferenceLoop), 1, ref)
 		assert.Empty(t, doc.Schema("A").Properties["a~b"].Target().Ref, ref)
 	}

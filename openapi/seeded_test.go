@@ -79,15 +79,10 @@ func (a author) schema(depth int) object {
 		delete(optional, "x-nullable")
 		optional["nullable"], optional["deprecated"] = true, true
 		mapping := object{"box": a.ref("schemas", "Box")["$ref"]}
-		choices = append(
-			choices,
-			object{"anyOf": []any{next(), next()}},
-			object{"not": next()},
-			object{
-				"oneOf":         []any{a.schemaRef(), next()},
-				"discriminator": object{"propertyName": "kind", "mapping": mapping},
-			},
-		)
+		choices = append(choices, object{"anyOf": []any{next(), next()}}, object{"not": next()}, object{
+			"oneOf":         []any{a.schemaRef(), next()},
+			"discriminator": object{"propertyName": "kind", "mapping": mapping},
+		})
 	}
 	return a.some(a.pick(choices...).(object), optional)
 }

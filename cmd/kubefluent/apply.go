@@ -20,22 +20,14 @@ type changeFlags struct {
 }
 
 func (f *changeFlags) add(flags *pflag.FlagSet, wait string) {
-	flags.StringVar(
-		&f.FieldManager,
-		"field-manager",
-		"kubefluent",
-		"name of the field manager that owns the applied fields",
-	)
+	flags.StringVar(&f.FieldManager, "field-manager", "kubefluent",
+		"name of the field manager that owns the applied fields")
 	flags.StringVar(&f.dryRun, "dry-run", "none", "show what would change, and change nothing")
 	flags.Lookup("dry-run").NoOptDefVal = "server"
 	flags.BoolVar(&f.Wait, "wait", false, wait)
 	flags.DurationVar(&f.WaitTimeout, "timeout", 5*time.Minute, "the longest time to wait")
-	flags.BoolVar(
-		&f.PruneDefinitions,
-		"prune-definitions",
-		false,
-		"also delete the set's Namespaces and CRDs, and so every object in those Namespaces or of those kinds",
-	)
+	flags.BoolVar(&f.PruneDefinitions, "prune-definitions", false,
+		"also delete the set's Namespaces and CRDs, and so every object in those Namespaces or of those kinds")
 }
 
 func (f *changeFlags) check() error {
@@ -64,45 +56,21 @@ func (f *applyFlags) add(cmd *cobra.Command) {
 		flags,
 		"wait until the objects are ready; with --prune, then delete in stages and wait for each stage",
 	)
-	flags.BoolVar(
-		&f.Force,
-		"force-conflicts",
-		false,
-		"overwrite the fields of other field managers, and take over objects that kubectl manages",
-	)
-	flags.StringArrayVar(
-		&f.TakeOver,
-		"take-over",
-		nil,
-		"take over the fields of a field `manager`, such as helm, and remove the fields that the input lacks",
-	)
-	flags.BoolVar(
-		&f.Diff,
-		"diff",
-		false,
-		"show each change as a unified diff; add --dry-run to see the changes without making them",
-	)
+	flags.BoolVar(&f.Force, "force-conflicts", false,
+		"overwrite the fields of other field managers, and take over objects that kubectl manages")
+	flags.StringArrayVar(&f.TakeOver, "take-over", nil,
+		"take over the fields of a field `manager`, such as helm, and remove the fields that the input lacks")
+	flags.BoolVar(&f.Diff, "diff", false,
+		"show each change as a unified diff; add --dry-run to see the changes without making them")
 	flags.BoolVar(&f.Adopt, "adopt", false, "move objects that belong to another set into this set")
-	flags.StringArrayVar(
-		&f.overrides,
-		"for",
-		nil,
-		"add the annotation kubefluent/OPTION to the objects that match `KIND[/NAME]:OPTION=VALUE`",
-	)
-	flags.BoolVar(
-		&f.validate,
-		"validate",
-		true,
-		"validate on the client when the server cannot; set it to false if an API's schema is wrong",
-	)
+	flags.StringArrayVar(&f.overrides, "for", nil,
+		"add the annotation kubefluent/OPTION to the objects that match `KIND[/NAME]:OPTION=VALUE`")
+	flags.BoolVar(&f.validate, "validate", true,
+		"validate on the client when the server cannot; set it to false if an API's schema is wrong")
 	flags.StringVar(&f.Set, "set", "", "`name` of the set that the objects belong to")
 	flags.BoolVar(&f.Prune, "prune", false, "delete the set's members that are not in the input")
-	flags.BoolVar(
-		&f.AllowEmpty,
-		"allow-empty",
-		false,
-		"accept an input with no objects; with --prune, that deletes every member",
-	)
+	flags.BoolVar(&f.AllowEmpty, "allow-empty", false,
+		"accept an input with no objects; with --prune, that deletes every member")
 	flags.BoolVar(&f.exitCode, "exit-code", false, "exit 3 if something changed, or with --dry-run would change")
 }
 

@@ -33,14 +33,11 @@ func (a *app) explainCommand() *cobra.Command {
 				return failed(err)
 			}
 			return cmp.Or(a.print(s, func(w io.Writer) {
-				table(
-					w,
-					[][]string{
-						{"KIND", resource.Kind},
-						{"VERSION", resource.GroupVersionKind().GroupVersion().String()},
-						{"TYPE", typeOf(s, 0)},
-					},
-				)
+				table(w, [][]string{
+					{"KIND", resource.Kind},
+					{"VERSION", resource.GroupVersionKind().GroupVersion().String()},
+					{"TYPE", typeOf(s, 0)},
+				})
 				if s.Description != "" {
 					fmt.Fprintf(w, "\n%s\n", text.Lines(s.Description))
 				}

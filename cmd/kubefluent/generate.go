@@ -162,13 +162,7 @@ func (g generated) summarize(w io.Writer, dir string, check bool) {
 		}
 		table(w, rows)
 	default:
-		fmt.Fprintf(
-			w,
-			"%s: %s, %d written, %d removed.\n",
-			text.Line(dir),
-			text.Count(len(g.Files), "file"),
-			len(g.Written),
-			len(g.Removed),
-		)
+		fmt.Fprintf(w, "%s: %s, %d written, %d removed.\n", text.Line(dir), text.Count(len(g.Files), "file"),
+			len(g.Written), len(g.Removed))
 	}
 }

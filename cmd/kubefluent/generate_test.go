@@ -39,11 +39,8 @@ func TestGenerate(t *testing.T) {
 		{"--demo apps --check", 1, "to remove  shop.example.com_tree.go"},
 		{"--demo apps dangling.example.com", 0, "dangling-reference"},
 	} {
-		got := invoke(
-			t.Context(),
-			"",
-			"generate --out . --package example.com/kube "+strings.ReplaceAll(step.line, "CRDS", crds),
-		)
+		got := invoke(t.Context(), "",
+			"generate --out . --package example.com/kube "+strings.ReplaceAll(step.line, "CRDS", crds))
 		assert.Equal(t, step.exit, got.exit, "%s: %s", step.line, got.stderr)
 		assert.Contains(t, got.stdout+got.stderr, step.says, step.line)
 	}
@@ -51,34 +48,22 @@ func TestGenerate(t *testing.T) {
 	stdin, err := os.ReadFile(crds + "/shop.yaml")
 	require.NoError(t, err)
 	var result map[string][]string
-	require.NoError(
-		t,
-		json.Unmarshal(
-			[]byte(
-				invoke(
-					t.Context(),
-					string(stdin),
-					"generate -f - --out kube --package example.com/kube -o json",
-				).stdout,
-			),
-			&result,
+	require.NoError(t, json.Unmarshal(
+		[]byte(
+			invoke(t.Context(), string(stdin), "generate -f - --out kube --package example.com/kube -o json").stdout,
 		),
-	)
-	assert.Equal(
-		t,
+		&result,
+	))
+	assert.Equal(t,
 		map[string][]string{"files": result["written"], "written": result["files"], "removed": {}, "warnings": {}},
-		result,
-	)
+		result)
 	for _, name := range result["files"] {
 		assert.FileExists(t, filepath.Join("kube", name))
 	}
 }
 
 func TestTreeTakesShortNamesAndUnlistedPaths(t *testing.T) {
-	assert.Contains(
-		t,
-		invoke(t.Context(), "", "tree --demo /apis/apps/v1/ns/a/deploy/b/scale").stdout,
-		"/deployments/{name}/scale",
-	)
+	assert.Contains(t, invoke(t.Context(), "", "tree --demo /apis/apps/v1/ns/a/deploy/b/scale").stdout,
+		"/deployments/{name}/scale")
 	assert.Contains(t, invoke(t.Context(), "", "tree --demo --on-demand readyz").stdout, "GET  /readyz ")
 }

@@ -66,11 +66,8 @@ func (n *healNotes) finish() diag.Warnings {
 	n.mutex.Lock()
 	defer n.mutex.Unlock()
 	if n.finished = true; n.hidden > 0 {
-		fmt.Fprintf(
-			n.out,
-			"kubefluent: worked around %s; see `kubefluent load` and `kubefluent doctor`\n",
-			text.Count(n.hidden, "other fault"),
-		)
+		fmt.Fprintf(n.out, "kubefluent: worked around %s; see `kubefluent load` and `kubefluent doctor`\n",
+			text.Count(n.hidden, "other fault"))
 	}
 	return n.shown
 }

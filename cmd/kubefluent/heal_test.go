@@ -44,13 +44,8 @@ func TestHealLeavesStreamsAndExitStatusToTheCommand(t *testing.T) {
 		{[]string{"--context", "absent", "--", "echo", "ran"}, 2, "^$", "reading the kubeconfig"},
 	} {
 		var stdout, stderr bytes.Buffer
-		exit := run(
-			t.Context(),
-			append([]string{"heal", "--kubeconfig", file, "--context", "lab"}, tc.args...),
-			strings.NewReader("input"),
-			&stdout,
-			&stderr,
-		)
+		exit := run(t.Context(), append([]string{"heal", "--kubeconfig", file, "--context", "lab"}, tc.args...),
+			strings.NewReader("input"), &stdout, &stderr)
 		assert.Equal(t, tc.exit, exit, tc.args)
 		assert.Regexp(t, tc.stdout, stdout.String(), tc.args)
 		assert.Regexp(t, tc.stderr, stderr.String(), tc.args)

@@ -38,11 +38,9 @@ func invoke(ctx context.Context, stdin, line string) outcome {
 func kubeconfig(t *testing.T, server *fluenttest.Server) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "config")
-	require.NoError(
-		t,
+	require.NoError(t,
 		os.WriteFile(path, fmt.Appendf(nil, `{current-context: none, clusters: [{name: c, cluster: {server: %q}}],
-		contexts: [{name: none, context: {cluster: absent}}, {name: lab, context: {cluster: c, namespace: home}}]}`, server.Config().Host), 0o600),
-	)
+		contexts: [{name: none, context: {cluster: absent}}, {name: lab, context: {cluster: c, namespace: home}}]}`, server.Config().Host), 0o600))
 	return path
 }
 

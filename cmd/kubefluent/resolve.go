@@ -37,16 +37,13 @@ func (a *app) resolveCommand() *cobra.Command {
 			return cmp.Or(a.print(result, func(w io.Writer) {
 				rows := [][]string{{"RESOURCE", "APIVERSION", "KIND", "NAMESPACED", "VERBS"}}
 				for _, r := range resources {
-					rows = append(
-						rows,
-						[]string{
-							r.Name,
-							r.GroupVersionKind().GroupVersion().String(),
-							r.Kind,
-							strconv.FormatBool(r.Namespaced),
-							strings.Join(r.Verbs, ","),
-						},
-					)
+					rows = append(rows, []string{
+						r.Name,
+						r.GroupVersionKind().GroupVersion().String(),
+						r.Kind,
+						strconv.FormatBool(r.Namespaced),
+						strings.Join(r.Verbs, ","),
+					})
 				}
 				table(w, rows)
 			}), a.tolerateLoad(c))

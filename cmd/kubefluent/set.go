@@ -84,10 +84,8 @@ func (a *app) setShowCommand() *cobra.Command {
 				a.printWarnings(contents.Warnings)
 				rows := [][]string{{"KIND", "NAMESPACE", "NAME", "KEPT BY"}}
 				for _, member := range contents.Members {
-					rows = append(
-						rows,
-						[]string{member.Kind, member.Namespace, member.Name, cmp.Or(member.KeptBy, "-")},
-					)
+					rows = append(rows,
+						[]string{member.Kind, member.Namespace, member.Name, cmp.Or(member.KeptBy, "-")})
 				}
 				tableOr(w, rows, "No members were found.")
 			})

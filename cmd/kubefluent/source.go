@@ -38,12 +38,8 @@ type source struct {
 }
 
 func (s *source) addSourceFlags(flags *pflag.FlagSet) {
-	flags.StringVar(
-		&s.kubeconfig,
-		"kubeconfig",
-		"",
-		"kubeconfig `file` (default $KUBECONFIG, then ~/.kube/config, then in-cluster)",
-	)
+	flags.StringVar(&s.kubeconfig, "kubeconfig", "",
+		"kubeconfig `file` (default $KUBECONFIG, then ~/.kube/config, then in-cluster)")
 	flags.StringVar(&s.context, "context", "", "kubeconfig context to use")
 	flags.StringVarP(&s.namespace, "namespace", "n", "", "namespace (default: the namespace of the kubeconfig context)")
 	names := clientcmd.RecommendedConfigOverrideFlags("")
@@ -56,19 +52,11 @@ func (s *source) addSourceFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&s.spec, "spec", "", "read the API from an OpenAPI `file`, or - for standard input")
 	flags.BoolVar(&s.demo, "demo", false, "read the API from a built-in recording of a faulty cluster")
 	flags.BoolVar(&s.onDemand, "on-demand", false, "load only discovery at the start, and schemas when needed")
-	flags.StringVar(
-		&s.cacheDir,
-		"cache-dir",
-		"",
-		"keep the cluster's documents in a `folder`, and download them again only if they have changed",
-	)
+	flags.StringVar(&s.cacheDir, "cache-dir", "",
+		"keep the cluster's documents in a `folder`, and download them again only if they have changed")
 	flags.DurationVar(&s.requestTimeout, "request-timeout", 0, "longest time for one request, such as 10s")
-	flags.StringToIntVar(
-		&s.limitFlags,
-		"limit",
-		nil,
-		"change a limit on input: bytes, depth, expansion, fanout, nodes or warnings, as `name=N`",
-	)
+	flags.StringToIntVar(&s.limitFlags, "limit", nil,
+		"change a limit on input: bytes, depth, expansion, fanout, nodes or warnings, as `name=N`")
 }
 
 // namesCluster reports whether a flag chooses a cluster.
@@ -77,10 +65,9 @@ func (s *source) namesCluster() bool {
 }
 
 func (s *source) checkSource() error {
-	chosen := slices.DeleteFunc(
-		[]bool{s.namesCluster(), s.snapshot != "", s.spec != "", s.demo},
-		func(set bool) bool { return !set },
-	)
+	chosen := slices.DeleteFunc([]bool{s.namesCluster(), s.snapshot != "", s.spec != "", s.demo}, func(set bool) bool {
+		return !set
+	})
 	if len(chosen) > 1 {
 		return errors.New(
 			"choose one source: a cluster (--kubeconfig, --context, --server), --snapshot, --spec or --demo",
@@ -97,12 +84,8 @@ func (s *source) checkSource() error {
 	for name, value := range s.limitFlags {
 		field := fields[strings.ToLower(name)]
 		if field == nil || value <= 0 {
-			return fmt.Errorf(
-				"--limit takes one of %q and a positive number, not %s=%d",
-				slices.Sorted(maps.Keys(fields)),
-				name,
-				value,
-			)
+			return fmt.Errorf("--limit takes one of %q and a positive number, not %s=%d",
+				slices.Sorted(maps.Keys(fields)), name, value)
 		}
 		*field = value
 	}

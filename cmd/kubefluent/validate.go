@@ -80,14 +80,8 @@ func (a *app) printResults(results []manifest.Result) error {
 				fmt.Fprintf(w, "  line %d: %s\n", problem.Line, problem)
 			}
 		}
-		fmt.Fprintf(
-			w,
-			"%d valid, %d invalid, %d unchecked%s.\n",
-			counts[manifest.Valid],
-			counts[manifest.Invalid],
-			counts[manifest.Unchecked],
-			skipped,
-		)
+		fmt.Fprintf(w, "%d valid, %d invalid, %d unchecked%s.\n", counts[manifest.Valid], counts[manifest.Invalid],
+			counts[manifest.Unchecked], skipped)
 	})
 	switch {
 	case err != nil:

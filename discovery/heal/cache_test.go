@@ -17,12 +17,8 @@ func TestConcurrentCallersShareOnePieceOfWork(t *testing.T) {
 		var callers sync.WaitGroup
 		for range 16 {
 			callers.Go(func() {
-				_, err := c.getOrMake(
-					t.Context(),
-					cacheKey{},
-					entry{digest: version},
-					func() (entry, error) { made.Add(1); return entry{}, nil },
-				)
+				_, err := c.getOrMake(t.Context(), cacheKey{}, entry{digest: version},
+					func() (entry, error) { made.Add(1); return entry{}, nil })
 				assert.NoError(t, err)
 			})
 		}

@@ -83,12 +83,8 @@ func TestManyFirstRequestsAllocateLittleMoreThanOne(t *testing.T) {
 		var all sync.WaitGroup
 		for range callers {
 			all.Go(func() {
-				request, _ := http.NewRequestWithContext(
-					t.Context(),
-					http.MethodGet,
-					server.URL+"/openapi/v2",
-					http.NoBody,
-				)
+				request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL+"/openapi/v2",
+					http.NoBody)
 				request.Header.Set("Accept", accept)
 				if response, err := client.Do(request); assert.NoError(t, err) {
 					assert.Contains(t, response.Header.Get("ETag"), "healed")

@@ -148,11 +148,8 @@ func TestADocumentThatWaitsInTheServersQueueIsNotLeftOut(t *testing.T) {
 			}
 			return response.Result(), nil
 		})
-		assert.Equal(
-			t,
-			[]string{"a", "b", "c"},
-			modelNames(t, &rest.Config{Transport: server, WrapTransport: heal.Transport(heal.Options{})}),
-		)
+		assert.Equal(t, []string{"a", "b", "c"},
+			modelNames(t, &rest.Config{Transport: server, WrapTransport: heal.Transport(heal.Options{})}))
 		assert.Equal(t, 10*time.Second, time.Since(start), "the hanging one is given up once the others are in")
 	})
 }
@@ -162,14 +159,10 @@ func TestTheV3DocumentsTogetherAreWithinTheLimitOnSize(t *testing.T) {
 	server.Inject("/openapi/v2", fluenttest.Status(500))
 	server.Inject("/openapi/v3/*", small.Body(validV3))
 	for limit, status := range map[int]int{2 * len(validV3): 500, 20 * len(validV3): 200} {
-		assert.Equal(
+		assert.Equal(t, status, ask(
 			t,
-			status,
-			ask(
-				t,
-				healedWith(server, io.Discard, heal.Options{Limits: diag.Limits{Bytes: limit}}),
-				"/openapi/v2",
-			).status,
-		)
+			healedWith(server, io.Discard, heal.Options{Limits: diag.Limits{Bytes: limit}}),
+			"/openapi/v2",
+		).status)
 	}
 }

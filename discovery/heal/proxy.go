@@ -38,11 +38,8 @@ func startProxy(ctx context.Context, config *rest.Config, options Options) (*pro
 		return nil, err
 	}
 	upstream.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, err error) {
-		transport.WriteStatus(
-			w,
-			http.StatusBadGateway,
-			"kubefluent heal got no usable response from the API server: "+err.Error(),
-		)
+		transport.WriteStatus(w, http.StatusBadGateway,
+			"kubefluent heal got no usable response from the API server: "+err.Error())
 	}
 	certificate, authority, err := newCertificate()
 	if err != nil {
@@ -82,11 +79,8 @@ func (p *proxy) admit(upstream http.Handler) http.HandlerFunc {
 		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 		switch {
 		case !strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare([]byte(token), []byte(p.token)) != 1:
-			transport.WriteStatus(
-				w,
-				http.StatusUnauthorized,
-				"Unauthorized: this proxy accepts only the token in the kubeconfig that it made",
-			)
+			transport.WriteStatus(w, http.StatusUnauthorized,
+				"Unauthorized: this proxy accepts only the token in the kubeconfig that it made")
 		case slices.Contains(strings.Split(r.URL.Path, "/"), ".."): // behind a gateway, it could lead to another cluster
 			transport.WriteStatus(w, http.StatusBadRequest, `a path cannot contain ".."`)
 		default:

@@ -29,11 +29,7 @@ func (r *received) passOn(client *http.Request) *http.Response {
 		header.Set("Content-Length", strconv.Itoa(len(body)))
 	}
 	return &http.Response{
-		Status: fmt.Sprintf(
-			"%d %s",
-			status,
-			http.StatusText(status),
-		),
+		Status:        fmt.Sprintf("%d %s", status, http.StatusText(status)),
 		StatusCode:    status,
 		Proto:         "HTTP/1.1",
 		ProtoMajor:    1,

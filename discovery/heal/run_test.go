@@ -106,16 +106,11 @@ func TestOnlyARequestWithTheTokenReachesTheServer(t *testing.T) {
 	for _, authorization := range []string{"", "Bearer ", "Bearer wrong", "Bearer " + token + "x", "Basic " + token, "Bearer " + testkit.Token} {
 		assert.Equal(t, 401, ask(t, anonymous, "/version", "Authorization", authorization).status, authorization)
 	}
-	assert.Equal(
+	assert.Equal(t, 400, ask(
 		t,
-		400,
-		ask(
-			t,
-			&rest.Config{Host: strings.Replace(r.config.Host, "https", "http", 1), BearerToken: token},
-			"/version",
-		).status,
-		"without TLS",
-	)
+		&rest.Config{Host: strings.Replace(r.config.Host, "https", "http", 1), BearerToken: token},
+		"/version",
+	).status, "without TLS")
 	assert.Equal(t, 400, ask(t, r.config, "/../two/version").status)
 	assert.Equal(t, 400, ask(t, r.config, "/%2e%2e/two/version").status)
 	require.Empty(t, seen)
@@ -152,12 +147,8 @@ func TestTheCommandEndsByASignalOrWithTheContext(t *testing.T) {
 func TestACommandThatCannotStartLeavesNothing(t *testing.T) {
 	temporary := t.TempDir()
 	t.Setenv("TMPDIR", temporary)
-	err := heal.Run(
-		t.Context(),
-		small.Serve(t).Config(),
-		exec.CommandContext(t.Context(), "no-such-program"),
-		heal.RunOptions{},
-	)
+	err := heal.Run(t.Context(), small.Serve(t).Config(), exec.CommandContext(t.Context(), "no-such-program"),
+		heal.RunOptions{})
 	require.ErrorIs(t, err, exec.ErrNotFound)
 	left, err := os.ReadDir(temporary)
 	require.NoError(t, err)
@@ -200,12 +191,8 @@ func TestAWriteSurvivesAServerThatSendsGoAway(t *testing.T) {
 	for range 12 {
 		writers.Go(func() {
 			for range 15 {
-				request, _ := http.NewRequestWithContext(
-					t.Context(),
-					http.MethodPost,
-					r.config.Host,
-					strings.NewReader("a"),
-				)
+				request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, r.config.Host,
+					strings.NewReader("a"))
 				if response, err := client.Do(request); assert.NoError(t, err) {
 					echoed, _ := io.ReadAll(response.Body)
 					assert.NoError(t, response.Body.Close())

@@ -41,25 +41,17 @@ func TestAValidDocumentPassesAsTheServerSentIt(t *testing.T) {
 		etag := want.header.Get("ETag")
 		assert.Equal(t, 304, ask(t, config, tc.path, "Accept", tc.accept, "If-None-Match", etag).status)
 		assert.Contains(t, strings.Join(server.responses(), ","), "304")
-		assert.Equal(
+		assert.Equal(t, 304, ask(
 			t,
-			304,
-			ask(
-				t,
-				server.healed(heal.Options{}),
-				tc.path,
-				"Accept",
-				tc.accept,
-				"If-None-Match",
-				`"other", W/`+etag,
-			).status,
-			"in a new process",
-		)
-		assert.Equal(
-			t,
-			304,
-			ask(t, config, tc.path, "Accept", tc.accept, "If-Modified-Since", want.header.Get("Last-Modified")).status,
-		)
+			server.healed(heal.Options{}),
+			tc.path,
+			"Accept",
+			tc.accept,
+			"If-None-Match",
+			`"other", W/`+etag,
+		).status, "in a new process")
+		assert.Equal(t, 304,
+			ask(t, config, tc.path, "Accept", tc.accept, "If-Modified-Since", want.header.Get("Last-Modified")).status)
 	}
 }
 
@@ -85,12 +77,8 @@ func TestARepairIsRememberedAndHasItsOwnETag(t *testing.T) {
 		assert.Equal(t, 304, request(server.healed(heal.Options{}), ownETag).status, "in a new process")
 
 		server.change(validV2, false)
-		assert.Equal(
-			t,
-			request(&rest.Config{Host: server.URL}, "").body,
-			request(config, ownETag).body,
-			"the add-on was fixed",
-		)
+		assert.Equal(t, request(&rest.Config{Host: server.URL}, "").body, request(config, ownETag).body,
+			"the add-on was fixed")
 		server.change(tc.document, true)
 		assert.Equal(t, first, request(config, ""), "it broke again, and the server sends no ETag")
 	}

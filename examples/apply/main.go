@@ -44,12 +44,8 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	result, err := apply.Apply(
-		ctx,
-		c,
-		documents,
-		apply.Options{Namespace: "shop", Set: "shop", Prune: true, Wait: true},
-	)
+	result, err := apply.Apply(ctx, c, documents,
+		apply.Options{Namespace: "shop", Set: "shop", Prune: true, Wait: true})
 	for _, change := range result.Changes { // there is a result even with an error
 		fmt.Println(change)
 	}

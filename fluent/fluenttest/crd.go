@@ -91,12 +91,9 @@ func (s *Server) RemoveCRD(resource schema.GroupResource) (undo func()) {
 			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				switch _, _, rest := pathtemplate.GroupVersion(r.URL.Path); {
 				case rest == "":
-					editJSON(
-						"",
-						func(list *jsontree.Node) { withoutEntries(list.Get("resources"), "name") },
-					)(
-						next,
-					).ServeHTTP(w, r)
+					editJSON("", func(list *jsontree.Node) {
+						withoutEntries(list.Get("resources"), "name")
+					})(next).ServeHTTP(w, r)
 				case isItsPath(r.URL.Path):
 					http.NotFound(w, r)
 				default:

@@ -35,13 +35,10 @@ func TestACRDComesAndGoesInEveryDescription(t *testing.T) {
 			c, err := fluent.New(t.Context(), server.Config(), discovery.Strict())
 			require.NoError(t, err)
 			resource := c.Resource("gt." + group).Namespace("ns")
-			require.NoError(
-				t,
-				errors.Join(
-					resource.Usable(t.Context()),
-					c.Apis(group, "v1").Path("namespaces", "ns", "gates", "a", "status").Err(),
-				),
-			)
+			require.NoError(t, errors.Join(
+				resource.Usable(t.Context()),
+				c.Apis(group, "v1").Path("namespaces", "ns", "gates", "a", "status").Err(),
+			))
 			_, err = resource.Get(t.Context(), "a")
 			assert.True(t, apierrors.IsNotFound(err), err)
 			documents, err := manifest.Decode(

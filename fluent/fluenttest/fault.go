@@ -23,9 +23,9 @@ func Handler(handler http.HandlerFunc) Fault {
 
 // Status responds with a status code, and with the body that an API server would send for that code.
 func Status(code int) Fault {
-	return Handler(
-		func(w http.ResponseWriter, _ *http.Request) { transport.WriteStatus(w, code, http.StatusText(code)) },
-	)
+	return Handler(func(w http.ResponseWriter, _ *http.Request) {
+		transport.WriteStatus(w, code, http.StatusText(code))
+	})
 }
 
 // FailConversion responds as a server does when it does not trust the certificate of a CRD's conversion webhook. The

@@ -105,11 +105,8 @@ func TestTheCorpusSpecsBuild(t *testing.T) {
 		}
 		built++
 		name := "spec" + strings.NewReplacer("/", "", ".", "", "-", "").Replace(fields[0])
-		output, err := generate.FromCluster(
-			t.Context(),
-			fromSpec(t, filepath.Join(root, fields[0])),
-			generate.Options{Package: "example.com/m/" + name},
-		)
+		output, err := generate.FromCluster(t.Context(), fromSpec(t, filepath.Join(root, fields[0])),
+			generate.Options{Package: "example.com/m/" + name})
 		require.NoError(t, err, fields[0])
 		checkText(t, output)
 		write(t, output, filepath.Join(dir, name))
@@ -121,11 +118,8 @@ func TestTheCorpusSpecsBuild(t *testing.T) {
 // TestTheExampleIsCurrent fails until `go generate ./examples/...` is run.
 func TestTheExampleIsCurrent(t *testing.T) {
 	const example = "../../examples/generated"
-	output, err := generate.FromCRDs(
-		t.Context(),
-		read(t, example+"/crds"),
-		generate.Options{Package: module + "/examples/generated/kube"},
-	)
+	output, err := generate.FromCRDs(t.Context(), read(t, example+"/crds"),
+		generate.Options{Package: module + "/examples/generated/kube"})
 	require.NoError(t, err)
 	assert.Empty(t, output.Warnings)
 	changes, err := output.Compare(example + "/kube")

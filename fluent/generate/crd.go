@@ -183,16 +183,12 @@ func readDefinition(object *unstructured.Unstructured, source string) (apis []*a
 			Namespaced: d.Namespaced(),
 		}
 		if v.Subresources != nil && v.Subresources.Status != nil {
-			resource.Subresources = append(
-				resource.Subresources,
-				discovery.Subresource{Name: "status", Kind: resource.GroupVersionKind()},
-			)
+			resource.Subresources = append(resource.Subresources,
+				discovery.Subresource{Name: "status", Kind: resource.GroupVersionKind()})
 		}
 		if hasScale(object, v.Name) {
-			resource.Subresources = append(
-				resource.Subresources,
-				discovery.Subresource{Name: "scale", Kind: schema.FromAPIVersionAndKind("autoscaling/v1", "Scale")},
-			)
+			resource.Subresources = append(resource.Subresources,
+				discovery.Subresource{Name: "scale", Kind: schema.FromAPIVersionAndKind("autoscaling/v1", "Scale")})
 		}
 		a, kind := &api{
 			gv:        gv,

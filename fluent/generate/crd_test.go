@@ -116,12 +116,8 @@ func TestABrokenSchemaOpensOnlyThatField(t *testing.T) {
 		output := fromCRDs(t, decode(t, definition("a.example.com", "Thing", "good: {type: string}, bad: "+broken)))
 		require.Len(t, output.Warnings, 1, broken)
 		w := output.Warnings[0]
-		assert.Equal(
-			t,
-			[]string{"Thing.spec.bad", "crds.yaml", "v1.a.example.com"},
-			[]string{w.Subject, w.Source, w.APIService},
-			broken,
-		)
+		assert.Equal(t, []string{"Thing.spec.bad", "crds.yaml", "v1.a.example.com"},
+			[]string{w.Subject, w.Source, w.APIService}, broken)
 		assert.Contains(t, code(t, output, thingTypes), "Good *string", broken)
 		assert.Contains(t, code(t, output, thingTypes), "Bad json.RawMessage", broken)
 	}
@@ -129,16 +125,9 @@ func TestABrokenSchemaOpensOnlyThatField(t *testing.T) {
 
 func TestInputThatIsNoUsableCRD(t *testing.T) {
 	good := definition("a.example.com", "Thing", "")
-	output := fromCRDs(t, decode(
-		t,
-		"{apiVersion: v1, kind: ConfigMap}",
-		definition("a.example.com", "Thing", "old: {}"),
-		good,
-		good,
-		"a: [",
-		definition(`""`, "Other", ""),
-		strings.Replace(definition("a.example.com", "Third", ""), "served: true", `served: "true"`, 1),
-	))
+	output := fromCRDs(t, decode(t, "{apiVersion: v1, kind: ConfigMap}",
+		definition("a.example.com", "Thing", "old: {}"), good, good, "a: [", definition(`""`, "Other", ""),
+		strings.Replace(definition("a.example.com", "Third", ""), "served: true", `served: "true"`, 1)))
 	var codes []diag.Code
 	for _, w := range output.Warnings {
 		codes = append(codes, w.Code)
@@ -160,12 +149,8 @@ func TestInputThatIsNoUsableCRD(t *testing.T) {
 }
 
 func TestGroupsAreChosenAndNamed(t *testing.T) {
-	definitions := decode(
-		t,
-		definition("cert-manager.io", "A", ""),
-		definition("ec2.aws.one.io", "A", ""),
-		definition("ec2.aws.two.io", "A", ""),
-	)
+	definitions := decode(t, definition("cert-manager.io", "A", ""), definition("ec2.aws.one.io", "A", ""),
+		definition("ec2.aws.two.io", "A", ""))
 	output := fromCRDs(t, definitions)
 	assert.Contains(t, code(t, output, "cert-manager.io_tree.go"), "func (c Client) CertManager() ")
 	assert.Contains(t, code(t, output, "ec2.aws.one.io_tree.go"), "func (c Client) Ec2AWSOne() ")

@@ -36,10 +36,9 @@ func (a *api) describe(ctx context.Context, cluster *discovery.Cluster) {
 	a.warnings = cluster.CheckV3(ctx, a.gv)
 	doc, err := cluster.Document(ctx, a.gv)
 	if err == nil {
-		a.operations = slices.DeleteFunc(
-			doc.Operations(),
-			func(o *openapi.Operation) bool { return groupVersionOf(o) != a.gv },
-		)
+		a.operations = slices.DeleteFunc(doc.Operations(), func(o *openapi.Operation) bool {
+			return groupVersionOf(o) != a.gv
+		})
 		if doc.Info().IsV2() || isFile {
 			a.warnings = append(a.warnings, concerning(doc.Check(), []schema.GroupVersion{a.gv})...)
 		}
@@ -49,16 +48,13 @@ func (a *api) describe(ctx context.Context, cluster *discovery.Cluster) {
 	}
 	if err != nil && (a.unsure || len(wanted) == 0) {
 		a.unsure = true
-		a.warnings = append(
-			a.warnings,
-			warning(
-				diag.SpecMissing,
-				diag.FellBack,
-				a.gv,
-				a.gv.String(),
-				err.Error()+"; code that was generated from one before is kept",
-			),
-		)
+		a.warnings = append(a.warnings, warning(
+			diag.SpecMissing,
+			diag.FellBack,
+			a.gv,
+			a.gv.String(),
+			err.Error()+"; code that was generated from one before is kept",
+		))
 	}
 	a.unsure = a.unsure && !isFile
 }

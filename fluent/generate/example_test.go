@@ -19,11 +19,8 @@ func ExampleFromCluster() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	output, err := generate.FromCluster(
-		ctx,
-		cluster,
-		generate.Options{Package: "example.com/shop/kube", Groups: []string{"apps", "healthy.example.com"}},
-	)
+	output, err := generate.FromCluster(ctx, cluster,
+		generate.Options{Package: "example.com/shop/kube", Groups: []string{"apps", "healthy.example.com"}})
 	if err != nil {
 		log.Fatal(err)
 	}

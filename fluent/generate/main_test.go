@@ -33,11 +33,8 @@ func definition(group, kind, properties string) string {
 	return fmt.Sprintf(
 		`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: x}, spec: {
 		group: %s, scope: Namespaced, names: {kind: %s, plural: %ss}, versions: [{name: v1, served: true, storage: true,
-		schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {%s}}}}}}]}}`,
-		group,
-		kind,
-		strings.ToLower(kind),
-		properties,
+		schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {%s}}}}}}]}}`, group,
+		kind, strings.ToLower(kind), properties,
 	)
 }
 
@@ -153,13 +150,8 @@ func checkText(t *testing.T, output *generate.Output) {
 		}
 		assert.Empty(t, directive.FindString(ownMarker.ReplaceAllString(string(content), "ours")), name)
 		for _, match := range imported.FindAllSubmatch(content, -1) {
-			assert.True(
-				t,
-				!strings.Contains(name, "/") || bytes.HasPrefix(match[1], []byte("k8s.io/apimachinery/")),
-				"%s imports %s",
-				name,
-				match[1],
-			)
+			assert.True(t, !strings.Contains(name, "/") || bytes.HasPrefix(match[1], []byte("k8s.io/apimachinery/")),
+				"%s imports %s", name, match[1])
 		}
 	}
 }

@@ -39,10 +39,7 @@ func (o *Output) Write(dir string) (Changes, error) {
 	if err := t.run(changes, o.Files); err != nil {
 		if undoErr := t.rollBack(); undoErr != nil {
 			return Changes{}, fmt.Errorf(
-				"writing to %s: %w; the old files could not all be put back, and are in %s: %w",
-				dir,
-				err,
-				t.staging,
+				"writing to %s: %w; the old files could not all be put back, and are in %s: %w", dir, err, t.staging,
 				undoErr,
 			)
 		}

@@ -54,17 +54,10 @@ func TestUnreadableInputRemovesNothing(t *testing.T) {
 	write(t, fromCRDs(t, decode(t, groupA, groupB, other)), dir)
 	assert.True(t, write(t, fromCRDs(t, decode(t, groupA, groupB+"}", other+"}")), dir).Empty())
 
-	changes := write(
-		t,
-		fromCRDs(t, decode(t, definition("a.example.com", "Thing", "more: {}"), groupB, other+"}")),
-		dir,
-	)
-	assert.Equal(
-		t,
-		generate.Changes{Written: []string{"a.example.com/v1/thing_methods.go", thingTypes}},
-		changes,
-		"the other group keeps both kinds",
-	)
+	changes := write(t, fromCRDs(t, decode(t, definition("a.example.com", "Thing", "more: {}"), groupB, other+"}")),
+		dir)
+	assert.Equal(t, generate.Changes{Written: []string{"a.example.com/v1/thing_methods.go", thingTypes}}, changes,
+		"the other group keeps both kinds")
 }
 
 func TestAFailedWriteChangesNothing(t *testing.T) {

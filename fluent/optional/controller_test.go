@@ -170,11 +170,8 @@ func TestTheSetUpIsCalledAgainWhenAnAnswerChanges(t *testing.T) {
 		isAboutWidgets := func(request string) bool {
 			return strings.Contains(request, "widgets") && strings.Contains(request, "sendInitialEvents")
 		}
-		assert.False(
-			w,
-			slices.ContainsFunc(w.takeRequests(), isAboutWidgets),
-			"the informer that each run needs goes on",
-		)
+		assert.False(w, slices.ContainsFunc(w.takeRequests(), isAboutWidgets),
+			"the informer that each run needs goes on")
 
 		for range 100 {
 			require.Error(w, optional.Usable(w.Context(), w, &route{}))

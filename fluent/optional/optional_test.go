@@ -156,11 +156,8 @@ func TestABrokenConversionShowsInTheStatusTheReadsAndTheGauges(t *testing.T) {
 		`kubefluent_optional_controller_state{cause="ca-bundle-wrong-ca",controller="gauged",reason="conversion-failed",state="waiting"} 1`,
 	)
 	assert.Contains(t, scrape(), `kubefluent_optional_controller_running{controller="gauged"} 0`)
-	assert.Contains(
-		t,
-		scrape(),
-		`kubefluent_api_warnings{api_service="v1alpha1.down.example.com",code="group-unavailable"}`,
-	)
+	assert.Contains(t, scrape(),
+		`kubefluent_api_warnings{api_service="v1alpha1.down.example.com",code="group-unavailable"}`)
 
 	undo()
 	await(t, m, optional.Running, "")
@@ -198,9 +195,7 @@ func TestAListThatFailsAfterTheProbePassedIsNoHang(t *testing.T) {
 			if limit := r.URL.Query().Get("limit"); limit != "" && limit != "1" {
 				next = fluenttest.FailConversion(
 					schema.GroupVersionKind{Group: "cert-manager.io", Version: "v1alpha2", Kind: "Certificate"},
-				)(
-					nil,
-				)
+				)(nil)
 			}
 			next.ServeHTTP(w, r)
 		})
@@ -208,11 +203,8 @@ func TestAListThatFailsAfterTheProbePassedIsNoHang(t *testing.T) {
 	require.NoError(t, optional.Add(m, "late", setUpCertificates, newCertificate()))
 	start(t, m)
 	await(t, m, optional.Failed, "conversion-failed")
-	require.ErrorAs(
-		t,
-		m.GetCache().Get(t.Context(), client.ObjectKey{Name: "a"}, newCertificate()),
-		new(*optional.UnusableError),
-	)
+	require.ErrorAs(t, m.GetCache().Get(t.Context(), client.ObjectKey{Name: "a"}, newCertificate()),
+		new(*optional.UnusableError))
 	undo()
 	require.Eventually(t, func() bool {
 		return apierrors.IsNotFound(m.GetCache().Get(t.Context(), client.ObjectKey{Name: "a"}, newCertificate())) &&

@@ -90,10 +90,8 @@ func nonZeroSeries(label, value string, gauges ...string) (found []gaugeSeries) 
 				labels[pair.GetName()] = pair.GetValue()
 			}
 			if labels[label] == value && metric.GetGauge().GetValue() != 0 {
-				found = append(
-					found,
-					gaugeSeries{prometheus.GaugeOpts{Name: family.GetName(), Help: family.GetHelp()}, labels},
-				)
+				found = append(found,
+					gaugeSeries{prometheus.GaugeOpts{Name: family.GetName(), Help: family.GetHelp()}, labels})
 			}
 		}
 	}

@@ -363,10 +363,8 @@ func (s *server) discovery(r *http.Request) *http.Response {
 		if k.gvk.Group != "" {
 			versions = append(versions, k.discoveryOf("v0"))
 		}
-		groups = append(
-			groups,
-			fmt.Sprintf(`{"metadata":{"name":%q},"versions":[%s]}`, k.gvk.Group, strings.Join(versions, ",")),
-		)
+		groups = append(groups,
+			fmt.Sprintf(`{"metadata":{"name":%q},"versions":[%s]}`, k.gvk.Group, strings.Join(versions, ",")))
 	}
 	body := `{"kind":"APIGroupDiscoveryList","apiVersion":"apidiscovery.k8s.io/v2","items":[` + strings.Join(
 		groups,

@@ -329,14 +329,8 @@ func (s *simulation) checkOutcome() {
 		working, reasons := s.outlook(kind)
 		err := optional.Usable(s.Context(), m, newObject(kind))
 		assert.Equal(s, len(working) > 0, err == nil, "%s: %v", kind, err)
-		assert.Equal(
-			s,
-			slices.Contains(reasons, optional.ReasonNotServed),
-			meta.IsNoMatchError(err),
-			"%s: %v",
-			kind,
-			err,
-		)
+		assert.Equal(s, slices.Contains(reasons, optional.ReasonNotServed), meta.IsNoMatchError(err), "%s: %v", kind,
+			err)
 	}
 	if !s.happened(s.began, func(f *fault) bool { return f.kind == "Gadget" || f.name == "server" }) {
 		assert.Equal(s, 1, leader.setUps("gadgets"), "another kind's fault has restarted the controller")

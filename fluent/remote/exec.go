@@ -62,13 +62,10 @@ func Exec(ctx context.Context, c *fluent.Client, pod Pod, command Command) error
 	if err != nil {
 		return err
 	}
-	return executor.StreamWithContext(
-		ctx,
-		remotecommand.StreamOptions{
-			Stdin:  command.Stdin,
-			Stdout: command.Stdout,
-			Stderr: command.Stderr,
-			Tty:    command.TTY,
-		},
-	)
+	return executor.StreamWithContext(ctx, remotecommand.StreamOptions{
+		Stdin:  command.Stdin,
+		Stdout: command.Stdout,
+		Stderr: command.Stderr,
+		Tty:    command.TTY,
+	})
 }

@@ -124,9 +124,7 @@ func (b *Backend) Command(code diag.Code) string {
 		field := strings.ReplaceAll(listIndex.ReplaceAllString(b.pointer, "[$1]"), "/", ".")
 		return fmt.Sprintf(
 			"kubectl get %s %s -o jsonpath='{%s.caBundle}' | base64 -d | openssl x509 -noout -subject -dates",
-			b.resource,
-			text.ShellWord(b.Name),
-			field,
+			b.resource, text.ShellWord(b.Name), field,
 		)
 	}
 	if b.Service == nil || slices.Contains(bundleCodes, code) || code == diag.CheckIncomplete ||
@@ -211,13 +209,8 @@ func (b *Backend) Conclude(inspected diag.Warnings, observed diag.Code, seen str
 	case diag.BackendUnreachable, diag.BackendTimeout, diag.ServiceNoEndpoints:
 		explains = serviceCodes
 	case diag.BackendFailing:
-		explains = append(
-			slices.Clone(serviceCodes),
-			diag.CABundleMissing,
-			diag.CABundlePlaceholder,
-			diag.CABundleInvalid,
-			diag.CABundleExpired,
-		)
+		explains = append(slices.Clone(serviceCodes), diag.CABundleMissing, diag.CABundlePlaceholder,
+			diag.CABundleInvalid, diag.CABundleExpired)
 	}
 	explained := false
 	for i, found := range inspected {

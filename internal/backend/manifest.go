@@ -79,10 +79,8 @@ func (b *Backend) inspectManifest(annotations map[string]string) diag.Warnings {
 		}
 	}
 	if b.URL == "" && (b.Service == nil || b.Service.Name == "" || b.Service.Namespace == "") {
-		findings = append(
-			findings,
-			b.Finding(diag.ServiceNotNamed, "the API server refuses a service without a name and a namespace"),
-		)
+		findings = append(findings,
+			b.Finding(diag.ServiceNotNamed, "the API server refuses a service without a name and a namespace"))
 	}
 	for i, found := range findings {
 		switch found.Code { //nolint:exhaustive // the rest keep their remedy

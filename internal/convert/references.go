@@ -71,11 +71,8 @@ func (s *settler) settle(ref *value, inData bool) {
 	ref.Name, s.changed = []byte(name), true
 	s.losses = append(s.losses, Loss{
 		Pointer: ref.pointer(),
-		Message: fmt.Sprintf(
-			"the output has nothing at %q, which an extension refers to; it is kept as %q",
-			written,
-			name,
-		),
+		Message: fmt.Sprintf("the output has nothing at %q, which an extension refers to; it is kept as %q", written,
+			name),
 	})
 }
 

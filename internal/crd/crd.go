@@ -109,10 +109,7 @@ func (d *Definition) Versions() []Version {
 		versions = []Version{{Name: d.Spec.BetaVersion, Served: true, Storage: true}}
 	}
 	for i, v := range versions {
-		versions[i].Schema, versions[i].Subresources = cmp.Or(
-			v.Schema,
-			d.Spec.BetaSchema,
-		), cmp.Or(
+		versions[i].Schema, versions[i].Subresources = cmp.Or(v.Schema, d.Spec.BetaSchema), cmp.Or(
 			v.Subresources,
 			d.Spec.BetaSubresources,
 		)

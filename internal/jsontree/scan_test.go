@@ -36,11 +36,8 @@ func FuzzScan(f *testing.F) {
 		if wantErr != nil {
 			require.Error(t, err)
 			require.Equal(t, jsontree.Dropped, whole.Kind)
-			require.True(
-				t,
-				root.Kind == jsontree.Dropped || jsontext.Value(root.Append(nil)).IsValid(tolerant...),
-				"what was complete is JSON",
-			)
+			require.True(t, root.Kind == jsontree.Dropped || jsontext.Value(root.Append(nil)).IsValid(tolerant...),
+				"what was complete is JSON")
 			return
 		}
 		require.NoError(t, err)

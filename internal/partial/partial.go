@@ -72,8 +72,7 @@ var injectors = []string{
 
 // IsInjected reports whether an object's annotations ask a controller to fill in its caBundle.
 func IsInjected(annotations map[string]string) bool {
-	return slices.ContainsFunc(
-		injectors,
-		func(key string) bool { return annotations[key] != "" && annotations[key] != "false" },
-	)
+	return slices.ContainsFunc(injectors, func(key string) bool {
+		return annotations[key] != "" && annotations[key] != "false"
+	})
 }

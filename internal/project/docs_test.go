@@ -135,9 +135,6 @@ func TestSnippetsCompileAndTheREADMEsPrintsWhatItSays(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "main.go"), []byte(source+code), 0o600))
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "overlay.json"), overlay, 0o600))
-	assert.Equal(
-		t,
-		matches(t, root+"/README.md", "(?s)```text\n(.*?)```")[0],
-		goCommand(t, "run", "-overlay", filepath.Join(dir, "overlay.json"), virtual),
-	)
+	assert.Equal(t, matches(t, root+"/README.md", "(?s)```text\n(.*?)```")[0],
+		goCommand(t, "run", "-overlay", filepath.Join(dir, "overlay.json"), virtual))
 }

@@ -92,14 +92,8 @@ func TestEachPackageLinksOnlyWhatItMay(t *testing.T) {
 		name := strings.TrimPrefix(fields[0], module)
 		require.Contains(t, layers, name)
 		for _, dependency := range fields[1:] {
-			assert.Less(
-				t,
-				slices.Index(layers, strings.TrimPrefix(dependency, module)),
-				slices.Index(layers, name),
-				"%s imports %s",
-				name,
-				dependency,
-			)
+			assert.Less(t, slices.Index(layers, strings.TrimPrefix(dependency, module)), slices.Index(layers, name),
+				"%s imports %s", name, dependency)
 			for _, prefix := range forbidden[name] {
 				assert.False(t, strings.HasPrefix(dependency, prefix), "%s links %s", name, dependency)
 			}
@@ -117,14 +111,8 @@ func TestSharedInternalPackagesStandBelowDiscovery(t *testing.T) {
 			continue
 		}
 		for _, dependency := range fields[1:] {
-			assert.LessOrEqual(
-				t,
-				slices.Index(layers, strings.TrimPrefix(dependency, module)),
-				slices.Index(layers, "openapi"),
-				"%s imports %s",
-				fields[0],
-				dependency,
-			)
+			assert.LessOrEqual(t, slices.Index(layers, strings.TrimPrefix(dependency, module)),
+				slices.Index(layers, "openapi"), "%s imports %s", fields[0], dependency)
 		}
 	}
 	assert.Greater(t, listed, 10)

@@ -148,10 +148,8 @@ func (r schemaReader) problemIn(schema *jsontree.Node) (problem string) {
 	for member := range schema.All {
 		switch name := string(member.Name); {
 		case name == "$ref" && !r.canFollow(member.Text()):
-			problem = fmt.Sprintf(
-				"the reference %q, which is not a schema's plain name",
-				text.Clip(member.Text(), maxName),
-			)
+			problem = fmt.Sprintf("the reference %q, which is not a schema's plain name",
+				text.Clip(member.Text(), maxName))
 		case name == "$ref" && r.section == v2Section && (schema.Get("type") != nil || schema.Get("properties") != nil):
 			problem = "a reference beside a type or properties"
 		case name == "type" && member.Text() == "file":

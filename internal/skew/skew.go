@@ -74,10 +74,9 @@ func Successor(kind schema.GroupVersionKind, release uint) (schema.GroupVersionK
 	if len(facts) == 0 {
 		return schema.GroupVersionKind{}, false
 	}
-	return slices.MaxFunc(
-		facts,
-		func(a, b Fact) int { return apiversion.CompareKubeAwareVersionStrings(a.Version, b.Version) },
-	).GroupVersionKind, true
+	return slices.MaxFunc(facts, func(a, b Fact) int {
+		return apiversion.CompareKubeAwareVersionStrings(a.Version, b.Version)
+	}).GroupVersionKind, true
 }
 
 // Minor returns the minor release in a server's version, or 0.

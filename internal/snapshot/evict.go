@@ -34,10 +34,9 @@ func evict(root string, maxTotal int64) {
 			files, total = append(files, stored{file, dir, folder.ModTime()}), total+file.Size()
 		}
 	}
-	slices.SortFunc(
-		files,
-		func(a, b stored) int { return cmp.Or(a.dirUsed.Compare(b.dirUsed), a.ModTime().Compare(b.ModTime())) },
-	)
+	slices.SortFunc(files, func(a, b stored) int {
+		return cmp.Or(a.dirUsed.Compare(b.dirUsed), a.ModTime().Compare(b.ModTime()))
+	})
 	for _, file := range files {
 		if total > maxTotal && os.Remove(filepath.Join(file.dir, file.Name())) == nil {
 			total -= file.Size()

@@ -74,12 +74,8 @@ func Open(files fs.FS) (*Snapshot, error) {
 	}
 	var read index
 	if json.Unmarshal(data, &header) == nil && header.Format > Format {
-		return nil, fmt.Errorf(
-			"the snapshot has format %d, and this release reads up to %d: %w",
-			header.Format,
-			Format,
-			errNewer,
-		)
+		return nil, fmt.Errorf("the snapshot has format %d, and this release reads up to %d: %w", header.Format, Format,
+			errNewer)
 	}
 	if err := json.Unmarshal(data, &read); err != nil {
 		return nil, fmt.Errorf("the snapshot's %s is damaged: %w", indexFile, err)

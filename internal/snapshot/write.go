@@ -29,11 +29,8 @@ func CheckFolder(dir string) error {
 		return err
 	}
 	if _, err := Open(os.DirFS(dir)); err != nil {
-		return fmt.Errorf(
-			"%s is neither empty nor a snapshot that can be replaced; choose another folder (%w)",
-			dir,
-			err,
-		)
+		return fmt.Errorf("%s is neither empty nor a snapshot that can be replaced; choose another folder (%w)", dir,
+			err)
 	}
 	return nil
 }
@@ -44,10 +41,9 @@ func Write(dir string, responses []Response) error {
 		return err
 	}
 	previous, _ := Open(os.DirFS(dir)) // nil in an empty folder
-	responses = slices.SortedFunc(
-		slices.Values(responses),
-		func(a, b Response) int { return compareEntries(a.Entry, b.Entry) },
-	)
+	responses = slices.SortedFunc(slices.Values(responses), func(a, b Response) int {
+		return compareEntries(a.Entry, b.Entry)
+	})
 	entries, used := make([]Entry, len(responses)), map[string]bool{indexFile: true}
 	for i, response := range responses {
 		entries[i] = response.Entry

@@ -65,12 +65,8 @@ func describe(response *http.Response, body []byte) string {
 func plainDetail(response *http.Response, body []byte) string {
 	if target, err := response.Location(); err == nil {
 		return text.Line(
-			fmt.Sprintf(
-				"it leads to %s://%s%s; only a GET is redirected, and only within the configured server",
-				target.Scheme,
-				target.Host,
-				target.EscapedPath(),
-			),
+			fmt.Sprintf("it leads to %s://%s%s; only a GET is redirected, and only within the configured server",
+				target.Scheme, target.Host, target.EscapedPath()),
 		)
 	}
 	said := strings.TrimSpace(string(body))

@@ -80,11 +80,8 @@ func estimateNodes(text []byte) (most int) {
 }
 
 func tooManyNodes(line int, limits diag.Limits) error {
-	return Errorf(
-		line,
-		"the number of keys and values in one document is %w",
-		&diag.LimitError{Limit: "Nodes", Value: limits.Nodes},
-	)
+	return Errorf(line, "the number of keys and values in one document is %w",
+		&diag.LimitError{Limit: "Nodes", Value: limits.Nodes})
 }
 
 // The parser's errors are plain strings.
@@ -97,10 +94,8 @@ func explain(err error, text []byte, limits diag.Limits) error {
 	case strings.Contains(message, "max depth"):
 		return tooDeep(line, limits)
 	case strings.HasPrefix(message, "unknown anchor"): // its own words would quote what may be a password
-		return Errorf(
-			line,
-			`invalid YAML: a value starts with "*", but no anchor has that name; quote it if it is text`,
-		)
+		return Errorf(line,
+			`invalid YAML: a value starts with "*", but no anchor has that name; quote it if it is text`)
 	default:
 		return Errorf(line, "invalid YAML: %s%s", message, Hint(text))
 	}

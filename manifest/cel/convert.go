@@ -106,10 +106,8 @@ func (c *converter) addRules(node *structuralschema.Structural, rules []openapi.
 		}
 		if failure != nil {
 			reason := firstLine(failure.Error())
-			c.uncompiled = append(
-				c.uncompiled,
-				rule.Uncompiled{Path: slices.Clone(path), Index: i, Text: r.Rule, Reason: reason},
-			)
+			c.uncompiled = append(c.uncompiled,
+				rule.Uncompiled{Path: slices.Clone(path), Index: i, Text: r.Rule, Reason: reason})
 		}
 	}
 }

@@ -47,10 +47,9 @@ func checkDefinition(ctx context.Context, request rule.Definition) ([]rule.Refus
 			IsCertain: isCertain(failure, request.Release),
 		})
 	}
-	slices.SortFunc(
-		refusals,
-		func(a, b rule.Refusal) int { return strings.Compare(a.Field+a.Message, b.Field+b.Message) },
-	)
+	slices.SortFunc(refusals, func(a, b rule.Refusal) int {
+		return strings.Compare(a.Field+a.Message, b.Field+b.Message)
+	})
 	return slices.Compact(refusals), nil
 }
 

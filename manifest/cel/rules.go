@@ -74,9 +74,9 @@ func compile(schema *openapi.Schema) *rule.Program {
 	}
 	// The server's validator does not say which rules fail to compile, so the converter has compiled them already.
 	// The validator compiles the remaining rules again, on first use.
-	validator := sync.OnceValue(
-		func() *servercel.Validator { return servercel.NewValidator(root, true, celconfig.PerCallLimit) },
-	)
+	validator := sync.OnceValue(func() *servercel.Validator {
+		return servercel.NewValidator(root, true, celconfig.PerCallLimit)
+	})
 	return &rule.Program{
 		Uncompiled: c.uncompiled,
 		ReadsOld:   c.readsOld,
@@ -104,12 +104,9 @@ func run(
 	if request.Old != nil {
 		old = request.Old
 		if request.Ratchets {
-			options = append(
-				options,
-				servercel.WithRatcheting(
-					common.NewCorrelatedObject(request.Object, old, &model.Structural{Structural: root}),
-				),
-			)
+			options = append(options, servercel.WithRatcheting(
+				common.NewCorrelatedObject(request.Object, old, &model.Structural{Structural: root}),
+			))
 		}
 	}
 	failures, _ := validator.Validate(ctx, nil, root, request.Object, old, celconfig.RuntimeCELCostBudget, options...)

@@ -113,23 +113,16 @@ func TestABrokenRuleHasItsMessageFieldAndLine(t *testing.T) {
 			assert.Equal(t, tc.line, result.Problems[0].Line, tc.new)
 		}
 	}
-	assert.Equal(
-		t,
-		manifest.Valid,
-		validate(t, offline, with, edit(t, oven, "name: oven-1", "generateName: oven-"))[0].Status,
-	)
+	assert.Equal(t, manifest.Valid,
+		validate(t, offline, with, edit(t, oven, "name: oven-1", "generateName: oven-"))[0].Status)
 }
 
 func TestRulesRunOnlyWhereTheyCount(t *testing.T) {
 	oven, crd := fixture(t)
 	tooHot := edit(t, oven, "low: 50", "low: 251")
 	_, cluster := serve(t, 34)
-	assert.Equal(
-		t,
-		manifest.Valid,
-		validate(t, manifest.Validator{}, cluster, tooHot, crd)[0].Status,
-		"the library's user has not asked",
-	)
+	assert.Equal(t, manifest.Valid, validate(t, manifest.Validator{}, cluster, tooHot, crd)[0].Status,
+		"the library's user has not asked")
 	_, cluster = serve(t, 24)
 	assert.Equal(t, manifest.Valid, validate(t, offline, cluster, tooHot, crd)[0].Status, "the server has no CEL")
 }
@@ -144,18 +137,10 @@ func TestWithoutTheDefaultsABrokenRuleIsUnchecked(t *testing.T) {
 	require.NoError(t, err)
 	cluster, err := discovery.Load(t.Context(), nil, discovery.FromDocument(doc))
 	require.NoError(t, err)
-	results := validate(
-		t,
-		live,
-		cluster,
-		"{apiVersion: a.io/v1, kind: A, metadata: {name: a}}",
-		"{apiVersion: a.io/v1, kind: A, metadata: {name: a}, mode: b}",
-	)
-	assert.Equal(
-		t,
-		"unchecked [choose a mode (unless a default prevents that; /openapi/v2 does not say)]",
-		summary(results[0]),
-	)
+	results := validate(t, live, cluster, "{apiVersion: a.io/v1, kind: A, metadata: {name: a}}",
+		"{apiVersion: a.io/v1, kind: A, metadata: {name: a}, mode: b}")
+	assert.Equal(t, "unchecked [choose a mode (unless a default prevents that; /openapi/v2 does not say)]",
+		summary(results[0]))
 	assert.Equal(t, "valid []", summary(results[1]))
 }
 
@@ -172,12 +157,9 @@ func TestARuleThatDoesNotCompileIsUncheckedOnANewerServer(t *testing.T) {
 			summary(results[1]),
 		)
 		assert.Contains(t, strings.Split(oven+"\n---\n"+future, "\n")[results[1].Problems[0].Line-1], rule)
-		assert.Equal(
-			t,
-			manifest.Invalid,
+		assert.Equal(t, manifest.Invalid,
 			validate(t, offline, cluster, edit(t, oven, "low: 50", "low: 251"), future)[0].Status,
-			"the others still run",
-		)
+			"the others still run")
 	}
 }
 
@@ -229,22 +211,8 @@ func TestAStoredObjectMakesItAnUpdate(t *testing.T) {
 		return edit(t, oven, "name: oven-1", "name: oven-1\n  managedFields: ["+strings.Join(managers, ",")+"]")
 	}
 	const applier, controller = "manager: ci, operation: Apply", "manager: controller, operation: Update"
-	noSerial, tooLong, longSerial := edit(
-		t,
-		oven,
-		"serial: A1",
-		"",
-	), edit(
-		t,
-		oven,
-		"30m",
-		"3h",
-	), edit(
-		t,
-		oven,
-		"A1",
-		"A123456789",
-	)
+	noSerial, tooLong, longSerial := edit(t, oven, "serial: A1", ""), edit(t, oven, "30m", "3h"), edit(t, oven, "A1",
+		"A123456789")
 	for name, tc := range map[string]struct{ stored, manifest, want string }{
 		"no change":               {oven, oven, "valid []"},
 		"an immutable field":      {oven, edit(t, oven, "gas", "power"), "invalid [spec.fuel: the fuel is immutable]"},
@@ -269,12 +237,8 @@ func TestAStoredObjectMakesItAnUpdate(t *testing.T) {
 
 	server, cluster = serve(t, 29, crd)
 	server.Inject(ovenPath, respond(t, tooLong))
-	assert.Equal(
-		t,
-		manifest.Invalid,
-		validate(t, live, cluster, tooLong)[0].Status,
-		"servers excuse nothing before 1.30",
-	)
+	assert.Equal(t, manifest.Invalid, validate(t, live, cluster, tooLong)[0].Status,
+		"servers excuse nothing before 1.30")
 }
 
 func TestAnUnreadableStoredObjectIsNotAnAbsentOne(t *testing.T) {
@@ -282,11 +246,8 @@ func TestAnUnreadableStoredObjectIsNotAnAbsentOne(t *testing.T) {
 	server, cluster := serve(t, 34, crd)
 	assert.Equal(t, "valid []", summary(validate(t, live, cluster, oven)[0]))
 	server.Inject(ovenPath, fluenttest.Status(http.StatusForbidden))
-	assert.Regexp(
-		t,
-		`^unchecked \[the rules about oldSelf need the stored object, which could not be read`,
-		summary(validate(t, live, cluster, oven)[0]),
-	)
+	assert.Regexp(t, `^unchecked \[the rules about oldSelf need the stored object, which could not be read`,
+		summary(validate(t, live, cluster, oven)[0]))
 
 	server.Requests()
 	assert.Equal(t, manifest.Valid, validate(t, offline, cluster, oven)[0].Status)
@@ -302,22 +263,10 @@ func TestAVersionThatTheInputAddsFindsItsStoredObject(t *testing.T) {
 	oven, crd := fixture(t)
 	server, cluster := serve(t, 34, crd)
 	server.Inject(ovenPath, respond(t, oven))
-	changed, next := edit(
-		t,
-		edit(t, oven, "gas", "power"),
-		"example.com/v1",
-		"example.com/v2",
-	), edit(
-		t,
-		crd,
-		"name: v1",
-		"name: v2",
-	)
+	changed, next := edit(t, edit(t, oven, "gas", "power"), "example.com/v1", "example.com/v2"), edit(t, crd,
+		"name: v1", "name: v2")
 	assert.Equal(t, "invalid [spec.fuel: the fuel is immutable]", summary(validate(t, live, cluster, changed, next)[0]))
 	converted := edit(t, next, "scope: Namespaced", "scope: Namespaced\n  conversion: {strategy: Webhook}")
-	assert.Regexp(
-		t,
-		"^unchecked .* only the server can convert it",
-		summary(validate(t, live, cluster, changed, converted)[0]),
-	)
+	assert.Regexp(t, "^unchecked .* only the server can convert it",
+		summary(validate(t, live, cluster, changed, converted)[0]))
 }

@@ -77,13 +77,11 @@ func BenchmarkFillCache(b *testing.B) {
 	cluster, err := lab.Start(b.Context(), "1.37") // only this release of the lab can stream a list
 	require.NoError(b, err)
 	b.Cleanup(cluster.Stop)
-	require.NoError(
-		b,
+	require.NoError(b,
 		cluster.Create(b.Context(), `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
 		metadata: {name: sites.bench.example.com}, spec: {group: bench.example.com, scope: Namespaced,
 		names: {plural: sites, kind: Site}, versions: [{name: v1, served: true, storage: true,
-		schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`),
-	)
+		schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`))
 	routes := strings.Repeat(`{host: shop.example.com, path: /api/v1/orders, backend: orders-service, port: 8080},`, 19)
 	create := func(i int) error {
 		return cluster.Create(b.Context(), `{apiVersion: bench.example.com/v1, kind: Site,

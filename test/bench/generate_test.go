@@ -14,14 +14,10 @@ func BenchmarkGenerate(b *testing.B) {
 	for _, crds := range []int{50, 500} {
 		var input strings.Builder
 		for i := range crds {
-			fmt.Fprintf(
-				&input,
+			fmt.Fprintf(&input,
 				`{"apiVersion":"apiextensions.k8s.io/v1","kind":"CustomResourceDefinition","spec":{"group":%q,`+
 					`"names":{"kind":"Kind%d","plural":"kind%[2]ds"},"versions":[{"name":"v1","served":true,"schema":{"openAPIV3Schema":%s}}]}}`+"\n",
-				groupOf(i),
-				i,
-				generateSchema(i%50),
-			)
+				groupOf(i), i, generateSchema(i%50))
 		}
 		b.Run(fmt.Sprintf("%d-crds", crds), func(b *testing.B) {
 			work := func() (any, error) {

@@ -92,22 +92,16 @@ func withETag(contentType string, body []byte) fluenttest.Fault {
 func generateDiscovery(crds int) []byte {
 	var groups, resources []string
 	for i := range crds {
-		resources = append(
-			resources,
-			fmt.Sprintf(
-				`{"resource":"kind%[1]ds","responseKind":{"kind":"Kind%[1]d"},"scope":"Namespaced","verbs":["get","list"]}`,
-				i,
-			),
-		)
+		resources = append(resources, fmt.Sprintf(
+			`{"resource":"kind%[1]ds","responseKind":{"kind":"Kind%[1]d"},"scope":"Namespaced","verbs":["get","list"]}`,
+			i,
+		))
 		if groupOf(i+1) != groupOf(i) || i+1 == crds {
-			groups = append(
-				groups,
-				fmt.Sprintf(
-					`{"metadata":{"name":%q},"versions":[{"version":"v1","resources":[%s]}]}`,
-					groupOf(i),
-					strings.Join(resources, ","),
-				),
-			)
+			groups = append(groups, fmt.Sprintf(
+				`{"metadata":{"name":%q},"versions":[{"version":"v1","resources":[%s]}]}`,
+				groupOf(i),
+				strings.Join(resources, ","),
+			))
 			resources = nil
 		}
 	}

@@ -50,12 +50,8 @@ func generateSchema(seed int) string {
 			if depth > 0 && i%3 != 0 {
 				kind = object(depth - 1)
 			}
-			properties[i] = fmt.Sprintf(
-				`"field%d":{"description":%q,%s}`,
-				i,
-				strings.Repeat("Some words. ", random.IntN(16)),
-				kind,
-			)
+			properties[i] = fmt.Sprintf(`"field%d":{"description":%q,%s}`, i,
+				strings.Repeat("Some words. ", random.IntN(16)), kind)
 		}
 		return `"type":"object","properties":{` + strings.Join(properties, ",") + `}`
 	}
@@ -101,22 +97,16 @@ func generateSpec(b *testing.B, crds int) []byte {
 			"io.k8s.apimachinery.pkg.apis.meta.v1.Patch",
 			"Other",
 		).Replace(strings.Join(model, ",")))
-		definitions = append(
-			definitions,
+		definitions = append(definitions,
 			fmt.Sprintf(`%q:%s,"x-kubernetes-group-version-kind":[{"group":%q,"kind":%[1]q,"version":"v1"}]}`,
-				kind, strings.TrimSuffix(generateSchema(i), "}"), groupOf(i)),
-		)
+				kind, strings.TrimSuffix(generateSchema(i), "}"), groupOf(i)))
 	}
 	for _, name := range []string{"DeleteOptions", "Patch"} {
 		definitions = append(definitions, `"io.k8s.apimachinery.pkg.apis.meta.v1.`+name+`":{"type":"object"}`)
 	}
-	data := fmt.Appendf(
-		nil,
+	data := fmt.Appendf(nil,
 		`{"swagger":"2.0","info":{"title":"Generated","version":"1"},"paths":{%s},"definitions":{%s},"parameters":%s}`,
-		strings.Join(paths, ","),
-		strings.Join(definitions, ","),
-		root.Get("parameters").Raw,
-	)
+		strings.Join(paths, ","), strings.Join(definitions, ","), root.Get("parameters").Raw)
 	require.True(b, json.Valid(data))
 	return data
 }

@@ -145,11 +145,9 @@ func benchmarkParsers(b *testing.B, asJSON []byte) {
 	} {
 		b.Run(parser.name, func(b *testing.B) {
 			// The heap is measured on a copy of the input, which so counts if it is kept.
-			measure(
-				b,
-				func() (any, error) { return parser.parse(parser.input) },
-				func() (any, error) { return parser.parse(bytes.Clone(parser.input)) },
-			)
+			measure(b, func() (any, error) { return parser.parse(parser.input) }, func() (any, error) {
+				return parser.parse(bytes.Clone(parser.input))
+			})
 		})
 	}
 }

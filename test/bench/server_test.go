@@ -43,18 +43,15 @@ func crowdedCluster(b *testing.B) *rest.Config {
 		}
 	}
 	for ; installed < manyCRDs; installed++ {
-		require.NoError(
-			b,
-			cluster.Create(
-				b.Context(),
-				`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: kind%[1]ds.%[2]s},
+		require.NoError(b, cluster.Create(
+			b.Context(),
+			`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: kind%[1]ds.%[2]s},
 			spec: {group: %[2]s, scope: Namespaced, names: {plural: kind%[1]ds, kind: Kind%[1]d},
 			versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: %[3]s}}]}}`,
-				installed,
-				groupOf(installed),
-				generateSchema(installed),
-			),
-		)
+			installed,
+			groupOf(installed),
+			generateSchema(installed),
+		))
 	}
 	config, sizes := cluster.Config(lab.Admin), map[int]int{}
 	require.Eventually(b, func() bool {

@@ -83,24 +83,18 @@ func TestReadinessIsWatchedOrElsePolled(t *testing.T) {
 		for _, mayWatch := range []bool{true, false} {
 			s, log := newSite(t, s.cluster), &requestLog{}
 			waiter := s
-			waiter.Client = connect(
-				t,
+			waiter.Client = connect(t,
 				gateway(t, s.cluster.Config(lab.Admin), func(w http.ResponseWriter, r *http.Request) bool {
 					log.note(w, r)
 					return !mayWatch && r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, "/deployments") &&
 						refusing("/", http.StatusForbidden)(w, r)
-				}),
-				discovery.OnDemand(),
-			)
+				}), discovery.OnDemand())
 			start := sync.OnceFunc(func() {
 				log.take() // the apply's own reads, which it repeats after a conflict with a controller
 				time.AfterFunc(time.Second, func() { s.cluster.RunPods(t.Context(), s.namespace) })
 			})
-			waiter.apply(
-				t,
-				apply.Options{Wait: true, WaitTimeout: patience, OnWait: func([]apply.Change) { start() }},
-				deployment,
-			)
+			waiter.apply(t, apply.Options{Wait: true, WaitTimeout: patience, OnWait: func([]apply.Change) { start() }},
+				deployment)
 			reads := slices.DeleteFunc(log.take(), func(request string) bool {
 				return !strings.HasPrefix(request, "GET") || !strings.HasSuffix(request, "/deployments/web")
 			})
@@ -114,12 +108,8 @@ func TestAClaimThatWaitsForItsFirstPodIsReady(t *testing.T) {
 	onControlled(t, func(t *testing.T, s site) {
 		class := `{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: %s}, provisioner: example.com/none, volumeBindingMode: WaitForFirstConsumer}`
 		spec := "spec: {storageClassName: " + s.namespace + ", accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}"
-		s.apply(
-			t,
-			apply.Options{Wait: true, WaitTimeout: patience},
-			fmt.Sprintf(class, s.namespace),
-			kindNamed("PersistentVolumeClaim", "data", spec),
-		)
+		s.apply(t, apply.Options{Wait: true, WaitTimeout: patience}, fmt.Sprintf(class, s.namespace),
+			kindNamed("PersistentVolumeClaim", "data", spec))
 	})
 }
 
@@ -148,11 +138,8 @@ func TestAChangedJobFailsWithItsCauseFirst(t *testing.T) {
 	onControlled(t, func(t *testing.T, s site) {
 		s.apply(t, apply.Options{}, jobOf("a"))
 		result, _ := s.tryApply(t, apply.Options{}, jobOf("b"))
-		assert.Regexp(
-			t,
-			`^spec.template: field is immutable .{0,250}\(--for Job:recreate=true\)$`,
-			result.Changes[0].Err,
-		)
+		assert.Regexp(t, `^spec.template: field is immutable .{0,250}\(--for Job:recreate=true\)$`,
+			result.Changes[0].Err)
 	})
 }
 
@@ -166,13 +153,8 @@ func TestTheShopOperatorIsSilentWhileNothingChanges(t *testing.T) {
 	runPods(t, s.cluster, s.namespace)
 	const shop = `{apiVersion: operands.example.com/v1, kind: Shop, metadata: {name: web}, spec: {image: web}}`
 	s.apply(t, apply.Options{}, shop)
-	require.Eventually(
-		t,
-		func() bool { return s.field(t, shop, "status", "state") == "Ready" },
-		patience,
-		tick,
-		operator,
-	)
+	require.Eventually(t, func() bool { return s.field(t, shop, "status", "state") == "Ready" }, patience, tick,
+		operator)
 
 	// One worker reconciles, so whatever the touch of the Shop costs comes before the repair ends.
 	settings := configMap("web")
@@ -234,26 +216,13 @@ func TestRealProjectsGoThroughTheirWholeLife(t *testing.T) {
 			len(first.Changes)-awaitSelfDeletion(t, c, p.namespace, first), p.name)
 
 		for _, change := range command[apply.Result](t, config, 0, install...).Changes {
-			assert.True(
-				t,
-				change.Action == apply.Unchanged || change.Kind == "Job" && change.Action == apply.Created,
-				change,
-			)
+			assert.True(t, change.Action == apply.Unchanged || change.Kind == "Job" && change.Action == apply.Created,
+				change)
 		}
 		awaitSelfDeletion(t, c, p.namespace, first)
 
-		last := command[apply.Result](
-			t,
-			config,
-			0,
-			"set",
-			"delete",
-			"it",
-			"-n",
-			p.namespace,
-			"--wait",
-			"--prune-definitions",
-		)
+		last := command[apply.Result](t, config, 0, "set", "delete", "it", "-n", p.namespace, "--wait",
+			"--prune-definitions")
 		assert.Len(t, outcomes(&last, apply.Pruned), len(last.Changes), p.name)
 		for _, change := range first.Changes {
 			gone := object(t, fmt.Sprintf("{apiVersion: %s, kind: %s}", change.APIVersion, change.Kind))

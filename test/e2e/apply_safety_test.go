@@ -45,12 +45,8 @@ func TestAClaimOutlivesTheStatefulSetThatWouldDeleteIt(t *testing.T) {
 	claim := annotated(kindNamed("PersistentVolumeClaim", "data-db-0", spec), apply.KeepAnnotation, "true")
 	const claims = "persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}, volumeClaimTemplates: [{metadata: {name: data}, " + spec + "}]"
 	s.apply(t, pruning, claim)
-	s.apply(
-		t,
-		pruning,
-		claim,
-		strings.ReplaceAll(workloadOf("StatefulSet", "serviceName: db, "+claims, "", ""), "NAME", "db"),
-	)
+	s.apply(t, pruning, claim,
+		strings.ReplaceAll(workloadOf("StatefulSet", "serviceName: db, "+claims, "", ""), "NAME", "db"))
 	require.Eventually(t, func() bool { return len(s.read(t, claim).GetOwnerReferences()) > 0 }, patience, tick)
 
 	result := s.foretellAndApply(t, pruning, claim)
@@ -113,15 +109,8 @@ func TestAFailedApplyLeavesEveryManagerAsItWas(t *testing.T) {
 		webhooks: [{name: conversion-check.example.com, sideEffects: None, admissionReviewVersions: [v1],
 		clientConfig: {url: "https://127.0.0.1:1/", caBundle: %s}, matchConditions: [{name: changed, expression: "object.port == 2"}],
 		rules: [{operations: [UPDATE], apiGroups: [%[1]s], apiVersions: ["*"], resources: [bells]}]}]}`
-	require.NoError(
-		t,
-		s.cluster.Create(
-			t.Context(),
-			hook,
-			group,
-			base64.StdEncoding.EncodeToString(s.cluster.Config(lab.Admin).CAData),
-		),
-	)
+	require.NoError(t, s.cluster.Create(t.Context(), hook, group,
+		base64.StdEncoding.EncodeToString(s.cluster.Config(lab.Admin).CAData)))
 	require.Eventually(t, func() bool {
 		_, err := s.tryApply(t, apply.Options{DryRun: true}, bell(group+"/v1", "port: 2"))
 		return err != nil
@@ -141,11 +130,8 @@ func TestAnotherManagersVersionThatLacksAFieldKeepsItsFields(t *testing.T) {
 	s.apply(t, apply.Options{}, definition, bell(group+"/v1", "watts: 1"))
 	s.patchAs(t, "rival", bell(group+"/v1alpha1", ""), `{"metadata":{"labels":{"a":"b"}}}`)
 	for _, fields := range []string{"port: 1", "port: 2"} {
-		assert.Equal(
-			t,
-			[]string{"configured"},
-			actions(s.foretellAndApply(t, apply.Options{}, bell(group+"/v1", fields))),
-		)
+		assert.Equal(t, []string{"configured"},
+			actions(s.foretellAndApply(t, apply.Options{}, bell(group+"/v1", fields))))
 	}
 	assert.Nil(t, s.field(t, bell(group+"/v1", ""), "watts"))
 	assert.Contains(t, fmt.Sprint(s.field(t, bell(group+"/v1", ""), "metadata", "managedFields")), "manager:rival")
@@ -163,11 +149,8 @@ func TestRecreatingRestsOnTheKindsOwnValidation(t *testing.T) {
 	}
 	s.apply(t, apply.Options{}, exposed("loadBalancerClass: a.io/a, ports: [{port: 80}]"))
 	port := s.field(t, exposed(""), "spec", "ports").([]any)[0].(map[string]any)["nodePort"]
-	pinned := fmt.Sprintf(
-		"loadBalancerClass: a.io/HOLE, clusterIP: %s, ports: [{port: 80, nodePort: %d}]",
-		s.field(t, exposed(""), "spec", "clusterIP"),
-		port,
-	)
+	pinned := fmt.Sprintf("loadBalancerClass: a.io/HOLE, clusterIP: %s, ports: [{port: 80, nodePort: %d}]",
+		s.field(t, exposed(""), "spec", "clusterIP"), port)
 	headless := func(name, spec string) string {
 		return kindNamed("Service", name, "spec: {ports: [{port: 80}], "+spec+"}")
 	}
@@ -179,39 +162,27 @@ func TestRecreatingRestsOnTheKindsOwnValidation(t *testing.T) {
 	} {
 		s.apply(t, apply.Options{}, h[0])
 		for _, dryRun := range []bool{true, false} {
-			assert.Equal(
-				t,
-				[]string{"recreated"},
-				actions(s.apply(t, apply.Options{DryRun: dryRun}, recreating(h[1]))),
-				h[1],
-			)
+			assert.Equal(t, []string{"recreated"}, actions(s.apply(t, apply.Options{DryRun: dryRun}, recreating(h[1]))),
+				h[1])
 		}
 		assert.Equal(t, []string{"unchanged"}, actions(s.apply(t, apply.Options{}, recreating(h[1]))), h[1])
 	}
 	assert.NotEqual(t, "None", s.field(t, headless("plain", ""), "spec", "clusterIP"))
 
-	s.apply(
-		t,
-		apply.Options{},
-		fmt.Sprintf(
-			`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: %[1]s}, spec: {
+	s.apply(t, apply.Options{}, fmt.Sprintf(
+		`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: %[1]s}, spec: {
 			matchConstraints: {resourceRules: [{operations: [UPDATE], apiGroups: [%[1]s], apiVersions: [v1], resources: [bells]}]},
 			validations: [{expression: "false", message: watts is immutable}]}}`,
-			group,
-		),
+		group,
+	),
 		fmt.Sprintf(
 			`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: %[1]s},
 			spec: {policyName: %[1]s, validationActions: [Deny]}}`,
 			group,
-		),
-	)
+		))
 	denied := recreating(bell(group+"/v1", "port: 2, watts: 1"))
-	require.Eventually(
-		t,
-		func() bool { _, err := s.tryApply(t, apply.Options{DryRun: true}, denied); return err != nil },
-		patience,
-		tick,
-	)
+	require.Eventually(t,
+		func() bool { _, err := s.tryApply(t, apply.Options{DryRun: true}, denied); return err != nil }, patience, tick)
 	_, err := s.tryApply(t, apply.Options{}, denied)
 	require.ErrorContains(t, err, "watts is immutable")
 }
@@ -225,10 +196,8 @@ func TestMovingFromHelm(t *testing.T) {
 	}
 	const wide = "hostNetwork: true"
 	require.NoError(t, os.Mkdir(filepath.Join(chart, "templates"), 0o700))
-	require.NoError(
-		t,
-		os.WriteFile(filepath.Join(chart, "Chart.yaml"), []byte("{apiVersion: v2, name: web, version: 1.0.0}"), 0o600),
-	)
+	require.NoError(t,
+		os.WriteFile(filepath.Join(chart, "Chart.yaml"), []byte("{apiVersion: v2, name: web, version: 1.0.0}"), 0o600))
 	require.NoError(t, os.WriteFile(filepath.Join(chart, "templates", "web.yaml"), []byte(asStream(web(wide))), 0o600))
 	helm, err := lab.Helm(t.Context())
 	requireStarted(t, err)
@@ -237,18 +206,8 @@ func TestMovingFromHelm(t *testing.T) {
 
 	for _, serverSide := range []string{"--server-side=false", "--server-side=true"} {
 		s := newSite(t, s.cluster)
-		install := exec.CommandContext(
-			t.Context(),
-			helm,
-			"install",
-			"web",
-			chart,
-			serverSide,
-			"--kubeconfig",
-			kubeconfig,
-			"-n",
-			s.namespace,
-		)
+		install := exec.CommandContext(t.Context(), helm, "install", "web", chart, serverSide, "--kubeconfig",
+			kubeconfig, "-n", s.namespace)
 		install.Env = []string{"HOME=" + t.TempDir()}
 		said, err := install.CombinedOutput()
 		require.NoError(t, err, string(said))

@@ -75,11 +75,8 @@ func TestApplyOrdersWaitsAndSettles(t *testing.T) {
 
 		input[1] = strings.Replace(deployment, "replicas: 1", "replicas: 2", 1)
 		for _, dryRun := range []bool{true, false} {
-			assert.Equal(
-				t,
-				[]string{"Deployment/web"},
-				outcomes(s.apply(t, apply.Options{DryRun: dryRun}, input...), apply.Configured),
-			)
+			assert.Equal(t, []string{"Deployment/web"},
+				outcomes(s.apply(t, apply.Options{DryRun: dryRun}, input...), apply.Configured))
 		}
 	})
 }
@@ -93,11 +90,8 @@ func TestADryRunChecksAgainstTheCRDInTheInput(t *testing.T) {
 
 	s.apply(t, apply.Options{}, thing(group, "a"), thingCRD(group))
 	widened := strings.Replace(thingCRD(group), "size: {", "color: {type: string}, size: {", 1)
-	assert.Equal(
-		t,
-		[]string{"configured", "configured"},
-		actions(s.apply(t, apply.Options{DryRun: true}, colored, widened)),
-	)
+	assert.Equal(t, []string{"configured", "configured"},
+		actions(s.apply(t, apply.Options{DryRun: true}, colored, widened)))
 	assert.Equal(t, []string{"configured", "configured"}, actions(s.apply(t, apply.Options{}, colored, widened)))
 }
 
@@ -191,13 +185,8 @@ func TestABadNetworkOnEachRequestOfAnApply(t *testing.T) {
 					assert.Empty(t, s.names(t, "secrets"), "request %d: it claims success", spoiled)
 				}
 				s.apply(t, pruning, input...)
-				assert.Equal(
-					t,
-					[]string{"changed", "set", "new"},
-					slices.Concat(s.names(t, "secrets"), s.names(t, "cm"), s.names(t, "sa")),
-					"request %d",
-					spoiled,
-				)
+				assert.Equal(t, []string{"changed", "set", "new"},
+					slices.Concat(s.names(t, "secrets"), s.names(t, "cm"), s.names(t, "sa")), "request %d", spoiled)
 				if left.Load() > 0 {
 					t.Logf("each of %d requests", spoiled-1)
 				}
@@ -224,20 +213,8 @@ func TestKubePrometheusAppliesSettlesAndPrunes(t *testing.T) {
 	// Its APIService has no backend, which would break discovery for the tests on a shared cluster.
 	config := private(t, newest()).Config(lab.Admin)
 	run := func() *apply.Result {
-		result := command[apply.Result](
-			t,
-			config,
-			0,
-			"apply",
-			"-f",
-			manifests,
-			testkit.Corpus(t, "crds/prometheus-operator"),
-			"-n",
-			"monitoring",
-			"--set",
-			"stack",
-			"--prune",
-		)
+		result := command[apply.Result](t, config, 0, "apply", "-f", manifests,
+			testkit.Corpus(t, "crds/prometheus-operator"), "-n", "monitoring", "--set", "stack", "--prune")
 		return &result
 	}
 	first := run()

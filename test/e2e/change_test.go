@@ -134,9 +134,7 @@ func testCallsDuringRefreshes(t *testing.T, s site) {
 		// An HTTP server has one goroutine for each connection, and a second during a request.
 		return goleak.Find(
 			before,
-			goleak.IgnoreAnyFunction(
-				"net/http.(*conn).serve",
-			),
+			goleak.IgnoreAnyFunction("net/http.(*conn).serve"),
 			goleak.IgnoreAnyFunction("net/http.(*connReader).backgroundRead"),
 		)
 	})
@@ -176,19 +174,15 @@ func testWatchAcrossRestart(t *testing.T, s site) {
 			break
 		}
 	}
-	assert.ElementsMatch(
-		t,
-		[]string{
-			"Added changed",
-			"Added deleted",
-			"Added streamed",
-			"Modified changed",
-			"Deleted deleted",
-			"Added new",
-			"Added last",
-		},
-		seen,
-	)
+	assert.ElementsMatch(t, []string{
+		"Added changed",
+		"Added deleted",
+		"Added streamed",
+		"Modified changed",
+		"Deleted deleted",
+		"Added new",
+		"Added last",
+	}, seen)
 }
 
 func TestServedNoticesThatItsCRDIsGone(t *testing.T) {
@@ -196,19 +190,8 @@ func TestServedNoticesThatItsCRDIsGone(t *testing.T) {
 	s, group := newSite(t, controlled(t, newest())), unique("g")+".example.com"
 	served := func(name string) (bool, error) { return s.Resource(name).Served(t.Context()) }
 	s.apply(t, apply.Options{}, thingCRD(group), thing(group, "a"))
-	require.NoError(
-		t,
-		connect(
-			t,
-			s.cluster.Config(lab.Admin),
-			discovery.OnDemand(),
-		).Resource("crd").
-			Delete(t.Context(), "things."+group),
-	)
-	require.Eventually(
-		t,
-		func() bool { is, err := served("things." + group); return !is && err == nil },
-		20*time.Second,
-		tick,
-	)
+	require.NoError(t, connect(t, s.cluster.Config(lab.Admin), discovery.OnDemand()).Resource("crd").
+		Delete(t.Context(), "things."+group))
+	require.Eventually(t, func() bool { is, err := served("things." + group); return !is && err == nil },
+		20*time.Second, tick)
 }

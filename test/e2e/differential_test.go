@@ -62,22 +62,12 @@ const historyCRD = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDe
 			socket: {type: object, properties: {kind: {type: string}}}, extra: {type: object, x-kubernetes-preserve-unknown-fields: true}}}}}}}]}}`
 
 func histories() map[string]history {
-	inSpec, inPod, inContainer := workloadOf(
-		"Deployment",
-		"HOLE",
-		"",
-		"",
-	), workloadOf(
+	inSpec, inPod, inContainer := workloadOf("Deployment", "HOLE", "", ""), workloadOf(
 		"Deployment",
 		"replicas: 0",
 		"HOLE",
 		"",
-	), workloadOf(
-		"Deployment",
-		"replicas: 0",
-		"",
-		"HOLE",
-	)
+	), workloadOf("Deployment", "replicas: 0", "", "HOLE")
 	service := kindOf("v1", "Service", `spec: {selector: {app: NAME}, HOLE}`)
 	const (
 		rbac   = "rbac.authorization.k8s.io/v1"
@@ -287,11 +277,7 @@ func histories() map[string]history {
 			`storageClassName: "", volumeName: ""`,
 			`storageClassName: ""`,
 		),
-		"pod": varying(
-			kindOf("v1", "Pod", "spec: {containers: [{name: a, image: HOLE}]}"),
-			`"a:1"`,
-			`"a:2"`,
-		),
+		"pod": varying(kindOf("v1", "Pod", "spec: {containers: [{name: a, image: HOLE}]}"), `"a:1"`, `"a:2"`),
 		"pod-tolerations": varying(
 			kindOf(
 				"v1",
@@ -419,9 +405,7 @@ func (s site) kubectl(t *testing.T, input string, args ...string) (stdout string
 	require.NoError(t, lab.WriteKubeconfig(s.cluster.Config(lab.Admin), kubeconfig))
 	binary, err := lab.Kubectl(t.Context())
 	requireStarted(t, err)
-	cmd := exec.CommandContext(
-		t.Context(),
-		binary,
+	cmd := exec.CommandContext(t.Context(), binary,
 		append([]string{"--kubeconfig", kubeconfig, "--namespace", s.namespace}, args...)...)
 	cmd.Env = []string{"HOME=" + filepath.Dir(kubeconfig)}
 	var stderr bytes.Buffer
@@ -489,10 +473,8 @@ type contest struct {
 
 func (c contest) step(s site, names []string, step int) (manifests []string) {
 	for _, name := range names {
-		manifests = append(
-			manifests,
-			strings.NewReplacer("NAME", name, "SPACE", s.namespace, "GROUP", c.group).Replace(c.histories[name][step]),
-		)
+		manifests = append(manifests,
+			strings.NewReplacer("NAME", name, "SPACE", s.namespace, "GROUP", c.group).Replace(c.histories[name][step]))
 	}
 	return manifests
 }
@@ -503,9 +485,7 @@ func (c contest) byKubectl(t *testing.T, s site, names []string, step int, comma
 	if command[0] == "apply" && !*exhaustive {
 		command = append(slices.Clip(command), "--openapi-patch=false") // or it parses a whole document for each object
 	}
-	said, err := s.kubectl(
-		t,
-		asStream(c.step(s, names, step)...),
+	said, err := s.kubectl(t, asStream(c.step(s, names, step)...),
 		append(command, "-f", "-", "-o", "name", "--validate=false")...)
 	applied := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
 		return !strings.Contains(said, "/"+name+"\n") && !strings.Contains(said, "/"+s.namespace+"-"+name+"\n")
@@ -595,12 +575,8 @@ func (c contest) run(t *testing.T, maker ...string) {
 		} else {
 			c.follow(t, names, step, step == 1 && len(maker) > 0)
 		}
-		t.Logf(
-			"step %d: %d objects; kubectl refuses %v",
-			step,
-			len(names),
-			sets.List(sets.New(tried...).Delete(names...)),
-		)
+		t.Logf("step %d: %d objects; kubectl refuses %v", step, len(names),
+			sets.List(sets.New(tried...).Delete(names...)))
 		names = slices.DeleteFunc(names, func(name string) bool { return len(c.histories[name]) == step+1 })
 	}
 }
@@ -609,23 +585,13 @@ func TestApplyStoresWhatKubectlDoes(t *testing.T) {
 	t.Parallel()
 	makers := [][]string{nil}
 	if *exhaustive {
-		makers = append(
-			makers,
-			[]string{"apply"},
-			[]string{"apply", "--server-side"},
-			[]string{"create"},
-			[]string{"create", "--save-config"},
-			[]string{"apply", "--field-manager", "ci"},
-		)
+		makers = append(makers, []string{"apply"}, []string{"apply", "--server-side"}, []string{"create"},
+			[]string{"create", "--save-config"}, []string{"apply", "--field-manager", "ci"})
 	}
 	onControlled(t, func(t *testing.T, s site) {
 		group := unique("g") + ".example.com"
-		s.apply(
-			t,
-			apply.Options{},
-			strings.ReplaceAll(historyCRD, "GROUP", group),
-			`{apiVersion: `+group+`/v1, kind: Bulb, metadata: {name: first}}`,
-		)
+		s.apply(t, apply.Options{}, strings.ReplaceAll(historyCRD, "GROUP", group),
+			`{apiVersion: `+group+`/v1, kind: Bulb, metadata: {name: first}}`)
 		for _, maker := range makers {
 			t.Run(strings.Join(append([]string{"made-by"}, maker...), " "), func(t *testing.T) {
 				c := contest{
@@ -644,10 +610,9 @@ func TestApplyStoresWhatKubectlDoes(t *testing.T) {
 						t.Skip("it keeps no record of what kubectl create set")
 					}
 					// Nothing tells that manifest from its defaults, so they are filled in again. In these, kubectl keeps the old ones.
-					maps.DeleteFunc(
-						c.histories,
-						func(name string, _ history) bool { return name == "daemons" || name == "policy" || name == "tag" },
-					)
+					maps.DeleteFunc(c.histories, func(name string, _ history) bool {
+						return name == "daemons" || name == "policy" || name == "tag"
+					})
 				}
 				config := s.cluster.Config(lab.Admin)
 				config.Wrap(c.versions.wrap)

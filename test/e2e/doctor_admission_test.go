@@ -45,23 +45,11 @@ func (c admissionCase) install(t *testing.T, cluster *lab.Cluster, clientConfig 
 	}
 	operation, qualified, _ := strings.Cut(c.rule, " ")
 	resource, group, _ := strings.Cut(qualified, ".")
-	require.NoError(
-		t,
-		cluster.Create(
-			t.Context(),
-			`{apiVersion: admissionregistration.k8s.io/v1, kind: %sWebhookConfiguration, metadata: {name: %s},
+	require.NoError(t, cluster.Create(t.Context(),
+		`{apiVersion: admissionregistration.k8s.io/v1, kind: %sWebhookConfiguration, metadata: {name: %s},
 		webhooks: [{name: %s.example.com, admissionReviewVersions: [v1], sideEffects: None, clientConfig: %s, %s
-		rules: [{operations: [%q], apiGroups: [%q], apiVersions: ["*"], resources: [%q]}]}]}`,
-			kind,
-			c.name,
-			name,
-			clientConfig,
-			fields,
-			operation,
-			group,
-			resource,
-		),
-	)
+		rules: [{operations: [%q], apiGroups: [%q], apiVersions: ["*"], resources: [%q]}]}]}`, kind, c.name, name,
+		clientConfig, fields, operation, group, resource))
 }
 
 // verdicts returns the action and the code of the findings about each subject.
@@ -205,33 +193,27 @@ func admissionCases(release string) []admissionCase {
 		horizontalpodautoscalers.autoscaling customresourcedefinitions.apiextensions.k8s.io roles.rbac.authorization.k8s.io
 		rolebindings.rbac.authorization.k8s.io clusterroles.rbac.authorization.k8s.io clusterrolebindings.rbac.authorization.k8s.io`) {
 		name, _, _ := strings.Cut(resource, ".")
-		cases = append(
-			cases,
-			admissionCase{
-				name:  "sample-" + name,
-				fault: "closedport",
-				rule:  "CREATE " + resource,
-				want:  "broken backend-unreachable",
-			},
-		)
+		cases = append(cases, admissionCase{
+			name:  "sample-" + name,
+			fault: "closedport",
+			rule:  "CREATE " + resource,
+			want:  "broken backend-unreachable",
+		})
 	}
 	if release >= "1.28" {
-		cases = append(
-			cases,
-			admissionCase{
-				name:   "conditional",
-				fault:  "working",
-				rule:   configMaps,
-				fields: `matchConditions: [{name: a, expression: "true"}],`,
-			},
+		cases = append(cases, admissionCase{
+			name:   "conditional",
+			fault:  "working",
+			rule:   configMaps,
+			fields: `matchConditions: [{name: a, expression: "true"}],`,
+		},
 			admissionCase{
 				name:   "never-called",
 				fault:  "closedport",
 				rule:   configMaps,
 				fields: `matchConditions: [{name: a, expression: "false"}],`,
 				want:   unproven,
-			},
-		)
+			})
 	}
 	return cases
 }
@@ -245,15 +227,9 @@ func aboutAdmission(findings diag.Warnings) diag.Warnings {
 
 func testAdmissionWebhooks(t *testing.T, cluster *lab.Cluster) {
 	s, ctx := newSite(t, cluster), t.Context()
-	require.NoError(
-		t,
-		cluster.Create(
-			ctx,
-			"%s",
-			strings.Replace(thingCRD("admitted.example.com"), "properties: {size: {type: integer},",
-				"required: [code], properties: {code: {type: string, pattern: '^[0-9]$'},", 1),
-		),
-	)
+	require.NoError(t, cluster.Create(ctx, "%s",
+		strings.Replace(thingCRD("admitted.example.com"), "properties: {size: {type: integer},",
+			"required: [code], properties: {code: {type: string, pattern: '^[0-9]$'},", 1)))
 	for _, yaml := range []string{
 		`{apiVersion: v1, kind: Namespace, metadata: {name: team, labels: {team: a}}}`,
 		`{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: default, labels: {case: of-updates}}}`,
@@ -261,13 +237,7 @@ func testAdmissionWebhooks(t *testing.T, cluster *lab.Cluster) {
 		`{apiVersion: admitted.example.com/v1, kind: Thing, metadata: {name: a, namespace: default, labels: {case: of-status}}, code: "1"}`,
 		`{apiVersion: admitted.example.com/v1, kind: Thing, metadata: {name: b, namespace: default, labels: {case: of-copies}}, code: "1"}`,
 	} {
-		require.Eventually(
-			t,
-			func() bool { return cluster.Create(ctx, "%s", yaml) == nil },
-			patience,
-			tick,
-			yaml,
-		)
+		require.Eventually(t, func() bool { return cluster.Create(ctx, "%s", yaml) == nil }, patience, tick, yaml)
 	}
 	want := map[string]string{}
 	for _, c := range admissionCases(cluster.Version) {
@@ -294,45 +264,28 @@ func testAdmissionWebhooks(t *testing.T, cluster *lab.Cluster) {
 		findings = aboutAdmission(command[examined](t, config, 1, "doctor", "--on-demand").Findings)
 		assert.Equal(c, want, verdicts(t, findings))
 	}, patience, tick)
-	assert.Contains(
-		t,
-		findingAbout(t, findings, "validating-closedport").Message,
-		"fails closed (failurePolicy: Fail), so it blocks CREATE of services",
-	)
+	assert.Contains(t, findingAbout(t, findings, "validating-closedport").Message,
+		"fails closed (failurePolicy: Fail), so it blocks CREATE of services")
 	if needsSAN {
 		assert.Contains(t, findingAbout(t, findings, "nosan").Message, "no SAN")
 	}
-	assert.Equal(
-		t,
-		findingAbout(t, findings, "validating-wrongsan").Culprit,
-		findingAbout(t, findings, "sibling").Culprit,
-	)
+	assert.Equal(t, findingAbout(t, findings, "validating-wrongsan").Culprit,
+		findingAbout(t, findings, "sibling").Culprit)
 	assert.Contains(t, findingAbout(t, findings, "open-noservice").Message, "fails open")
 	assert.Contains(t, findingAbout(t, findings, "hidden").Evidence, "hiding.example.com")
-	assert.Contains(
-		t,
-		findingAbout(t, findings, "validating-badca").Remedy,
-		"{.webhooks[0].clientConfig.caBundle}",
-	)
+	assert.Contains(t, findingAbout(t, findings, "validating-badca").Remedy, "{.webhooks[0].clientConfig.caBundle}")
 
-	readOnly := connect(
-		t,
-		gateway(t, cluster.Config(lab.Admin), func(_ http.ResponseWriter, r *http.Request) bool {
-			assert.Equal(t, http.MethodGet, r.Method)
-			return false
-		}),
-	)
+	readOnly := connect(t, gateway(t, cluster.Config(lab.Admin), func(_ http.ResponseWriter, r *http.Request) bool {
+		assert.Equal(t, http.MethodGet, r.Method)
+		return false
+	}))
 	findings = findingsOf(t, readOnly, doctor.Options{ReadOnly: true})
 	assert.Subset(t, verdicts(t, findings), map[string]string{
 		"validating-working":    "not-checked check-incomplete",
 		"validating-closedport": "not-checked check-incomplete",
 		"mutating-noservice":    "broken service-missing",
 	})
-	assert.Regexp(
-		t,
-		`has counted [1-9]\d* failed of`,
-		findingAbout(t, findings, "validating-closedport").Evidence,
-	)
+	assert.Regexp(t, `has counted [1-9]\d* failed of`, findingAbout(t, findings, "validating-closedport").Evidence)
 
 	write := func(name string) error {
 		_, err := s.in("configmaps").

@@ -83,20 +83,12 @@ func applyingTasks(
 	one := func() string { return "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: " + unique("c") + "}\n" }
 	list := func() string { return "apiVersion: v1\nkind: ConfigMapList\nitems: [" + configMap(unique("c")) + "]\n" }
 	return []clientTask{
-		programTask(
-			s,
-			path,
-			name+" applies an object",
-			forAny,
-			func(t *testing.T, _ string) []string { return argsFor(t, one()) },
-		),
-		programTask(
-			s,
-			path,
-			name+" applies a list",
-			forList,
-			func(t *testing.T, _ string) []string { return argsFor(t, list()) },
-		),
+		programTask(s, path, name+" applies an object", forAny, func(t *testing.T, _ string) []string {
+			return argsFor(t, one())
+		}),
+		programTask(s, path, name+" applies a list", forList, func(t *testing.T, _ string) []string {
+			return argsFor(t, list())
+		}),
 	}
 }
 
@@ -108,14 +100,11 @@ func programTasks(t *testing.T, s site) (tasks []clientTask) {
 	install := func(t *testing.T, manifest string) []string {
 		chart := t.TempDir()
 		require.NoError(t, os.Mkdir(filepath.Join(chart, "templates"), 0o700))
-		require.NoError(
-			t,
-			os.WriteFile(
-				filepath.Join(chart, "Chart.yaml"),
-				[]byte("{apiVersion: v2, name: a, version: 1.0.0}"),
-				0o600,
-			),
-		)
+		require.NoError(t, os.WriteFile(
+			filepath.Join(chart, "Chart.yaml"),
+			[]byte("{apiVersion: v2, name: a, version: 1.0.0}"),
+			0o600,
+		))
 		require.NoError(t, os.WriteFile(filepath.Join(chart, "templates", "a.yaml"), []byte(manifest), 0o600))
 		return []string{"install", unique("r"), chart}
 	}
@@ -188,14 +177,12 @@ func loadWithKin(ctx context.Context, cluster *lab.Cluster) error {
 	if err := json.Unmarshal(data, &v2); err != nil {
 		return err
 	}
-	maps.DeleteFunc(
-		v2.Paths,
-		func(path string, _ *openapi2.PathItem) bool { return !strings.Contains(path, "example.com") },
-	)
-	maps.DeleteFunc(
-		v2.Definitions,
-		func(name string, _ *openapi2.SchemaRef) bool { return strings.HasPrefix(name, "io.k8s.") },
-	)
+	maps.DeleteFunc(v2.Paths, func(path string, _ *openapi2.PathItem) bool {
+		return !strings.Contains(path, "example.com")
+	})
+	maps.DeleteFunc(v2.Definitions, func(name string, _ *openapi2.SchemaRef) bool {
+		return strings.HasPrefix(name, "io.k8s.")
+	})
 	maps.DeleteFunc(v2.Parameters, func(_ string, p *openapi2.Parameter) bool {
 		return p.In == "body" && p.Schema != nil && strings.Contains(p.Schema.Ref, "io.k8s.")
 	})

@@ -89,11 +89,9 @@ func TestTheDoctorFindsWhatHoldsObjects(t *testing.T) {
 		applyAs(t, s, "old-operator", lamp("v1alpha1", "one", "color: red"))
 		applyAs(t, s, "old-operator", lamp("v1alpha1", "bright", "watts: 500"))
 		assert.Empty(t, live(0, lampCRD(group, lampSpec, old+"false", next)))
-		assert.Equal(
-			t,
+		assert.Equal(t,
 			map[string]string{"lamps." + group: "at-risk managed-fields-stale broken stored-version-dropped"},
-			verdicts(t, live(1, lampCRD(group, lampSpec, next))),
-		)
+			verdicts(t, live(1, lampCRD(group, lampSpec, next))))
 		_, err := s.Resource("crd").
 			Apply(ctx, object(t, lampCRD(group, lampSpec, next)), fluent.FieldManager("test"), fluent.DryRun())
 		require.ErrorContains(t, err, "status.storedVersions")
@@ -104,22 +102,17 @@ func TestTheDoctorFindsWhatHoldsObjects(t *testing.T) {
 			`{type: object, required: [color], properties: {watts: {type: integer}, color: {type: string}}}`:                                 "bright",
 			`{type: object, properties: {watts: {type: integer}, color: {type: string, x-kubernetes-validations: [{rule: self != 'red'}]}}}`: "one",
 		} {
-			assert.Equal(
-				t,
+			assert.Equal(t,
 				map[string]string{"lamps." + group + " " + s.namespace + "/" + refused: "broken object-refused"},
-				verdicts(t, live(1, lampCRD(group, spec, old+"false", next))),
-				spec,
-			)
+				verdicts(t, live(1, lampCRD(group, spec, old+"false", next))), spec)
 		}
 		_, err = s.in("lamps."+group).
 			Subresource("status").
 			Patch(ctx, "one", types.MergePatchType, []byte(`{"status":{"phase":"on"}}`))
 		require.NoError(t, err)
-		assert.Contains(
-			t,
+		assert.Contains(t,
 			live(1, strings.Replace(lampCRD(group, lampSpec, old+"true"), "phase:", "state:", 1))[0].Message,
-			"status.phase",
-		)
+			"status.phase")
 
 		applyAs(t, s, "test", lampCRD(group, lampSpec, old+"false", next))
 		applyAs(t, s, "new-operator", lamp("v1", "one", "watts: 1"))
@@ -131,12 +124,8 @@ func TestTheDoctorFindsWhatHoldsObjects(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, s.in("lamps."+group).Delete(ctx, "bright"))
 		applyAs(t, s, "test", lampCRD(group, lampSpec, "name: v1alpha1, served: false, storage: false", next))
-		require.Eventually(
-			t,
-			func() bool { _, err := s.in("lamps.v1alpha1."+group).Get(ctx, "one"); return err != nil },
-			patience,
-			tick,
-		)
+		require.Eventually(t,
+			func() bool { _, err := s.in("lamps.v1alpha1."+group).Get(ctx, "one"); return err != nil }, patience, tick)
 		applyAs(t, s, "new-operator", lamp("v1", "one", "watts: 2"))
 		assert.Empty(t, examine(t), "a version that is only not served still converts")
 
@@ -164,24 +153,12 @@ func TestTheDoctorFindsWhatHoldsObjects(t *testing.T) {
 		ctx := t.Context()
 		byObject, bySecret, byWebhook := newSite(t, cluster), newSite(t, cluster), newSite(t, cluster)
 		byItself, byAPI, keeper := newSite(t, cluster), newSite(t, cluster), newSite(t, cluster)
-		applyAs(
-			t,
-			byObject,
-			"test",
-			`{apiVersion: v1, kind: ConfigMap, metadata: {name: kept, finalizers: [example.com/hold]}}`,
-		)
-		applyAs(
-			t,
-			bySecret,
-			"test",
-			`{apiVersion: v1, kind: Secret, metadata: {name: kept, finalizers: [example.com/secret]}}`,
-		)
-		applyAs(
-			t,
-			byWebhook,
-			"test",
-			`{apiVersion: v1, kind: ConfigMap, metadata: {name: kept, labels: {case: guard}}}`,
-		)
+		applyAs(t, byObject, "test",
+			`{apiVersion: v1, kind: ConfigMap, metadata: {name: kept, finalizers: [example.com/hold]}}`)
+		applyAs(t, bySecret, "test",
+			`{apiVersion: v1, kind: Secret, metadata: {name: kept, finalizers: [example.com/secret]}}`)
+		applyAs(t, byWebhook, "test",
+			`{apiVersion: v1, kind: ConfigMap, metadata: {name: kept, labels: {case: guard}}}`)
 		applyAs(
 			t,
 			byItself,
@@ -189,12 +166,8 @@ func TestTheDoctorFindsWhatHoldsObjects(t *testing.T) {
 			`{apiVersion: v1, kind: Namespace, metadata: {name: `+byItself.namespace+`, finalizers: [example.com/own]}}`,
 		)
 		applyAs(t, keeper, "test", thingCRD(group))
-		applyAs(
-			t,
-			keeper,
-			"test",
-			`{apiVersion: `+group+`/v1, kind: Thing, metadata: {name: kept, finalizers: [example.com/thing]}}`,
-		)
+		applyAs(t, keeper, "test",
+			`{apiVersion: `+group+`/v1, kind: Thing, metadata: {name: kept, finalizers: [example.com/thing]}}`)
 		clientConfig, err := cluster.ServeAdmission(ctx, "closedport", "guard")
 		require.NoError(t, err)
 		admissionCase{name: "guard", rule: "DELETE configmaps"}.install(t, cluster, clientConfig)
@@ -234,14 +207,11 @@ func TestTheDoctorFindsWhatHoldsObjects(t *testing.T) {
 		findings = findingsOf(t, connect(t, onlyReading, discovery.OnDemand()), doctor.Options{ReadOnly: true})
 		assert.Contains(t, findingAbout(t, findings, byObject.namespace).Message, "example.com/hold")
 
-		require.NoError(
-			t,
-			cluster.Create(
-				ctx,
-				`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.gone.example.com}, spec: {group: gone.example.com,
+		require.NoError(t, cluster.Create(
+			ctx,
+			`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.gone.example.com}, spec: {group: gone.example.com,
 			version: v1, groupPriorityMinimum: 1, versionPriority: 1, insecureSkipTLSVerify: true, service: {namespace: default, name: gone}}}`,
-			),
-		)
+		))
 		require.NoError(t, byAPI.Resource("namespaces").Delete(ctx, byAPI.namespace))
 		findings = expect(map[string]string{byAPI.namespace: "the dead API v1.gone.example.com"})
 		assert.Equal(t, diag.Broken, findingAbout(t, findings, byAPI.namespace).Action)
@@ -258,11 +228,8 @@ func TestTheDoctorSaysWhatAnUpgradeBreaks(t *testing.T) {
 	s, ctx := newSite(t, cluster), t.Context()
 	config := gateway(t, cluster.Config(lab.Admin), onlyLooking(t))
 	for range 2 { // the second would count the first one's requests
-		assert.Empty(
-			t,
-			command[examined](t, config, 0, "doctor", "--target", "1.38").Findings,
-			"the control plane's own use is not the user's",
-		)
+		assert.Empty(t, command[examined](t, config, 0, "doctor", "--target", "1.38").Findings,
+			"the control plane's own use is not the user's")
 	}
 	for _, target := range []string{"1.22", "v1.21.3", "2.0", "next", "1"} {
 		said, err := program(t, "cmd/kubefluent", config, "doctor", "--target", target).CombinedOutput()
@@ -288,24 +255,16 @@ func TestTheDoctorSaysWhatAnUpgradeBreaks(t *testing.T) {
 	applyAs(t, s, "helm", `{apiVersion: policy/v1beta1, kind: PodSecurityPolicy, metadata: {name: strict}, spec: {
 		runAsUser: {rule: RunAsAny}, seLinux: {rule: RunAsAny}, fsGroup: {rule: RunAsAny}, supplementalGroups: {rule: RunAsAny}}}`)
 	const oldLamp = `{apiVersion: aging.example.com/v1beta1, kind: Lamp, metadata: {name: old}, spec: {watts: 1}}`
-	applyAs(
-		t,
-		s,
-		"test",
-		lampCRD(
-			"aging.example.com",
-			lampSpec,
-			"name: v1beta1, served: true, storage: false, deprecated: true",
-			"name: v1, served: true, storage: true",
-		),
-	)
+	applyAs(t, s, "test", lampCRD(
+		"aging.example.com",
+		lampSpec,
+		"name: v1beta1, served: true, storage: false, deprecated: true",
+		"name: v1, served: true, storage: true",
+	))
 	applyAs(t, s, "lamp-operator", oldLamp)
 
-	assert.Equal(
-		t,
-		map[string]string{"lamps.aging.example.com": "at-risk version-deprecated"},
-		verdicts(t, command[examined](t, config, 0, "doctor", "--on-demand", "--target", "1.24").Findings),
-	)
+	assert.Equal(t, map[string]string{"lamps.aging.example.com": "at-risk version-deprecated"},
+		verdicts(t, command[examined](t, config, 0, "doctor", "--on-demand", "--target", "1.24").Findings))
 
 	input := savedManifest(t, cronJob("v1beta1", "name: planned"), cronJob("v1", "name: fine"), oldLamp)
 	report := command[examined](t, config, 1, "doctor", "--target", "1.25", "-f", input)
@@ -324,25 +283,14 @@ func TestTheDoctorSaysWhatAnUpgradeBreaks(t *testing.T) {
 		assert.Contains(t, report.String(), words)
 	}
 	assert.NotRegexp(t, "hidden|modern|updated-operator", report.String())
-	assert.Equal(
-		t,
-		map[string]string{"CronJob planned": "broken version-removed"},
-		verdicts(
-			t,
-			command[examined](t, config, 1, "doctor", "--target", "1.25", "-f", input, "--live=false").Findings,
-		),
-	)
+	assert.Equal(t, map[string]string{"CronJob planned": "broken version-removed"},
+		verdicts(t,
+			command[examined](t, config, 1, "doctor", "--target", "1.25", "-f", input, "--live=false").Findings))
 
-	blind := verdicts(
-		t,
-		command[examined](t, cluster.Config(lab.Nobody), 0, "doctor", "--on-demand", "--target", "1.25").Findings,
-	)
-	assert.Subset(
-		t,
-		blind,
-		map[string]string{
-			"/metrics":        "not-checked check-incomplete",
-			"Kubernetes 1.25": "not-checked check-incomplete",
-		},
-	)
+	blind := verdicts(t,
+		command[examined](t, cluster.Config(lab.Nobody), 0, "doctor", "--on-demand", "--target", "1.25").Findings)
+	assert.Subset(t, blind, map[string]string{
+		"/metrics":        "not-checked check-incomplete",
+		"Kubernetes 1.25": "not-checked check-incomplete",
+	})
 }

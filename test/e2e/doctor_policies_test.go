@@ -249,21 +249,14 @@ func testAdmissionPolicies(t *testing.T, cluster *lab.Cluster) {
 	s, ctx := newSite(t, cluster), t.Context()
 	applyAs(t, s, "test", thingCRD("params.example.com"))
 	applyAs(t, s, "test", thing("params.example.com", "a"))
-	require.NoError(
-		t,
-		cluster.Create(
-			ctx,
-			`{apiVersion: v1, kind: ConfigMap, metadata: {name: limits, namespace: default}, data: {a: "1"}}`,
-		),
-	)
+	require.NoError(t, cluster.Create(ctx,
+		`{apiVersion: v1, kind: ConfigMap, metadata: {name: limits, namespace: default}, data: {a: "1"}}`))
 	hasMutating := cluster.Version >= "1.36"
 	cases, want := policyCases(hasMutating), map[string]string{}
 	for _, c := range cases {
 		if c.liveLabels != "" {
-			require.NoError(
-				t,
-				cluster.Create(ctx, "%s", labelledDeployment("default", c.name, c.liveLabels+", case: "+c.name)),
-			)
+			require.NoError(t,
+				cluster.Create(ctx, "%s", labelledDeployment("default", c.name, c.liveLabels+", case: "+c.name)))
 		}
 		if c.install(t, cluster); c.want != "" {
 			want[c.name] = c.want
@@ -278,11 +271,7 @@ func testAdmissionPolicies(t *testing.T, cluster *lab.Cluster) {
 			mutating: true,
 			rule:     "CREATE deployments.apps",
 			fields:   selector,
-		}.install(
-			t,
-			cluster,
-			clientConfig,
-		)
+		}.install(t, cluster, clientConfig)
 		want["behind-policy"] = "not-checked check-incomplete"
 		defer func() { require.NoError(t, s.Resource("mutatingwebhookconfigurations").Delete(ctx, "behind-policy")) }()
 	}
@@ -307,11 +296,8 @@ func testAdmissionPolicies(t *testing.T, cluster *lab.Cluster) {
 	c := connect(t, gateway(t, cluster.Config(lab.Admin), onlyLooking(t)), discovery.OnDemand())
 	findings := aboutAdmission(findingsOf(t, c, doctor.Options{}))
 	assert.Equal(t, want, verdicts(t, findings), findings.String())
-	assert.Contains(
-		t,
-		findingAbout(t, findings, "no-param").Message,
-		"so it blocks CREATE and UPDATE of deployments.apps",
-	)
+	assert.Contains(t, findingAbout(t, findings, "no-param").Message,
+		"so it blocks CREATE and UPDATE of deployments.apps")
 	assert.Contains(t, findingAbout(t, findings, "no-param").Evidence, "there is no ConfigMap default/gone")
 
 	assert.Subset(t, verdicts(t, findingsOf(t, c, doctor.Options{ReadOnly: true})), map[string]string{
@@ -326,11 +312,8 @@ func testAdmissionPolicies(t *testing.T, cluster *lab.Cluster) {
 			require.NoError(t, bindings.Delete(ctx, b.GetName()))
 		}
 	}
-	assert.Empty(
-		t,
-		aboutAdmission(findingsOf(t, c, doctor.Options{ReadOnly: true})).Without(diag.CheckIncomplete),
-		"a policy without a binding does nothing",
-	)
+	assert.Empty(t, aboutAdmission(findingsOf(t, c, doctor.Options{ReadOnly: true})).Without(diag.CheckIncomplete),
+		"a policy without a binding does nothing")
 }
 
 // testPoliciesThatHoldDeletions needs a cluster in which the controllers run.
@@ -343,12 +326,8 @@ func testPoliciesThatHoldDeletions(t *testing.T, cluster *lab.Cluster, examine f
 		"test",
 		`{apiVersion: v1, kind: ServiceAccount, metadata: {name: kept, labels: {case: orphaned}, finalizers: [example.com/hold]}}`,
 	)
-	applyAs(
-		t,
-		guarded,
-		"test",
-		`{apiVersion: v1, kind: ServiceAccount, metadata: {name: kept, labels: {case: guarded}}}`,
-	)
+	applyAs(t, guarded, "test",
+		`{apiVersion: v1, kind: ServiceAccount, metadata: {name: kept, labels: {case: guarded}}}`)
 	ref := paramRef("name: limits, namespace: "+orphaned.namespace, "Deny")
 	policyCase{
 		name:       "orphaned",
@@ -356,17 +335,11 @@ func testPoliciesThatHoldDeletions(t *testing.T, cluster *lab.Cluster, examine f
 		rule:       "UPDATE serviceaccounts",
 		spec:       configMapParams,
 		binding:    ref,
-	}.install(
-		t,
-		cluster,
-	)
+	}.install(t, cluster)
 	policyCase{name: "guarded", expression: "false", rule: "DELETE serviceaccounts"}.install(t, cluster)
-	require.Eventually(
-		t,
-		func() bool { return guarded.in("serviceaccounts").Delete(ctx, "kept", fluent.DryRun()) != nil },
-		patience,
-		tick,
-	)
+	require.Eventually(t,
+		func() bool { return guarded.in("serviceaccounts").Delete(ctx, "kept", fluent.DryRun()) != nil }, patience,
+		tick)
 	for _, s := range []site{orphaned, guarded} {
 		require.NoError(t, s.Resource("namespaces").Delete(ctx, s.namespace))
 	}
@@ -401,21 +374,14 @@ func testAWebhookThatBlocksItself(t *testing.T, cluster *lab.Cluster) {
 			name:   name,
 			rule:   "CREATE pods",
 			fields: "objectSelector: " + selector + ",",
-		}.install(
-			t,
-			cluster,
-			clientConfig,
-		)
+		}.install(t, cluster, clientConfig)
 		defer func() { require.NoError(t, s.Resource("validatingwebhookconfigurations").Delete(ctx, name)) }()
 	}
 	findings := aboutAdmission(findingsOf(t, s.Client, doctor.Options{ReadOnly: true}))
 	deadlocks := findings.Only(diag.WebhookDeadlock)
 	assert.Equal(t, map[string]string{"covers-itself": "broken webhook-deadlock"}, verdicts(t, deadlocks))
-	assert.Equal(
-		t,
-		deadlocks[0].Remedy,
-		findingAbout(t, findings.Only(diag.ServiceNoEndpoints), "covers-itself").Remedy,
-	)
+	assert.Equal(t, deadlocks[0].Remedy,
+		findingAbout(t, findings.Only(diag.ServiceNoEndpoints), "covers-itself").Remedy)
 	report := &doctor.Report{Findings: findings}
 	assert.Equal(t, 1, report.Faults())
 }

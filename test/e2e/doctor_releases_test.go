@@ -37,34 +37,24 @@ func TestTheDoctorsForecastComesTrue(t *testing.T) {
 			for _, kind := range earlier {
 				object := &unstructured.Unstructured{}
 				object.SetGroupVersionKind(kind)
-				report, err := doctor.ExamineManifests(
-					t.Context(),
-					nil,
-					[]manifest.Document{{Object: object}},
-					doctor.Options{Target: release},
-				)
+				report, err := doctor.ExamineManifests(t.Context(), nil, []manifest.Document{{Object: object}},
+					doctor.Options{Target: release})
 				require.NoError(t, err)
 				isServed := slices.Contains(served, kind)
 				assert.Equal(t, isServed, len(report.Findings.Only(diag.VersionRemoved)) == 0, kind)
 				outcomes[isServed]++
 			}
-			earlier = append(
-				earlier,
-				slices.DeleteFunc(
-					served,
-					func(kind schema.GroupVersionKind) bool { return slices.Contains(earlier, kind) },
-				)...)
+			earlier = append(earlier, slices.DeleteFunc(served, func(kind schema.GroupVersionKind) bool {
+				return slices.Contains(earlier, kind)
+			})...)
 
 			// The controllers list, write and clear things at old versions, and that is not the user's to change.
 			_, err := s.in("deployments.apps").Create(t.Context(), object(t, deployment))
 			require.NoError(t, err)
 			require.NoError(t, s.Resource("namespaces").Delete(t.Context(), s.namespace))
-			require.Eventually(
-				t,
+			require.Eventually(t,
 				func() bool { _, err := s.Resource("namespaces").Get(t.Context(), s.namespace); return err != nil },
-				patience,
-				tick,
-			)
+				patience, tick)
 			findings := findingsOf(t, s.Client, doctor.Options{Target: "1.38"})
 			if release == "1.17" {
 				require.Len(t, findings.Only(diag.CheckIncomplete), 1, "it keeps no managedFields")
@@ -89,12 +79,8 @@ func TestARemovedBuiltInVersionInManagedFieldsIsHarmless(t *testing.T) {
 	stored, err := autoscalers.Get(t.Context(), "a")
 	require.NoError(t, err)
 	require.Equal(t, "autoscaling/v2beta1", stored.GetManagedFields()[0].APIVersion)
-	_, err = autoscalers.Apply(
-		t.Context(),
-		object(t, fmt.Sprintf(autoscaler, "v2", 2)),
-		fluent.FieldManager("new"),
-		fluent.Force(),
-	)
+	_, err = autoscalers.Apply(t.Context(), object(t, fmt.Sprintf(autoscaler, "v2", 2)), fluent.FieldManager("new"),
+		fluent.Force())
 	require.NoError(t, err)
 }
 

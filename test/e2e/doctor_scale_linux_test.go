@@ -44,27 +44,22 @@ func TestTheDoctorReadsFiftyThousandObjectsInLittleMemory(t *testing.T) {
 			}
 			lamp.SetName(fmt.Sprint("lamp-", i))
 			lamp.SetNamespace(s.namespace)
-			lamp.SetAnnotations(
-				map[string]string{
-					"kubectl.kubernetes.io/last-applied-configuration": `{"apiVersion":"` + group + `/v1beta1","a":"` + strings.Repeat(
-						"a",
-						4000,
-					) + `"}`,
-				},
-			)
+			lamp.SetAnnotations(map[string]string{
+				"kubectl.kubernetes.io/last-applied-configuration": `{"apiVersion":"` + group + `/v1beta1","a":"` + strings.Repeat(
+					"a",
+					4000,
+				) + `"}`,
+			})
 			return cluster.CreateObject(t.Context(), lamp)
 		})
 	}
 	require.NoError(t, creates.Wait())
 
-	tightened := savedManifest(
-		t,
-		lampCRD(
-			group,
-			`{type: object, properties: {watts: {type: integer, x-kubernetes-validations: [{rule: self < 100}]}}}`,
-			old,
-		),
-	)
+	tightened := savedManifest(t, lampCRD(
+		group,
+		`{type: object, properties: {watts: {type: integer, x-kubernetes-validations: [{rule: self < 100}]}}}`,
+		old,
+	))
 	for _, tc := range []struct {
 		args []string
 		code diag.Code
@@ -73,22 +68,15 @@ func TestTheDoctorReadsFiftyThousandObjectsInLittleMemory(t *testing.T) {
 		{[]string{"--target", "1.38"}, diag.VersionDeprecated, "last wrote 49999 objects"},
 		{[]string{"--live", "-f", tightened}, diag.ObjectRefused, "also refuses 48999 other objects"},
 	} {
-		cmd := program(
-			t,
-			"cmd/kubefluent",
-			cluster.Config(lab.Admin),
+		cmd := program(t, "cmd/kubefluent", cluster.Config(lab.Admin),
 			append([]string{"doctor", "-o", "json"}, tc.args...)...)
 		said, megabytes := peakMemoryOf(t, cmd)
 		var report examined
 		require.NoError(t, json.Unmarshal(said, &report))
 		assert.Contains(t, report.String(), "50000 live objects")
 		assert.Contains(t, findingAbout(t, report.Findings.Only(tc.code), "lamps."+group).Message, tc.says)
-		t.Logf(
-			"doctor %s: %d MB, %s of CPU",
-			tc.args[0],
-			megabytes,
-			cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime(),
-		)
+		t.Logf("doctor %s: %d MB, %s of CPU", tc.args[0], megabytes,
+			cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime())
 		assert.Less(t, megabytes, 100)
 	}
 }

@@ -80,15 +80,12 @@ func TestTheDoctorFindsEachTrueCause(t *testing.T) {
 			if release == "1.17" {
 				want["badparam"] = "spec-missing" // 1.17 refuses to merge it
 			}
-			config := gateway(
-				t,
-				faulty(t, release).Config(lab.Admin),
+			config := gateway(t, faulty(t, release).Config(lab.Admin),
 				func(_ http.ResponseWriter, r *http.Request) bool {
 					assert.Equal(t, http.MethodGet, r.Method)
 					assert.NotRegexp(t, "/secrets(/|$)", r.URL.Path)
 					return false
-				},
-			)
+				})
 			program(t, "cmd/kubefluent", config) // so that its build does not count against the time below
 			var findings diag.Warnings
 			require.EventuallyWithT(
@@ -140,19 +137,10 @@ func testMiswiredThings(t *testing.T, cluster *lab.Cluster) {
 	require.NoError(t, cluster.InstallWebhook(t.Context(), "working", "idle.example.com", false))
 	require.NoError(t, cluster.InstallWebhook(t.Context(), "wrongca", "idlebroken.example.com", false))
 	require.NoError(t, cluster.Create(t.Context(), "%s", thingCRD("clash.example.com")))
-	require.NoError(
-		t,
-		cluster.Create(
-			t.Context(),
-			"%s",
-			strings.ReplaceAll(thingCRD("clash.example.com"), "things", "others"),
-		),
-	)
+	require.NoError(t, cluster.Create(t.Context(), "%s",
+		strings.ReplaceAll(thingCRD("clash.example.com"), "things", "others")))
 	require.NoError(t, cluster.Create(t.Context(), "%s", thingCRD("retired.example.com")))
-	_, err = connect(
-		t,
-		config,
-	).Resource("crd").
+	_, err = connect(t, config).Resource("crd").
 		Patch(t.Context(), "things.retired.example.com", "application/merge-patch+json", []byte(`{"spec":{"versions":[
 				{"name":"v1","served":false,"storage":false,"schema":{"openAPIV3Schema":{"type":"object"}}},
 				{"name":"v2","served":true,"storage":true,"schema":{"openAPIV3Schema":{"type":"object"}}}]}}`))
@@ -171,22 +159,14 @@ func testMiswiredThings(t *testing.T, cluster *lab.Cluster) {
 		want["idlebroken"] = "ca-bundle-wrong-ca"
 	}
 	assert.Equal(t, want, causes(t, command[examined](t, config, 1, "doctor", "--dry-run-create").Findings))
-	assert.Empty(
-		t,
-		collect(
-			t,
-			connect(t, config).Resource("gadgets.v1.idle.example.com").AllNamespaces().List(t.Context()),
-		),
-	)
+	assert.Empty(t, collect(t,
+		connect(t, config).Resource("gadgets.v1.idle.example.com").AllNamespaces().List(t.Context())))
 }
 
 func TestWhatTheDoctorMayNotReadIsNotChecked(t *testing.T) {
 	t.Parallel()
-	findings := findingsOf(
-		t,
-		connect(t, faulty(t, newest()).Config(lab.Nobody), discovery.OnDemand()),
-		doctor.Options{},
-	)
+	findings := findingsOf(t, connect(t, faulty(t, newest()).Config(lab.Nobody), discovery.OnDemand()),
+		doctor.Options{})
 	const admission = ".admissionregistration.k8s.io"
 	want := []string{
 		"apiservices.apiregistration.k8s.io",
@@ -227,12 +207,8 @@ func TestACallThroughABrokenWebhookSaysSo(t *testing.T) {
 func TestCrossplanesObjectCRDIsExplained(t *testing.T) {
 	t.Parallel()
 	findings := doctor.Manifests(read(t, testkit.Corpus(t, "crds")))
-	assert.Equal(
-		t,
-		map[string]string{"kubernetes": "ca-bundle-missing service-not-named"},
-		causes(t, findings),
-		"and the other CRDs are quiet",
-	)
+	assert.Equal(t, map[string]string{"kubernetes": "ca-bundle-missing service-not-named"}, causes(t, findings),
+		"and the other CRDs are quiet")
 	assert.Contains(t, findings.Only(diag.CABundleMissing)[0].Remedy, "Crossplane")
 }
 

@@ -16,7 +16,14 @@ func TestADryRunFailsAsARealRunDoesIfTheNamespaceIsMissing(t *testing.T) {
 			s.namespace = unique("missing")
 			for _, isDryRun := range []bool{true, false} {
 				_, err := s.tryApply(t, apply.Options{Set: set, DryRun: isDryRun}, thingCRD(group), thing(group, "one"))
-				assert.ErrorContains(t, err, `namespaces "`+s.namespace+`" not found`, "set %q, dry run %t", set, isDryRun)
+				assert.ErrorContains(
+					t,
+					err,
+					`namespaces "`+s.namespace+`" not found`,
+					"set %q, dry run %t",
+					set,
+					isDryRun,
+				)
 			}
 		}
 	})

@@ -59,14 +59,9 @@ func TestHealingRescuesUnmodifiedClientGo(t *testing.T) {
 
 func TestARepairedClusterPassesKinOpenAPI(t *testing.T) {
 	t.Parallel()
-	c := connect(
-		t,
-		gateway(
-			t,
-			faulty(t, newest()).Config(lab.Admin),
-			func(http.ResponseWriter, *http.Request) bool { return false },
-		),
-	)
+	c := connect(t, gateway(t, faulty(t, newest()).Config(lab.Admin), func(http.ResponseWriter, *http.Request) bool {
+		return false
+	}))
 	var docs []*openapi.Document
 	for _, gv := range []schema.GroupVersion{{Group: "apps", Version: "v1"}, {Group: "badparam.example.com", Version: "v1alpha1"}, {Group: "dangling.example.com", Version: "v1alpha1"}} {
 		doc, err := c.Cluster().Document(t.Context(), gv)
@@ -123,23 +118,12 @@ func TestAStockClustersDocumentsSurviveARoundTrip(t *testing.T) {
 			for _, w := range outcome.Warnings {
 				if !strings.Contains(w.Pointer, "example") {
 					assert.Equal(t, diag.NotConvertible, w.Code, "%s: %s", path, w)
-					assert.Regexp(
-						t,
-						`/oneOf$`,
-						w.Pointer,
-						"%s: only IntOrString and Quantity lose anything: %s",
-						path,
-						w,
-					)
+					assert.Regexp(t, `/oneOf$`, w.Pointer, "%s: only IntOrString and Quantity lose anything: %s", path,
+						w)
 				}
 			}
-			t.Logf(
-				"%s: %d of %d facts came back; %d warnings",
-				path,
-				outcome.Kept,
-				outcome.Facts,
-				len(outcome.Warnings),
-			)
+			t.Logf("%s: %d of %d facts came back; %d warnings", path, outcome.Kept, outcome.Facts,
+				len(outcome.Warnings))
 		}
 	})
 }

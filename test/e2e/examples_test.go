@@ -88,11 +88,8 @@ func TestTheShortExamples(t *testing.T) {
 		}})
 		require.NoError(t, err)
 		version := map[bool]string{true: "v1beta1", false: "v1"}[s.cluster.Version == "1.17"]
-		assert.Contains(
-			t,
-			s.runExample(t, "ingress"),
-			fmt.Sprintf("%s/web (networking.k8s.io/%s): web.example.com", s.namespace, version),
-		)
+		assert.Contains(t, s.runExample(t, "ingress"),
+			fmt.Sprintf("%s/web (networking.k8s.io/%s): web.example.com", s.namespace, version))
 
 		watch := start(t, program(t, "examples/watch", s.cluster.Config(lab.Admin)))
 		watch.await(t, "Synced")
@@ -114,17 +111,8 @@ func asPod(t *testing.T, cmd *exec.Cmd, cluster *lab.Cluster, token string) *exe
 	}
 	server, err := url.Parse(cluster.Config(lab.Admin).Host)
 	require.NoError(t, err)
-	pod := exec.CommandContext(
-		t.Context(),
-		"unshare",
-		"-rm",
-		"sh",
-		"-c",
-		mount+` && printf %s "$1" >$d/token && cp "$2" $d && exec "$0"`,
-		cmd.Path,
-		token,
-		cluster.File("ca.crt"),
-	)
+	pod := exec.CommandContext(t.Context(), "unshare", "-rm", "sh", "-c",
+		mount+` && printf %s "$1" >$d/token && cp "$2" $d && exec "$0"`, cmd.Path, token, cluster.File("ca.crt"))
 	pod.Env = []string{
 		"PATH=" + os.Getenv("PATH"),
 		"HOME=" + t.TempDir(),
@@ -145,31 +133,22 @@ func TestTheOperatorWorksWithExactlyItsRights(t *testing.T) {
 
 		passwords, secrets := s.in("passwords.secrets.example.com"), fluent.As[corev1.Secret](s.in("secrets"))
 		eventually(t, func() error {
-			_, err := passwords.Create(
-				ctx,
-				object(
-					t,
-					`{apiVersion: secrets.example.com/v1, kind: Password, metadata: {name: db}, spec: {key: pin}}`,
-				),
-			)
+			_, err := passwords.Create(ctx, object(t,
+				`{apiVersion: secrets.example.com/v1, kind: Password, metadata: {name: db}, spec: {key: pin}}`))
 			return err
 		})
-		_, err := passwords.WaitFor(
-			ctx,
-			"db",
-			func(p *unstructured.Unstructured) bool { return p.Object["status"] != nil },
-		)
+		_, err := passwords.WaitFor(ctx, "db", func(p *unstructured.Unstructured) bool {
+			return p.Object["status"] != nil
+		})
 		require.NoError(t, err, operator)
 		first, err := secrets.Get(ctx, "db")
 		require.NoError(t, err)
 		assert.NotEmpty(t, first.Data["pin"])
 
 		require.NoError(t, secrets.Delete(ctx, "db"))
-		_, err = secrets.WaitFor(
-			ctx,
-			"db",
-			func(again *corev1.Secret) bool { return again != nil && again.UID != first.UID },
-		)
+		_, err = secrets.WaitFor(ctx, "db", func(again *corev1.Secret) bool {
+			return again != nil && again.UID != first.UID
+		})
 		require.NoError(t, err, operator)
 		operator.interrupt(t)
 		assert.NotContains(t, operator.String(), "forbidden")
@@ -187,12 +166,8 @@ func TestTheControllerOutlivesCertManagerWithExactlyItsRights(t *testing.T) {
 
 	rename := strings.NewReplacer("things", "certificates", "Thing", "Certificate")
 	for _, name := range []string{"first", "second"} {
-		s.apply(
-			t,
-			apply.Options{},
-			rename.Replace(thingCRD("cert-manager.io")),
-			rename.Replace(thing("cert-manager.io", name)),
-		)
+		s.apply(t, apply.Options{}, rename.Replace(thingCRD("cert-manager.io")),
+			rename.Replace(thing("cert-manager.io", name)))
 		controller.await(t, "object="+name)
 
 		site := name + "-site"
@@ -206,12 +181,8 @@ func TestTheControllerOutlivesCertManagerWithExactlyItsRights(t *testing.T) {
 
 		waits := strings.Count(controller.String(), "is waiting")
 		require.NoError(t, s.Resource("crd").Delete(t.Context(), "certificates.cert-manager.io"))
-		require.Eventually(
-			t,
-			func() bool { return strings.Count(controller.String(), "is waiting") > waits },
-			patience,
-			tick,
-		)
+		require.Eventually(t, func() bool { return strings.Count(controller.String(), "is waiting") > waits }, patience,
+			tick)
 	}
 	time.Sleep(time.Second) // the other controller starts again without Certificates
 	stopped := len(controller.String())

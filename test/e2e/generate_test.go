@@ -89,11 +89,8 @@ func TestGeneratedCodeOfAFaultyClusterPassesVet(t *testing.T) {
 			}
 			assert.Contains(c, string(output.Files["noid.example.com_tree.go"]), "Tap() fluent.Node")
 			assert.Contains(c, string(output.Files["hang.example.com/v1alpha1/widget_types.go"]), "Size *int64")
-			assert.Contains(
-				c,
-				string(output.Files["dangling.example.com/v1alpha1/widget_types.go"]),
-				"Spec json.RawMessage",
-			)
+			assert.Contains(c, string(output.Files["dangling.example.com/v1alpha1/widget_types.go"]),
+				"Spec json.RawMessage")
 			assert.NotEmpty(c, output.Warnings.Only(diag.DanglingReference))
 			for _, w := range output.Warnings {
 				assert.Contains(c, w.APIService, ".example.com", "Kubernetes' own groups have no warning: %s", w)
@@ -124,13 +121,8 @@ func TestTheNewestKubernetesHasEveryTypeThatGeneratedCodeUses(t *testing.T) {
 	for _, row := range strings.Split(strings.TrimSpace(string(testkit.Read(t, "../../fluent/generate/builtin.txt"))), "\n")[1:] {
 		words := strings.Fields(row)
 		for _, kind := range words[2:] {
-			assert.True(
-				t,
-				clientgoscheme.Scheme.Recognizes(schema.FromAPIVersionAndKind(words[0], kind)),
-				"%s %s",
-				words[0],
-				kind,
-			)
+			assert.True(t, clientgoscheme.Scheme.Recognizes(schema.FromAPIVersionAndKind(words[0], kind)), "%s %s",
+				words[0], kind)
 		}
 	}
 }
@@ -175,12 +167,10 @@ func TestGeneratedCodeOnARealServer(t *testing.T) {
 		o.awaitState(t, "shop", optional.Waiting, "not-served")
 		s.apply(t, apply.Options{}, string(testkit.Read(t, generatedExample+"/crds/shop.yaml")))
 		eventually(t, func() error {
-			return s.cluster.Create(
-				t.Context(),
+			return s.cluster.Create(t.Context(),
 				`{apiVersion: shop.example.com/v1, kind: Storefront, metadata: {name: web, namespace: %s},
 				spec: {host: "", replicas: 3, cacheSize: 0.5Gi, theme: {a: [null, {}, 9007199254740993]}}}`,
-				s.namespace,
-			)
+				s.namespace)
 		})
 		require.EventuallyWithT(t, func(c *assert.CollectT) {
 			web, _ := storefronts.Get(t.Context(), "web")
@@ -188,10 +178,8 @@ func TestGeneratedCodeOnARealServer(t *testing.T) {
 		}, patience, tick)
 
 		var stored []byte
-		require.NoError(
-			t,
-			s.Path("/apis/shop.example.com/v1/ns", s.namespace, "storefront", "web").Get(t.Context(), &stored),
-		)
+		require.NoError(t,
+			s.Path("/apis/shop.example.com/v1/ns", s.namespace, "storefront", "web").Get(t.Context(), &stored))
 		var web shopv1.Storefront
 		require.NoError(t, json.Unmarshal(stored, &web))
 		encoded, err := json.Marshal(web)
@@ -216,14 +204,8 @@ func TestGeneratedCodeOnARealServer(t *testing.T) {
 		if s.cluster.Version == "1.22" { // it has no /openapi/v3 to take the place of the CRDs
 			return
 		}
-		checkGivesTheExample(
-			t,
-			gateway(
-				t,
-				config,
-				refusing("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", http.StatusForbidden),
-			),
-		)
+		checkGivesTheExample(t, gateway(t, config,
+			refusing("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", http.StatusForbidden)))
 	})
 }
 
@@ -264,10 +246,8 @@ func TestControllerRuntimesFakeClientAppliesAGeneratedType(t *testing.T) {
 	t.Parallel()
 	scheme := runtime.NewScheme()
 	require.NoError(t, kube.AddToScheme(scheme))
-	checkControllerRuntimeApplies(
-		t,
-		fake.NewClientBuilder().WithScheme(scheme).WithStatusSubresource(&shopv1.Storefront{}).Build(),
-	)
+	checkControllerRuntimeApplies(t,
+		fake.NewClientBuilder().WithScheme(scheme).WithStatusSubresource(&shopv1.Storefront{}).Build())
 }
 
 // checkGivesTheExample holds that a cluster gives the same code as the CRDs' files.

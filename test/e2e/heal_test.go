@@ -47,10 +47,7 @@ func newForeignClient(t *testing.T, s site, install func(context.Context) (strin
 
 func (c foreignClient) healed(t *testing.T, args ...string) *exec.Cmd {
 	t.Helper()
-	cmd := program(
-		t,
-		"cmd/kubefluent",
-		c.config,
+	cmd := program(t, "cmd/kubefluent", c.config,
 		slices.Concat([]string{"heal", "-n", c.namespace, "--", c.path}, args)...)
 	cmd.Env = append(cmd.Env, "HOME="+c.home, "TMPDIR="+t.TempDir())
 	return cmd
@@ -126,12 +123,8 @@ func TestKubectlFailsAloneAndWorksUnderHeal(t *testing.T) {
 	t.Run("explain", func(t *testing.T) {
 		printed, _ := runToEnd(t, kubectl.healed(t, "explain", "deployments.spec.replicas"), "", 0)
 		assert.Contains(t, printed, "replicas <integer>")
-		printed, _ = runToEnd(
-			t,
-			kubectl.healed(t, "explain", "widgets", "--api-version", "badschema.example.com/v1alpha1"),
-			"",
-			0,
-		)
+		printed, _ = runToEnd(t,
+			kubectl.healed(t, "explain", "widgets", "--api-version", "badschema.example.com/v1alpha1"), "", 0)
 		assert.Regexp(t, `count\s+<integer>`, printed)
 		printed, _ = runToEnd(t, kubectl.healed(t, "explain", "widgets.dangling.example.com"), "", 0)
 		assert.Regexp(t, `spec\s+<Object>`, printed)
@@ -184,10 +177,8 @@ func TestHelmFailsAloneAndWorksUnderHeal(t *testing.T) {
 	s := newSite(t, faulty(t, newest()))
 	helm, chart := newForeignClient(t, s, lab.Helm), t.TempDir()
 	require.NoError(t, os.Mkdir(filepath.Join(chart, "templates"), 0o700))
-	require.NoError(
-		t,
-		os.WriteFile(filepath.Join(chart, "Chart.yaml"), []byte("{apiVersion: v2, name: shop, version: 1.0.0}"), 0o600),
-	)
+	require.NoError(t,
+		os.WriteFile(filepath.Join(chart, "Chart.yaml"), []byte("{apiVersion: v2, name: shop, version: 1.0.0}"), 0o600))
 	require.NoError(t, os.WriteFile(filepath.Join(chart, "templates", "list.yaml"), []byte(configMapList), 0o600))
 
 	_, said := runToEnd(t, helm.alone(t, "install", "-n", s.namespace, "shop", chart), "", 1)
@@ -209,11 +200,9 @@ func TestTheNodeClientFailsAloneAndWorksUnderHeal(t *testing.T) {
 	) // the shared one has the "templates" add-on, whose valid paths this client cannot hold
 	_, err = cluster.Install(t.Context(), "noid")
 	require.NoError(t, err)
-	node := newForeignClient(
-		t,
-		newSite(t, cluster),
-		func(context.Context) (string, error) { return exec.LookPath("node") },
-	)
+	node := newForeignClient(t, newSite(t, cluster), func(context.Context) (string, error) {
+		return exec.LookPath("node")
+	})
 	const script = `new (require(process.argv[1]).Client)().loadSpec()
 		.then(client => client.apis["noid.example.com"].v1alpha1.namespaces("default").widgets("one").get())
 		.then(response => console.log(response.body.kind))`
@@ -232,20 +221,13 @@ func TestTheNodeClientFailsAloneAndWorksUnderHeal(t *testing.T) {
 func TestUnderHealARequestWithoutTheTokenNeverReachesTheServer(t *testing.T) {
 	t.Parallel()
 	var reached atomic.Int64
-	counted := gateway(
-		t,
-		faulty(t, newest()).Config(lab.Admin),
-		func(http.ResponseWriter, *http.Request) bool { reached.Add(1); return false },
-	)
+	counted := gateway(t, faulty(t, newest()).Config(lab.Admin),
+		func(http.ResponseWriter, *http.Request) bool { reached.Add(1); return false })
 	cmd := foreignClient{
 		path:      "/bin/sh",
 		config:    counted,
 		namespace: "default",
-	}.healed(
-		t,
-		"-c",
-		`echo "$KUBECONFIG"; read line`,
-	)
+	}.healed(t, "-c", `echo "$KUBECONFIG"; read line`)
 	input, err := cmd.StdinPipe()
 	require.NoError(t, err)
 	kubeconfig := followLines(t, cmd)()

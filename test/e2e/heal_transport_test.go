@@ -50,12 +50,7 @@ func TestHealPassesAStockClustersDocumentsAsSent(t *testing.T) {
 	t.Parallel()
 	config := controlled(t, newest()).Config(lab.Admin)
 	assertAsSent := func(path, accept string) {
-		if _, etag := downloadDocument(
-			t,
-			withHeal(config),
-			path,
-			accept,
-		); etag == "" ||
+		if _, etag := downloadDocument(t, withHeal(config), path, accept); etag == "" ||
 			strings.Contains(etag, "healed") {
 			assert.Fail(t, "the ETag is not the server's", "%s as %s: %q", path, accept, etag)
 		}

@@ -26,10 +26,7 @@ type loaded struct {
 // blamed returns the add-ons that some warnings name.
 func blamed(warnings diag.Warnings) (names []string) {
 	for _, w := range warnings {
-		if name, _, _ := strings.Cut(
-			strings.TrimPrefix(w.APIService, "v1alpha1."),
-			".",
-		); slices.Contains(
+		if name, _, _ := strings.Cut(strings.TrimPrefix(w.APIService, "v1alpha1."), "."); slices.Contains(
 			lab.AddOns,
 			name,
 		) {
@@ -71,12 +68,8 @@ func TestStockClustersLoadCleanAndWhole(t *testing.T) {
 			assert.ElementsMatch(t, want, got)
 
 			if release >= "1.34" { // 1.25 leaves APIServices out of v3
-				fromV3 := command[loaded](
-					t,
-					gateway(t, config, refusing("/openapi/v2", http.StatusNotFound)),
-					0,
-					"load",
-				)
+				fromV3 := command[loaded](t, gateway(t, config, refusing("/openapi/v2", http.StatusNotFound)), 0,
+					"load")
 				assert.Equal(t, "openapi-v3", fromV3.Source)
 				assert.Empty(t, fromV3.Warnings.Without(diag.FetchFailed))
 			}
@@ -89,12 +82,8 @@ func TestLoadNamesEachFaultyAddOnAndNoOther(t *testing.T) {
 	for _, user := range []string{lab.Admin, lab.Nobody} {
 		result := command[loaded](t, faulty(t, newest()).Config(user), 0, "load")
 		assert.Equal(t, "openapi-v2", result.Source)
-		assert.Equal(
-			t,
-			[]string{"badparam", "badpath", "badschema", "dangling", "down", "noid", "nospec", "templates"},
-			blamed(result.Warnings),
-			user,
-		)
+		assert.Equal(t, []string{"badparam", "badpath", "badschema", "dangling", "down", "noid", "nospec", "templates"},
+			blamed(result.Warnings), user)
 	}
 }
 
@@ -113,27 +102,20 @@ func TestEveryAddOnThatServesCanBeCalled(t *testing.T) {
 			default:
 				require.NoError(t, err, name)
 				var viaTree map[string]any
-				require.NoError(
-					t,
-					c.Apis(name+".example.com", "v1alpha1").
-						Path("namespaces", "default", "widgets", "one").
-						Get(t.Context(), &viaTree),
-				)
+				require.NoError(t, c.Apis(name+".example.com", "v1alpha1").
+					Path("namespaces", "default", "widgets", "one").
+					Get(t.Context(), &viaTree))
 				assert.Equal(t, widget.Object, viaTree)
 			}
 		}
-		assert.Equal(
+		assert.Equal(t, "Widget", command[struct{ Kind string }](
 			t,
-			"Widget",
-			command[struct{ Kind string }](
-				t,
-				s.cluster.Config(lab.Admin),
-				0,
-				"get",
-				"widgets.noid.example.com",
-				"one",
-			).Kind,
-		)
+			s.cluster.Config(lab.Admin),
+			0,
+			"get",
+			"widgets.noid.example.com",
+			"one",
+		).Kind)
 	})
 }
 

@@ -45,16 +45,9 @@ const (
 )
 
 var (
-	releaseList = flag.String(
-		"releases",
-		defaultRelease,
-		"the releases of Kubernetes to test on, with commas between them",
-	)
-	exhaustive = flag.Bool(
-		"exhaustive",
-		false,
-		"use every case in place of a sample, and the tests that take minutes",
-	)
+	releaseList = flag.String("releases", defaultRelease,
+		"the releases of Kubernetes to test on, with commas between them")
+	exhaustive = flag.Bool("exhaustive", false, "use every case in place of a sample, and the tests that take minutes")
 
 	// Clusters and programs are made on first use, and shared by the tests.
 	made     sync.Map // key → func() (any, error)
@@ -150,9 +143,9 @@ func faulty(t *testing.T, release string) *lab.Cluster {
 			_, err := cluster.Install(ctx, lab.AddOns...)
 			var installs errgroup.Group // concurrently, because a server holds back the first object of each new CRD
 			for _, fault := range lab.Webhooks {
-				installs.Go(
-					func() error { return cluster.InstallWebhook(ctx, fault, fault+".hooks.example.com", true) },
-				)
+				installs.Go(func() error {
+					return cluster.InstallWebhook(ctx, fault, fault+".hooks.example.com", true)
+				})
 			}
 			return errors.Join(err, installs.Wait(), cluster.AddNode(ctx, "node"))
 		})
@@ -163,10 +156,9 @@ func faulty(t *testing.T, release string) *lab.Cluster {
 func controlled(t *testing.T, release string) *lab.Cluster {
 	t.Helper()
 	return once(t, "controlled "+release, func() (*lab.Cluster, error) {
-		return startShared(
-			release,
-			func(ctx context.Context, cluster *lab.Cluster) error { return cluster.RunControllers(ctx) },
-		)
+		return startShared(release, func(ctx context.Context, cluster *lab.Cluster) error {
+			return cluster.RunControllers(ctx)
+		})
 	})
 }
 
@@ -207,10 +199,8 @@ func newSite(t *testing.T, cluster *lab.Cluster) site {
 		namespace: unique("n"),
 		Client:    connect(t, cluster.Config(lab.Admin), discovery.OnDemand()),
 	}
-	require.NoError(
-		t,
-		cluster.Create(t.Context(), `{apiVersion: v1, kind: Namespace, metadata: {name: %s}}`, s.namespace),
-	)
+	require.NoError(t,
+		cluster.Create(t.Context(), `{apiVersion: v1, kind: Namespace, metadata: {name: %s}}`, s.namespace))
 	return s
 }
 

@@ -74,11 +74,8 @@ func TestOnAHealthyClusterTheMapperAnswersAsTheOthersDo(t *testing.T) {
 	t.Parallel()
 	onControlled(t, func(t *testing.T, s site) {
 		// This group's name starts with that of a built-in one.
-		s.apply(
-			t,
-			apply.Options{},
-			strings.NewReplacer("things", "rollouts", "Thing", "Rollout").Replace(thingCRD("apps.mapper.example.com")),
-		)
+		s.apply(t, apply.Options{},
+			strings.NewReplacer("things", "rollouts", "Thing", "Rollout").Replace(thingCRD("apps.mapper.example.com")))
 		config := s.cluster.Config(lab.Admin)
 		httpClient, err := rest.HTTPClientFor(config)
 		require.NoError(t, err)
@@ -194,10 +191,8 @@ func TestAManagerWorksWithTheMapperInEachMode(t *testing.T) {
 					require.NoError(t, reader.List(t.Context(), list, client.InNamespace(s.namespace)))
 					assert.Equal(t, 1, meta.LenList(list), "%T of %T", list, reader)
 				}
-				require.NoError(
-					t,
-					reader.Get(t.Context(), client.ObjectKey{Namespace: s.namespace, Name: "a"}, &corev1.ConfigMap{}),
-				)
+				require.NoError(t,
+					reader.Get(t.Context(), client.ObjectKey{Namespace: s.namespace, Name: "a"}, &corev1.ConfigMap{}))
 				require.NoError(t, reader.List(t.Context(), &corev1.NamespaceList{}), "a cluster-scoped kind")
 			}
 		})

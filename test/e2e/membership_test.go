@@ -92,15 +92,10 @@ func TestAMemberWithAnOwnerOutlivesAChangeOfFieldManager(t *testing.T) {
 func TestAMistypedNamespaceHoldsNoLaterPruneBack(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, faulty(t, newest()))
-	require.NoError(
-		t,
-		s.cluster.Create(
-			t.Context(),
-			`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: all, namespace: %s},
+	require.NoError(t, s.cluster.Create(t.Context(),
+		`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: all, namespace: %s},
 		roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}, subjects: [{kind: User, name: nobody}]}`,
-			s.namespace,
-		),
-	)
+		s.namespace))
 	s.Client = connect(t, s.cluster.Config(lab.Nobody), discovery.OnDemand())
 	eventually(t, func() error {
 		_, err := s.tryApply(t, pruning, configMap("a"), configMap("b"), configMap("c"))
@@ -164,9 +159,7 @@ func interleave(
 		}
 	}
 	for i, c := range contenders {
-		options[i].Namespace, options[i].Parallelism, done[i], running = namespace, 1, make(
-			chan struct{},
-		), append(
+		options[i].Namespace, options[i].Parallelism, done[i], running = namespace, 1, make(chan struct{}), append(
 			running,
 			i,
 		)
@@ -193,13 +186,8 @@ func TestInterleavedRunsDeleteNothingForeignAndOrphanNothing(t *testing.T) {
 		"cm/x":      configMap("x"),
 		"cm/z":      configMap("z"),
 		"secrets/x": strings.Replace(secret, "name: s", "name: x", 1),
-		"secrets/z": strings.Replace(
-			secret,
-			"name: s",
-			"name: z",
-			1,
-		),
-		"sa/x": `{apiVersion: v1, kind: ServiceAccount, metadata: {name: x}}`,
+		"secrets/z": strings.Replace(secret, "name: s", "name: z", 1),
+		"sa/x":      `{apiVersion: v1, kind: ServiceAccount, metadata: {name: x}}`,
 	}
 	onControlled(t, func(t *testing.T, s site) {
 		contenders, failures := [2]*contender{newContender(t, s.cluster), newContender(t, s.cluster)}, 0
@@ -223,10 +211,8 @@ func TestInterleavedRunsDeleteNothingForeignAndOrphanNothing(t *testing.T) {
 				return names, input
 			}
 			s.namespace = unique("n")
-			require.NoError(
-				t,
-				s.cluster.Create(t.Context(), `{apiVersion: v1, kind: Namespace, metadata: {name: %s}}`, s.namespace),
-			)
+			require.NoError(t,
+				s.cluster.Create(t.Context(), `{apiVersion: v1, kind: Namespace, metadata: {name: %s}}`, s.namespace))
 			first, second := apply.Options{
 				Set:        "set",
 				Prune:      true,

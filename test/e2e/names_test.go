@@ -36,11 +36,8 @@ func TestNamesAndTheFourAnswers(t *testing.T) {
 		require.NoError(t, err)
 		assert.False(t, served)
 
-		forbidding := connect(
-			t,
-			gateway(t, s.cluster.Config(lab.Admin), refusing("/apis/down.example.com", 403)),
-			discovery.OnDemand(),
-		)
+		forbidding := connect(t, gateway(t, s.cluster.Config(lab.Admin), refusing("/apis/down.example.com", 403)),
+			discovery.OnDemand())
 		_, err = forbidding.Cluster().Resolve(t.Context(), "widgets.down.example.com")
 		require.ErrorAs(t, err, new(*discovery.ForbiddenError))
 	})

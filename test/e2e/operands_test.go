@@ -39,21 +39,11 @@ func jobOf(image string) string {
 func TestADiffShowsWhatIsStoredAndNoSecret(t *testing.T) {
 	t.Parallel()
 	onControlled(t, func(t *testing.T, s site) {
-		_, err := s.kubectl(
-			t,
-			asStream(
-				kindNamed("Secret", "s", "stringData: {same: first-word, changed: second-word, gone: third-word}"),
-			),
-			"apply",
-			"-f",
-			"-",
-		)
+		_, err := s.kubectl(t, asStream(
+			kindNamed("Secret", "s", "stringData: {same: first-word, changed: second-word, gone: third-word}"),
+		), "apply", "-f", "-")
 		require.NoError(t, err)
-		group, fresh, forced := unique(
-			"g",
-		)+".example.com", unique(
-			"n",
-		), apply.Options{
+		group, fresh, forced := unique("g")+".example.com", unique("n"), apply.Options{
 			Set:   "set",
 			Prune: true,
 			Force: true,
@@ -66,11 +56,7 @@ func TestADiffShowsWhatIsStoredAndNoSecret(t *testing.T) {
 			strings.Replace(configMap("a"), `"1"`, `"2"`, 1),
 			withMetadata(deployment, "namespace: "+fresh),
 			withMetadata(thing(group, "a"), "namespace: "+fresh),
-			kindNamed(
-				"Namespace",
-				fresh,
-				"",
-			),
+			kindNamed("Namespace", fresh, ""),
 			strings.Replace(thingCRD(group), "size: {", "color: {type: string, default: red}, size: {", 1),
 		)
 
@@ -103,10 +89,8 @@ func TestWhatIsMarkedToKeepIsNotPruned(t *testing.T) {
 			annotated(configMap("flux"), "kustomize.toolkit.fluxcd.io/prune", "disabled"),
 			withMetadata(
 				annotated(configMap("helm"), "helm.sh/resource-policy", "keep"),
-				fmt.Sprintf(
-					"ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: owner, uid: %s}]",
-					s.read(t, configMap("owner")).GetUID(),
-				),
+				fmt.Sprintf("ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: owner, uid: %s}]",
+					s.read(t, configMap("owner")).GetUID()),
 			),
 			annotated(configMap("unmarked"), "argocd.argoproj.io/sync-options", "Validate=false"))
 		result := s.foretellAndApply(t, pruning, configMap("a"))
@@ -123,11 +107,8 @@ func TestACreateOnlyObjectIsLeftAsItIs(t *testing.T) {
 			return annotated(kindNamed("ConfigMap", name, "data: {a: "+value+"}"), apply.CreateOnlyAnnotation, "true")
 		}
 		s.apply(t, apply.Options{FieldManager: "user"}, kindNamed("ConfigMap", "theirs", "data: {a: theirs}"))
-		assert.Equal(
-			t,
-			[]string{"created", "unchanged"},
-			actions(s.foretellAndApply(t, pruning, password("ours", "first"), password("theirs", "first"))),
-		)
+		assert.Equal(t, []string{"created", "unchanged"},
+			actions(s.foretellAndApply(t, pruning, password("ours", "first"), password("theirs", "first"))))
 		assert.Equal(t, []string{"unchanged"}, actions(s.foretellAndApply(t, pruning, password("ours", "second"))))
 		assert.Equal(t, "first", s.field(t, configMap("ours"), "data", "a"))
 		assert.Equal(t, []string{"ConfigMap/ours"}, outcomes(s.apply(t, pruning, secret), apply.Pruned))
@@ -178,11 +159,9 @@ func TestTheOwnerTakesItsObjectsAlong(t *testing.T) {
 		s.apply(t, owned, input...)
 		assert.Len(t, outcomes(s.apply(t, owned, input...), apply.Unchanged), 3)
 		other := s.read(t, input[1])
-		_, err = s.tryApply(
-			t,
+		_, err = s.tryApply(t,
 			apply.Options{Set: "set", Prune: true, Owner: metav1.NewControllerRef(other, other.GroupVersionKind())},
-			configMap("theirs"),
-		)
+			configMap("theirs"))
 		require.ErrorContains(t, err, "belongs to Secret s")
 		assert.Equal(t, []string{"kept", "owned", "set"}, s.names(t, "cm"))
 
@@ -325,11 +304,9 @@ func TestTheOldGoesOnlyAfterTheNewIsReady(t *testing.T) {
 		impatient := apply.Options{Set: "set", Prune: true, Wait: true, WaitTimeout: time.Second}
 		result, err := s.tryApply(t, impatient, deployment, secret)
 		require.ErrorIs(t, err, context.DeadlineExceeded)
-		assert.Regexp(
-			t,
+		assert.Regexp(t,
 			`^waiting for 1 object: timed out after 1s:\n  Deployment \w+/web: input.yaml:1: not ready: \w+`,
-			err.Error(),
-		)
+			err.Error())
 		assert.Len(t, result.Warnings.Only(diag.PruneSkipped), 1)
 		assert.Nil(t, s.read(t, held).GetDeletionTimestamp())
 
@@ -339,20 +316,15 @@ func TestTheOldGoesOnlyAfterTheNewIsReady(t *testing.T) {
 		ready.Prune = false
 		s.apply(t, ready, deployment)
 		_, err = s.tryApply(t, impatient, deployment)
-		require.ErrorContains(
-			t,
-			err,
-			"old: not gone: it is being deleted, and is held only by its finalizers: example.com/hold",
-		)
+		require.ErrorContains(t, err,
+			"old: not gone: it is being deleted, and is held only by its finalizers: example.com/hold")
 
 		back := s.apply(t, apply.Options{Set: "set"}, held)
 		assert.Contains(t, back.Warnings.Only(diag.ObjectTerminating).String(), "example.com/hold")
 
-		result = s.apply(
-			t,
+		result = s.apply(t,
 			whileWaiting(func([]apply.Change) { s.patchAs(t, "holder", held, `{"metadata":{"finalizers":null}}`) }),
-			deployment,
-		)
+			deployment)
 		// The Secret is of a later stage, so it has waited for the finalizer.
 		assert.Equal(t, []string{"ConfigMap/old", "Secret/s"}, outcomes(result, apply.Pruned))
 		assert.Equal(t, []string{"set"}, s.names(t, "cm"))
@@ -362,19 +334,13 @@ func TestTheOldGoesOnlyAfterTheNewIsReady(t *testing.T) {
 func TestWaitingFailsEarly(t *testing.T) {
 	t.Parallel()
 	onControlled(t, func(t *testing.T, s site) {
-		_, err := s.tryApply(
-			t,
-			whileWaiting(func([]apply.Change) { s.reportPods(t, `{"phase":"Failed"}`) }),
-			jobOf("a"),
-		)
+		_, err := s.tryApply(t, whileWaiting(func([]apply.Change) { s.reportPods(t, `{"phase":"Failed"}`) }),
+			jobOf("a"))
 		require.ErrorAs(t, err, new(*apply.WaitError))
 		require.ErrorContains(t, err, "BackoffLimitExceeded")
 
-		_, err = s.tryApply(
-			t,
-			whileWaiting(func([]apply.Change) {}),
-			strings.Replace(deployment, "replicas: 1", "progressDeadlineSeconds: 1", 1),
-		)
+		_, err = s.tryApply(t, whileWaiting(func([]apply.Change) {}),
+			strings.Replace(deployment, "replicas: 1", "progressDeadlineSeconds: 1", 1))
 		require.ErrorContains(t, err, "Progress deadline exceeded")
 		assert.NotErrorIs(t, err, context.DeadlineExceeded)
 	})
@@ -385,31 +351,21 @@ func TestACustomResourceIsNotReadyBeforeItsControllerHasSpoken(t *testing.T) {
 	onControlled(t, func(t *testing.T, s site) {
 		mute, group := unique("g")+".example.com", unique("g")+".example.com"
 		s.apply(t, apply.Options{Wait: true}, thingCRD(mute), thing(mute, "a"))
-		s.apply(
-			t,
-			apply.Options{},
-			strings.Replace(
-				thingCRD(group),
-				"x-kubernetes-preserve-unknown-fields: true",
-				`default: {conditions: [{type: Accepted, status: Unknown}]},
+		s.apply(t, apply.Options{}, strings.Replace(
+			thingCRD(group),
+			"x-kubernetes-preserve-unknown-fields: true",
+			`default: {conditions: [{type: Accepted, status: Unknown}]},
 			properties: {conditions: {type: array, items: {type: object, x-kubernetes-preserve-unknown-fields: true}}}`,
-				1,
-			),
-		)
+			1,
+		))
 		for generation, manifest := range []string{thing(group, "a"), strings.Replace(thing(group, "a"), "size: 1", "size: 2", 1)} {
 			var reasons []string
 			s.apply(t, whileWaiting(func(pending []apply.Change) {
 				reasons = append(reasons, pending[0].Err.Error())
-				s.patchAs(
-					t,
-					"controller",
-					manifest,
-					fmt.Sprintf(
-						`{"status":{"conditions":[{"type":"Ready","status":"True","observedGeneration":%d}]}}`,
-						generation+1,
-					),
-					"status",
-				)
+				s.patchAs(t, "controller", manifest, fmt.Sprintf(
+					`{"status":{"conditions":[{"type":"Ready","status":"True","observedGeneration":%d}]}}`,
+					generation+1,
+				), "status")
 			}), manifest)
 			require.Len(t, reasons, 1)
 			assert.Contains(t, reasons[0], "its controller has not reported")

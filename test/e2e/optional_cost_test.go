@@ -74,10 +74,9 @@ func TestIdleControllersShareOneRequest(t *testing.T) {
 			assert.Eventually(t, func() bool { // until a whole pause passes with polls alone
 				take()
 				time.Sleep(6 * time.Second)
-				settled := !slices.ContainsFunc(
-					optional.Statuses(o),
-					func(s optional.Status) bool { return s.State != optional.Running && s.Reason != "not-served" },
-				)
+				settled := !slices.ContainsFunc(optional.Statuses(o), func(s optional.Status) bool {
+					return s.State != optional.Running && s.Reason != "not-served"
+				})
 				return settled && len(take()) == 1
 			}, 2*patience, tick)
 			start := time.Now()

@@ -67,11 +67,9 @@ func TestANamespaceWithoutRightsCostsAManagerOnlyThatNamespace(t *testing.T) {
 	one.grant(t, user, "list, watch")
 	one.apply(t, apply.Options{}, configMap("one"), `{apiVersion: v1, kind: Secret, metadata: {name: one}}`)
 	two.apply(t, apply.Options{}, configMap("two"))
-	o := one.newOperator(
-		t,
-		config,
-		func(o *manager.Options) { o.Cache.DefaultNamespaces[two.namespace] = cache.Config{} },
-	)
+	o := one.newOperator(t, config, func(o *manager.Options) {
+		o.Cache.DefaultNamespaces[two.namespace] = cache.Config{}
+	})
 	require.NoError(t, optional.Add(o, "maps", o.noting("cm", &corev1.ConfigMap{}), &corev1.ConfigMap{}))
 	o.runAndAwaitCache(t)
 
@@ -117,10 +115,8 @@ func TestAManagerReadsAnAggregatedKindThatHasNoWatch(t *testing.T) {
 	o := s.newOperator(t, s.cluster.Config(lab.Admin), nil)
 	o.runAndAwaitCache(t)
 	for range 10 {
-		require.NoError(
-			t,
-			o.GetCache().Get(t.Context(), s.key("one"), ofKind("healthy.example.com/v1alpha1", "Widget")),
-		)
+		require.NoError(t,
+			o.GetCache().Get(t.Context(), s.key("one"), ofKind("healthy.example.com/v1alpha1", "Widget")))
 		time.Sleep(300 * time.Millisecond)
 	}
 }
@@ -150,11 +146,8 @@ func TestAControllerRunsAgainWheneverItsCRDReturns(t *testing.T) {
 				name := fmt.Sprint("r", round)
 				require.NoError(t, s.cluster.Create(t.Context(),
 					`{apiVersion: %s/v1, kind: Thing, metadata: {name: %s, namespace: %s}}`, group, name, s.namespace))
-				require.NoError(
-					t,
-					o.GetClient().Get(t.Context(), s.key(name), kind.DeepCopy()),
-					"at once, without the cache",
-				)
+				require.NoError(t, o.GetClient().Get(t.Context(), s.key(name), kind.DeepCopy()),
+					"at once, without the cache")
 				o.awaitNote(t, group+"/"+name)
 				s.removeThings(t, group)
 				time.Sleep(away)
@@ -252,11 +245,8 @@ func TestADeletionThatMetAVersionThatWasBrieflyNotServedIsRepeated(t *testing.T)
 	serve(false)
 	require.Eventually(t, func() bool { return o.status("things").State != optional.Running }, patience, tick)
 	isUnwanted.Store(true)
-	require.True(
-		t,
-		apierrors.IsNotFound(remove(t.Context(), s.key("unwanted"))),
-		"so a reconciler thinks that it is gone",
-	)
+	require.True(t, apierrors.IsNotFound(remove(t.Context(), s.key("unwanted"))),
+		"so a reconciler thinks that it is gone")
 	serve(true)
 	o.awaitNote(t, "deleted")
 }
@@ -277,15 +267,13 @@ func TestAnOwnerThatIsWatchedAsMetadataIsNeverCachedWhole(t *testing.T) {
 		})
 	})
 	o := s.newOperator(t, config, nil)
-	require.NoError(
-		t,
+	require.NoError(t,
 		ctrl.NewControllerManagedBy(o).Named(unique("owner")).For(&corev1.Secret{}, builder.OnlyMetadata).
 			WatchesRawSource(optional.Owns(o, &corev1.Secret{}, ofKind(group+"/v1", "Thing"))).
 			Complete(reconcile.Func(func(_ context.Context, r ctrl.Request) (ctrl.Result, error) {
 				o.note(r.Name)
 				return ctrl.Result{}, nil
-			})),
-	)
+			})))
 	o.run(t)
 	o.awaitNote(t, "owner")
 	s.installThings(t, group)
@@ -306,11 +294,8 @@ func TestAManagerSaysNothingWrongAcrossAnOutageOfTheServer(t *testing.T) {
 	s.cluster.StopAPIServer()
 	o.awaitState(t, "maps", optional.Degraded, optional.ReasonServerUnavailable)
 	require.NoError(t, o.GetClient().Get(t.Context(), s.key("before"), &corev1.ConfigMap{}))
-	require.ErrorAs(
-		t,
-		o.GetClient().Get(t.Context(), s.key("after"), &corev1.ConfigMap{}),
-		new(*optional.UnusableError),
-	)
+	require.ErrorAs(t, o.GetClient().Get(t.Context(), s.key("after"), &corev1.ConfigMap{}),
+		new(*optional.UnusableError))
 	time.Sleep(26 * time.Second)
 	require.NoError(t, s.cluster.Restart(t.Context(), s.cluster.Version))
 	s.apply(t, apply.Options{}, configMap("after"))

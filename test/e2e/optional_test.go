@@ -45,23 +45,16 @@ func TestAStockManagerDiesWhereOursLives(t *testing.T) {
 	s := newSite(t, faulty(t, newest()))
 	s.apply(t, apply.Options{}, configMap("always"))
 	const user = "operator"
-	require.NoError(
-		t,
-		errors.Join(
-			s.cluster.Create(
-				t.Context(),
-				`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: %s},
+	require.NoError(t, errors.Join(
+		s.cluster.Create(t.Context(),
+			`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: %s},
 		rules: [{apiGroups: ["*"], resources: [configmaps, gadgets, widgets, things], verbs: [get, list, watch]}]}`,
-				user,
-			),
-			s.cluster.Create(
-				t.Context(),
-				`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: %[1]s},
+			user),
+		s.cluster.Create(t.Context(),
+			`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: %[1]s},
 		roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: %[1]s}, subjects: [{kind: User, name: %[1]s}]}`,
-				user,
-			),
-		),
-	)
+			user),
+	))
 	config := s.cluster.Config(lab.Admin)
 	config.Impersonate.UserName = user
 	cases := map[string]struct {
@@ -109,10 +102,8 @@ func TestAStockManagerDiesWhereOursLives(t *testing.T) {
 		options.Controller.CacheSyncTimeout = 5 * time.Second
 		stock, err := manager.New(config, options)
 		require.NoError(t, err)
-		require.NoError(
-			t,
-			errors.Join(ours.noting("stock", &corev1.ConfigMap{})(stock), ours.noting("stock", tc.kind)(stock)),
-		)
+		require.NoError(t,
+			errors.Join(ours.noting("stock", &corev1.ConfigMap{})(stock), ours.noting("stock", tc.kind)(stock)))
 		stocks.Go(func() {
 			ctx, cancel := context.WithTimeout(t.Context(), patience)
 			defer cancel()
@@ -133,12 +124,8 @@ func TestAStockManagerDiesWhereOursLives(t *testing.T) {
 		assert.False(t, apierrors.IsNotFound(err))
 		assert.Equal(t, name == "absent", meta.IsNoMatchError(err))
 	}
-	require.ErrorAs(
-		t,
-		ours.GetClient().List(t.Context(), &corev1.PodList{}),
-		new(*optional.UnusableError),
-		"a kind that nobody named, and that is forbidden",
-	)
+	require.ErrorAs(t, ours.GetClient().List(t.Context(), &corev1.PodList{}), new(*optional.UnusableError),
+		"a kind that nobody named, and that is forbidden")
 	require.NoError(t, optional.Ready(ours, "working")(nil))
 	require.Error(t, optional.Ready(ours)(nil))
 }
@@ -155,11 +142,8 @@ func TestAControllerStartsAndStopsWithItsCRD(t *testing.T) {
 			}
 		})
 		c, key := o.GetClient(), func(name string) client.ObjectKey { return client.ObjectKey{Namespace: s.namespace, Name: name} }
-		require.NoError(
-			t,
-			o.GetFieldIndexer().
-				IndexField(ctx, &typedThing{}, "name", func(o client.Object) []string { return []string{o.GetName()} }),
-		)
+		require.NoError(t, o.GetFieldIndexer().
+			IndexField(ctx, &typedThing{}, "name", func(o client.Object) []string { return []string{o.GetName()} }))
 		name := unique("things")
 		require.NoError(t, optional.Add(o, "things", func(m manager.Manager) error {
 			bySize := func(o client.Object) []string { return []string{strconv.Itoa(o.(*typedThing).Size)} }
@@ -248,14 +232,8 @@ func TestAControllerStopsWhenItsWebhookBreaksAndStartsWhenThatIsRepaired(t *test
 		o.awaitNote(t, "gadget/one")
 
 		s.cluster.WebhookOutage.Store(true)
-		require.NoError(
-			t,
-			s.cluster.Create(
-				t.Context(),
-				`{apiVersion: %s/v1, kind: Gadget, metadata: {name: two, namespace: default}, size: 3}`,
-				group,
-			),
-		)
+		require.NoError(t, s.cluster.Create(t.Context(),
+			`{apiVersion: %s/v1, kind: Gadget, metadata: {name: two, namespace: default}, size: 3}`, group))
 		o.awaitState(t, "gadgets", optional.Degraded, "conversion-failed")
 		o.awaitState(t, "gadgets", optional.Waiting, "conversion-failed")
 		require.ErrorAs(t, s.in("gadgets.v2."+group).Usable(t.Context()), new(*fluent.ConversionError))
@@ -306,12 +284,9 @@ func TestAControllerThatAlwaysRunsOwnsAKindThatMayBeMissing(t *testing.T) {
 			if err := o.GetClient().Get(ctx, r.NamespacedName, owner); err != nil {
 				return ctrl.Result{}, err
 			}
-			_, err := ctrl.CreateOrUpdate(
-				ctx,
-				o.GetClient(),
-				owned,
-				func() error { return ctrl.SetControllerReference(owner, owned, o.GetScheme()) },
-			)
+			_, err := ctrl.CreateOrUpdate(ctx, o.GetClient(), owned, func() error {
+				return ctrl.SetControllerReference(owner, owned, o.GetScheme())
+			})
 			if meta.IsNoMatchError(err) {
 				o.note("without")
 				return ctrl.Result{}, nil
@@ -374,15 +349,12 @@ func TestAnIngressControllerGoesOnThroughAnUpgrade(t *testing.T) {
 			Setup:   func(m manager.Manager) error { o.note("set up " + label); return o.noting(label, kind)(m) },
 		}
 	}
-	require.NoError(
-		t,
-		optional.AddFirst(
-			o,
-			"ingresses",
-			version("beta", &networkingv1beta1.Ingress{}),
-			version("v1", &networkingv1.Ingress{}),
-		),
-	)
+	require.NoError(t, optional.AddFirst(
+		o,
+		"ingresses",
+		version("beta", &networkingv1beta1.Ingress{}),
+		version("v1", &networkingv1.Ingress{}),
+	))
 	require.NoError(t, optional.AddFirst(o, "steady", version("cm", &corev1.ConfigMap{})))
 	o.run(t)
 	ingress := func(name string) string {
@@ -410,11 +382,7 @@ func TestWhileAndASharedInformerNeedNoControllerRuntime(t *testing.T) {
 	t.Parallel()
 	onControlled(t, func(t *testing.T, s site) {
 		group, events := unique("g")+".example.com", make(chan string, 10)
-		things := connect(
-			t,
-			s.cluster.Config(lab.Admin),
-			discovery.OnDemand(),
-		).Resource("things." + group).
+		things := connect(t, s.cluster.Config(lab.Admin), discovery.OnDemand()).Resource("things." + group).
 			Namespace(s.namespace)
 		ctx, stop := context.WithTimeout(t.Context(), 2*patience)
 		defer stop()
@@ -427,11 +395,9 @@ func TestWhileAndASharedInformerNeedNoControllerRuntime(t *testing.T) {
 					0,
 					nil,
 				)
-				_, err := informer.AddEventHandler(
-					toolscache.ResourceEventHandlerFuncs{
-						AddFunc: func(o any) { events <- o.(*metav1.PartialObjectMetadata).Kind },
-					},
-				)
+				_, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
+					AddFunc: func(o any) { events <- o.(*metav1.PartialObjectMetadata).Kind },
+				})
 				informer.RunWithContext(ctx)
 				events <- fmt.Sprint("absent: ", meta.IsNoMatchError(context.Cause(ctx)))
 				return err

@@ -49,12 +49,10 @@ func TestPruneDeletesOnlyWhatLeftTheSet(t *testing.T) {
 		s.apply(t, pruning, configMap("kept"), configMap("dropped"), secret, deployment, away)
 		s.apply(t, apply.Options{Set: "other"}, configMap("other-sets"))
 		s.apply(t, apply.Options{}, configMap("someone-elses"))
-		require.NoError(
-			t,
+		require.NoError(t,
 			s.cluster.Create(t.Context(), `{apiVersion: v1, kind: ConfigMap, metadata: {name: copied, namespace: %s,
 			labels: {%s: %s}, ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: web, uid: u}]}}`,
-				s.namespace, partOf, s.parent(t).GetLabels()["applyset.kubernetes.io/id"]),
-		)
+				s.namespace, partOf, s.parent(t).GetLabels()["applyset.kubernetes.io/id"]))
 		assert.Equal(t, "ConfigMap,Deployment.apps,Secret", s.recordedKinds(t))
 
 		leaving, rehearsal := []string{"ConfigMap/dropped", "ConfigMap/away", "Secret/s", "Deployment/web"}, pruning
@@ -67,26 +65,15 @@ func TestPruneDeletesOnlyWhatLeftTheSet(t *testing.T) {
 		assert.Empty(t, elsewhere.names(t, "cm"))
 		assert.Equal(t, "ConfigMap", s.recordedKinds(t))
 
-		assert.Equal(
-			t,
-			[]string{"unchanged"},
-			actions(s.apply(t, apply.Options{}, configMap("other-sets"))),
-			"it stays in its set",
-		)
+		assert.Equal(t, []string{"unchanged"}, actions(s.apply(t, apply.Options{}, configMap("other-sets"))),
+			"it stays in its set")
 		nullLabels := strings.Replace(configMap("other-sets"), "metadata: {", "metadata: {labels: null, ", 1)
-		assert.Equal(
-			t,
-			[]string{"unchanged"},
-			actions(s.apply(t, apply.Options{}, nullLabels)),
-			"even with null for its labels",
-		)
+		assert.Equal(t, []string{"unchanged"}, actions(s.apply(t, apply.Options{}, nullLabels)),
+			"even with null for its labels")
 		_, err := s.tryApply(t, apply.Options{Set: "set", Force: true}, configMap("other-sets"))
 		require.ErrorContains(t, err, "belongs to another set")
-		assert.Equal(
-			t,
-			[]string{"configured"},
-			actions(s.apply(t, apply.Options{Set: "set", Adopt: true}, configMap("other-sets"))),
-		)
+		assert.Equal(t, []string{"configured"},
+			actions(s.apply(t, apply.Options{Set: "set", Adopt: true}, configMap("other-sets"))))
 	})
 }
 
@@ -147,26 +134,19 @@ func TestAKindThatCannotBeAskedIsHeldBack(t *testing.T) {
 			)
 			require.NoError(t, err)
 			if name == "conversion failing" {
-				require.NoError(
-					t,
-					s.cluster.Create(
-						t.Context(),
-						`{apiVersion: noca.hooks.example.com/v1, kind: Gadget, metadata: {name: g, namespace: %s}, size: 3}`,
-						s.namespace,
-					),
-				)
+				require.NoError(t, s.cluster.Create(
+					t.Context(),
+					`{apiVersion: noca.hooks.example.com/v1, kind: Gadget, metadata: {name: g, namespace: %s}, size: 3}`,
+					s.namespace,
+				))
 			}
 			hindered := s
 			if tc.status != 0 {
-				hindered.Client = connect(
+				hindered.Client = connect(t, gateway(
 					t,
-					gateway(
-						t,
-						s.cluster.Config(lab.Admin),
-						refusing("/api/v1/namespaces/"+s.namespace+"/secrets", tc.status),
-					),
-					discovery.OnDemand(),
-				)
+					s.cluster.Config(lab.Admin),
+					refusing("/api/v1/namespaces/"+s.namespace+"/secrets", tc.status),
+				), discovery.OnDemand())
 			}
 			result := hindered.apply(t, pruning, configMap("a"))
 			assert.Equal(t, []string{"ConfigMap/b"}, outcomes(result, apply.Pruned))
@@ -183,14 +163,10 @@ func TestNamespacesAndCRDsAreProtected(t *testing.T) {
 	s.namespace = unique("home") // the input itself creates the parent's namespace
 	namespace := func(name string) string { return `{apiVersion: v1, kind: Namespace, metadata: {name: ` + name + `}}` }
 	contents := strings.Replace(thing(group, "a"), "name: a", "name: a, namespace: "+inner, 1)
-	assert.Len(
-		t,
-		outcomes(
-			s.apply(t, pruning, namespace(s.namespace), namespace(inner), thingCRD(group), contents),
-			apply.Created,
-		),
-		4,
-	)
+	assert.Len(t, outcomes(
+		s.apply(t, pruning, namespace(s.namespace), namespace(inner), thingCRD(group), contents),
+		apply.Created,
+	), 4)
 
 	allowed := pruning
 	allowed.PruneDefinitions = true
@@ -203,11 +179,8 @@ func TestNamespacesAndCRDsAreProtected(t *testing.T) {
 	assert.Len(t, outcomes(unasked, apply.Skipped), 3)
 
 	asked := s.apply(t, allowed, configMap("a"))
-	assert.ElementsMatch(
-		t,
-		[]string{"CustomResourceDefinition/things." + group, "Namespace/" + inner},
-		outcomes(asked, apply.Pruned),
-	)
+	assert.ElementsMatch(t, []string{"CustomResourceDefinition/things." + group, "Namespace/" + inner},
+		outcomes(asked, apply.Pruned))
 	assert.Equal(t, []string{"Namespace/" + s.namespace}, outcomes(asked, apply.Skipped))
 }
 
@@ -216,8 +189,7 @@ func TestAnObjectThatWasReplacedIsNotDeleted(t *testing.T) {
 	s := newSite(t, faulty(t, newest()))
 	s.apply(t, pruning, configMap("a"), configMap("b"))
 	raced := s
-	raced.Client = connect(
-		t,
+	raced.Client = connect(t,
 		gateway(t, s.cluster.Config(lab.Admin), func(_ http.ResponseWriter, r *http.Request) bool {
 			if r.Method == http.MethodDelete {
 				assert.NoError(t, s.in("cm").Delete(t.Context(), "b"))
@@ -225,9 +197,7 @@ func TestAnObjectThatWasReplacedIsNotDeleted(t *testing.T) {
 				assert.NoError(t, err)
 			}
 			return false
-		}),
-		discovery.OnDemand(),
-	)
+		}), discovery.OnDemand())
 	assert.Equal(t, []string{"ConfigMap/b"}, outcomes(raced.apply(t, pruning, configMap("a")), apply.Skipped))
 	assert.Contains(t, s.names(t, "cm"), "b")
 }
@@ -241,11 +211,8 @@ func TestAForeignParentIsRefused(t *testing.T) {
 		`{applyset.kubernetes.io/tooling: kubefluent/v1}`: "must have the label",
 	} {
 		s := newSite(t, faulty(t, newest()))
-		s.apply(
-			t,
-			apply.Options{},
-			`{apiVersion: v1, kind: ConfigMap, metadata: {name: set, annotations: `+annotations+`}}`,
-		)
+		s.apply(t, apply.Options{},
+			`{apiVersion: v1, kind: ConfigMap, metadata: {name: set, annotations: `+annotations+`}}`)
 		_, err := s.tryApply(t, pruning, configMap("a"))
 		require.ErrorContains(t, err, want)
 		assert.Equal(t, []string{"set"}, s.names(t, "cm"))
@@ -274,12 +241,8 @@ func TestASetOfFormat1AlwaysOpens(t *testing.T) {
 	require.NoError(t, s.cluster.Create(t.Context(), member, "backup"))
 	result := s.apply(t, pruning, configMap("a"))
 	assert.Equal(t, []string{"Secret/s"}, outcomes(result, apply.Pruned))
-	assert.Equal(
-		t,
-		[]string{"Secret/backup", "Secret/renamed"},
-		outcomes(result, apply.Skipped),
-		"nothing shows that they are ours",
-	)
+	assert.Equal(t, []string{"Secret/backup", "Secret/renamed"}, outcomes(result, apply.Skipped),
+		"nothing shows that they are ours")
 	assert.Equal(t, "ConfigMap,Secret", s.recordedKinds(t))
 
 	earlier := pruning
@@ -303,12 +266,8 @@ func TestASetSurvivesTheUpgradeThatMovesIngress(t *testing.T) {
 	for _, s := range []site{early, moved, emptied} {
 		s.apply(t, pruning, old("extensions/v1beta1", "kept"), old("extensions/v1beta1", "dropped"), configMap("a"))
 	}
-	assert.Equal(
-		t,
-		[]string{"Ingress/dropped"},
-		outcomes(early.apply(t, pruning, current, configMap("a")), apply.Pruned),
-		"one UID in two groups",
-	)
+	assert.Equal(t, []string{"Ingress/dropped"},
+		outcomes(early.apply(t, pruning, current, configMap("a")), apply.Pruned), "one UID in two groups")
 
 	require.NoError(t, cluster.Restart(t.Context(), "1.22"))
 	moved.Client = connect(t, cluster.Config(lab.Admin))
@@ -316,11 +275,8 @@ func TestASetSurvivesTheUpgradeThatMovesIngress(t *testing.T) {
 	require.ErrorContains(t, err, "removed in Kubernetes 1.22")
 	assert.Equal(t, []string{"failed", "unchanged"}, actions(result))
 
-	assert.Equal(
-		t,
-		[]string{"Ingress/dropped"},
-		outcomes(moved.apply(t, pruning, current, configMap("a")), apply.Pruned),
-	)
+	assert.Equal(t, []string{"Ingress/dropped"},
+		outcomes(moved.apply(t, pruning, current, configMap("a")), apply.Pruned))
 	assert.Equal(t, []string{"kept"}, moved.names(t, "ingresses"))
 	assert.Equal(t, "ConfigMap,Ingress.networking.k8s.io", moved.recordedKinds(t))
 
@@ -369,24 +325,15 @@ func TestAnInterruptedRunLosesTrackOfNothing(t *testing.T) {
 		doomed := s
 		doomed.Client = dying(t, cluster, &left)
 		left.Store(allowed)
-		_, _ = doomed.tryApply(
-			t,
-			serial,
-			deployment,
-			`{apiVersion: v1, kind: ServiceAccount, metadata: {name: new, namespace: `+elsewhere.namespace+`}}`,
-		)
+		_, _ = doomed.tryApply(t, serial, deployment,
+			`{apiVersion: v1, kind: ServiceAccount, metadata: {name: new, namespace: `+elsewhere.namespace+`}}`)
 
 		s.apply(t, pruning, configMap("final"))
 		members := fluent.Labels(partOf)
 		assert.Equal(t, []string{"final"}, s.names(t, "cm", members), "after request %d", allowed)
-		assert.Empty(
-			t,
-			append(
-				append(s.names(t, "secrets", members), s.names(t, "deploy")...),
-				elsewhere.names(t, "sa", members)...),
-			"after request %d",
-			allowed,
-		)
+		assert.Empty(t, append(
+			append(s.names(t, "secrets", members), s.names(t, "deploy")...),
+			elsewhere.names(t, "sa", members)...), "after request %d", allowed)
 		assert.Equal(t, "ConfigMap", s.recordedKinds(t))
 		if left.Load() > 0 {
 			t.Logf("interrupted after each of %d requests", allowed-1)
@@ -439,20 +386,11 @@ func TestAnInterruptedRunIsFinishedByTheNext(t *testing.T) {
 
 			options.WaitTimeout = patience
 			s.apply(t, options, configMap("taken"), typed("b"), repeating(""))
-			assert.Equal(
-				t,
-				[]string{"recreated", "taken"},
+			assert.Equal(t, []string{"recreated", "taken"},
 				slices.Concat(s.names(t, "secrets", fluent.Labels(partOf)), s.names(t, "cm", fluent.Labels(partOf))),
-				"after request %d",
-				allowed,
-			)
-			assert.Equal(
-				t,
-				map[string]any{"a": "1"},
-				s.field(t, configMap("taken"), "data"),
-				"after request %d",
-				allowed,
-			)
+				"after request %d", allowed)
+			assert.Equal(t, map[string]any{"a": "1"}, s.field(t, configMap("taken"), "data"), "after request %d",
+				allowed)
 			assert.Equal(t, "b", s.field(t, typed("b"), "type"), "after request %d", allowed)
 			if s.cluster.Version >= "1.29" { // older releases keep no managedFields for an object with a repeated key
 				assert.NotRegexp(t, "args|-merge", s.read(t, repeating("")).Object, "after request %d", allowed)

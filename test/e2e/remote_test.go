@@ -58,11 +58,8 @@ func TestExec(t *testing.T) {
 		assert.Equal(t, "say|a b&c", out.String())
 
 		pod.Name = "absent"
-		require.ErrorContains(
-			t,
-			remote.Exec(t.Context(), s.Client, pod, remote.Command{Args: []string{"cat"}}),
-			"not found",
-		)
+		require.ErrorContains(t, remote.Exec(t.Context(), s.Client, pod, remote.Command{Args: []string{"cat"}}),
+			"not found")
 	})
 }
 

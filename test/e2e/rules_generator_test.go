@@ -116,10 +116,9 @@ func (g *objectGenerator) field(s *openapi.Schema) (name string, found bool) {
 		}
 		all = append(all, name)
 		if g.ruled[s.Properties[name]] ||
-			slices.ContainsFunc(
-				s.Validations,
-				func(r openapi.ValidationRule) bool { return strings.Contains(r.Rule, "."+name) },
-			) {
+			slices.ContainsFunc(s.Validations, func(r openapi.ValidationRule) bool {
+				return strings.Contains(r.Rule, "."+name)
+			}) {
 			ruled = append(ruled, name)
 		}
 	}

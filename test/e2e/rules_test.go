@@ -149,23 +149,12 @@ func (o *rulesOracle) compare(t *testing.T, verb string, definition manifest.Doc
 	defer o.mutex.Unlock()
 	for i, a := range attempts {
 		ours, outcome := given[i], "disagreements"
-		what := fmt.Sprintf(
-			"%s of %s: we say %s %v, and the server says %v",
-			verb,
-			asJSONText(a.object),
-			ours.Status,
-			ours.Problems,
-			a.refusal,
-		)
+		what := fmt.Sprintf("%s of %s: we say %s %v, and the server says %v", verb, asJSONText(a.object), ours.Status,
+			ours.Problems, a.refusal)
 		switch {
 		case ours.Status != published[i].Status:
-			assert.Fail(
-				t,
-				"the published schema differs",
-				"%s; by the published schema: %v",
-				what,
-				published[i].Problems,
-			)
+			assert.Fail(t, "the published schema differs", "%s; by the published schema: %v", what,
+				published[i].Problems)
 		case ours.Status == manifest.Unchecked && verb == "update" && strings.HasSuffix(ours.Problems[0].Message, "a dry run will show that)"):
 			outcome = "unchecked"
 		case a.refusal == nil && ours.Status == manifest.Valid:
@@ -230,22 +219,16 @@ func TestRulesAgreeWithTheServer(t *testing.T) {
 		_, err := o.in("ovens.kitchen.example.com").Apply(t.Context(), fixture[0].Object, asRulesManager)
 		require.NoError(t, err)
 		changed := filepath.Join(t.TempDir(), "oven.yaml")
-		require.NoError(
-			t,
-			os.WriteFile(
-				changed,
-				bytes.Replace(testkit.Read(t, fixture[0].File), []byte("fuel: gas"), []byte("fuel: power"), 1),
-				0o600,
-			),
-		)
+		require.NoError(t, os.WriteFile(
+			changed,
+			bytes.Replace(testkit.Read(t, fixture[0].File), []byte("fuel: gas"), []byte("fuel: power"), 1),
+			0o600,
+		))
 		verdict := func(user string, exit int, args ...string) manifest.Result {
 			return command[map[string][]manifest.Result](t, o.cluster.Config(user), exit, append([]string{"validate", "-f", changed}, args...)...)["results"][0]
 		}
-		assert.Equal(
-			t,
-			[]manifest.Problem{{Field: "spec.fuel", Line: 7, Message: "the fuel is immutable"}},
-			verdict(lab.Admin, 1, "-n", o.namespace).Problems,
-		)
+		assert.Equal(t, []manifest.Problem{{Field: "spec.fuel", Line: 7, Message: "the fuel is immutable"}},
+			verdict(lab.Admin, 1, "-n", o.namespace).Problems)
 		assert.Equal(t, manifest.Valid, verdict(lab.Admin, 0).Status, "it is new in another namespace")
 		assert.Equal(t, manifest.Unchecked, verdict(lab.Nobody, 0, "-n", o.namespace).Status)
 	})
@@ -302,10 +285,9 @@ func TestRulesAgreeWithTheServerOnTheCorpus(t *testing.T) {
 			}
 		}
 		unstructured.RemoveNestedField(d.Object.Object, "spec", "conversion") // its webhook is not here
-		crds = slices.DeleteFunc(
-			crds,
-			func(other manifest.Document) bool { return other.Object.GetName() == d.Object.GetName() },
-		)
+		crds = slices.DeleteFunc(crds, func(other manifest.Document) bool {
+			return other.Object.GetName() == d.Object.GetName()
+		})
 		crds = append(crds, d)
 	}
 	o := newRulesOracle(t, private(t, "1.34"), crds...)

@@ -33,11 +33,8 @@ func TestASetWithMarksAlwaysOpens(t *testing.T) {
 
 	result := s.apply(t, pruning, stays)
 	assert.ElementsMatch(t, []string{"Secret/leaves", "ClusterRole/recorded"}, outcomes(result, apply.Pruned))
-	assert.ElementsMatch(
-		t,
-		[]string{"Secret/kept", "ConfigMap/copy", "Namespace/recorded", "Namespace/recorded-too"},
-		outcomes(result, apply.Skipped),
-	)
+	assert.ElementsMatch(t, []string{"Secret/kept", "ConfigMap/copy", "Namespace/recorded", "Namespace/recorded-too"},
+		outcomes(result, apply.Skipped))
 	assert.Equal(t, "ConfigMap,Namespace,Secret", s.recordedKinds(t))
 	assert.Equal(t, "4", s.parent(t).GetAnnotations()["kubefluent/revision"], "the count goes on")
 }

@@ -42,13 +42,8 @@ func (s site) patchAs(t *testing.T, manager, manifest, patch string, subresource
 		objects = objects.Subresource(subresource[0])
 	}
 	require.NoError(t, retry.RetryOnConflict(retry.DefaultBackoff, func() error { // as on 1.17, for a scale
-		_, err := objects.Patch(
-			t.Context(),
-			wanted.GetName(),
-			types.MergePatchType,
-			[]byte(patch),
-			fluent.FieldManager(manager),
-		)
+		_, err := objects.Patch(t.Context(), wanted.GetName(), types.MergePatchType, []byte(patch),
+			fluent.FieldManager(manager))
 		return err
 	}))
 }
@@ -136,16 +131,13 @@ func TestATakeoverRetriesOnAConflict(t *testing.T) {
 	require.NoError(t, err)
 	var patches atomic.Int64
 	raced := s
-	raced.Client = connect(
-		t,
+	raced.Client = connect(t,
 		gateway(t, s.cluster.Config(lab.Admin), func(_ http.ResponseWriter, r *http.Request) bool {
 			if r.Method == http.MethodPatch && patches.Add(1) == 1 {
 				s.patchAs(t, "rival", configMap("a"), `{"data":{"b":"2"}}`)
 			}
 			return false
-		}),
-		discovery.OnDemand(),
-	)
+		}), discovery.OnDemand())
 	raced.apply(t, apply.Options{Force: true}, kindNamed("ConfigMap", "a", ""))
 	assert.Equal(t, map[string]any{"b": "2"}, s.field(t, configMap("a"), "data"))
 }
@@ -164,11 +156,8 @@ func TestAKeyThatLeavesStringDataIsRemoved(t *testing.T) {
 		}
 		s.patchAs(t, "generator", secret, `{"data":{"theirs":"eA=="}}`)
 		for keys, want := range []map[string]any{{"a": "YQ==", "b": "Yg==", "theirs": "eA=="}, {"a": "YQ==", "theirs": "eA=="}} {
-			assert.Equal(
-				t,
-				[]string{"configured"},
-				actions(s.foretellAndApply(t, apply.Options{}, plain([]string{"a: a, b: b", "a: a"}[keys]))),
-			)
+			assert.Equal(t, []string{"configured"},
+				actions(s.foretellAndApply(t, apply.Options{}, plain([]string{"a: a, b: b", "a: a"}[keys]))))
 			assert.Equal(t, want, s.field(t, secret, "data"))
 		}
 	})
@@ -217,19 +206,13 @@ func TestWhatAControllerFillsInIsLeftToIt(t *testing.T) {
 			kindNamed("Endpoints", "a", "subsets: []"),
 		}
 		s.apply(t, apply.Options{}, input...)
-		require.Eventually(
-			t,
+		require.Eventually(t,
 			func() bool { return s.field(t, role, "rules") != nil && s.field(t, token, "data", "token") != nil },
-			patience,
-			tick,
-		)
+			patience, tick)
 		s.patchAs(t, "kube-controller-manager", input[3], `{"subsets":[{"addresses":[{"ip":"10.0.0.1"}]}]}`)
 		for _, force := range []bool{false, true} {
-			assert.Len(
-				t,
-				outcomes(s.foretellAndApply(t, apply.Options{Force: force}, input...), apply.Unchanged),
-				len(input),
-			)
+			assert.Len(t, outcomes(s.foretellAndApply(t, apply.Options{Force: force}, input...), apply.Unchanged),
+				len(input))
 		}
 	})
 }
@@ -245,10 +228,8 @@ func bellCRD(group, conversion string, versions ...string) string {
 	}
 	return fmt.Sprintf(
 		`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: bells.%[1]s},
-		spec: {group: %[1]s, scope: Namespaced, names: {plural: bells, kind: Bell}, versions: [%s], %s}}`,
-		group,
-		strings.Join(versions, ", "),
-		conversion,
+		spec: {group: %[1]s, scope: Namespaced, names: {plural: bells, kind: Bell}, versions: [%s], %s}}`, group,
+		strings.Join(versions, ", "), conversion,
 	)
 }
 
@@ -288,12 +269,8 @@ func TestAFieldInTheWayIsNamedWithItsManager(t *testing.T) {
 		without := bellCRD(group, "", "v2", "v1")
 		s.apply(t, apply.Options{}, bellCRD(group, webhook, "v2", "v1"))
 		bundle := base64.StdEncoding.EncodeToString(s.cluster.Config(lab.Admin).CAData)
-		s.patchAs(
-			t,
-			"injector",
-			without,
-			`{"spec":{"conversion":{"webhook":{"clientConfig":{"caBundle":"`+bundle+`"}}}}}`,
-		)
+		s.patchAs(t, "injector", without,
+			`{"spec":{"conversion":{"webhook":{"clientConfig":{"caBundle":"`+bundle+`"}}}}}`)
 		_, err := s.tryApply(t, apply.Options{}, without)
 		require.ErrorContains(t, err, `spec.conversion.webhook.clientConfig.caBundle, owned by "injector"`)
 
@@ -310,11 +287,8 @@ func TestTheHolderOfANodePortIsNamed(t *testing.T) {
 		s.apply(t, pruning, old)
 		port := s.field(t, old, "spec", "ports").([]any)[0].(map[string]any)["nodePort"]
 		_, err := s.tryApply(t, pruning, kindNamed("Service", "new", fmt.Sprintf(exposed, port)))
-		require.ErrorContains(
-			t,
-			err,
-			fmt.Sprintf("The Service %s/old holds the node port %d. It has left the set", s.namespace, port),
-		)
+		require.ErrorContains(t, err,
+			fmt.Sprintf("The Service %s/old holds the node port %d. It has left the set", s.namespace, port))
 	})
 }
 
@@ -330,11 +304,8 @@ func TestADryRunRatchetsAsTheServerDoes(t *testing.T) {
 			_, err := s.tryApply(t, apply.Options{DryRun: true}, tight, bell(group+"/v1", fields))
 			assert.Equal(t, passes, err == nil, "%s: %v", fields, err)
 		}
-		assert.Equal(
-			t,
-			[]string{"configured", "unchanged"},
-			actions(s.foretellAndApply(t, apply.Options{}, tight, bell(group+"/v1", "port: 9"))),
-		)
+		assert.Equal(t, []string{"configured", "unchanged"},
+			actions(s.foretellAndApply(t, apply.Options{}, tight, bell(group+"/v1", "port: 9"))))
 	})
 }
 
@@ -355,11 +326,8 @@ func TestAnObjectIsAppliedAgainWhileTheServerHasItsOldSchema(t *testing.T) {
 		return lags
 	}), discovery.OnDemand())
 	widened := strings.Replace(thingCRD(group), "size: {", "color: {type: string}, size: {", 1)
-	assert.Equal(
-		t,
-		[]string{"configured", "created"},
-		actions(s.apply(t, apply.Options{}, widened, strings.Replace(thing(group, "a"), "size: 1", "color: red", 1))),
-	)
+	assert.Equal(t, []string{"configured", "created"},
+		actions(s.apply(t, apply.Options{}, widened, strings.Replace(thing(group, "a"), "size: 1", "color: red", 1))))
 }
 
 func TestUnchangedObjectsAreOnlyRead(t *testing.T) {
@@ -367,22 +335,15 @@ func TestUnchangedObjectsAreOnlyRead(t *testing.T) {
 	onControlled(t, func(t *testing.T, s site) {
 		input := []string{configMap("a"), kindNamed("Secret", "s", "stringData: {a: b}"), service, deployment}
 		s.apply(t, pruning, input...)
-		s.Client = connect(
-			t,
+		s.Client = connect(t,
 			gateway(t, s.cluster.Config(lab.Admin), func(_ http.ResponseWriter, r *http.Request) bool {
 				assert.Equal(t, http.MethodGet, r.Method, r.URL.Path)
 				return false
-			}),
-			discovery.OnDemand(),
-		)
-		assert.Len(
-			t,
-			outcomes(
-				s.apply(t, apply.Options{Set: "set", Prune: true, Force: true, Diff: true}, input...),
-				apply.Unchanged,
-			),
-			len(input),
-		)
+			}), discovery.OnDemand())
+		assert.Len(t, outcomes(
+			s.apply(t, apply.Options{Set: "set", Prune: true, Force: true, Diff: true}, input...),
+			apply.Unchanged,
+		), len(input))
 	})
 }
 
@@ -392,11 +353,8 @@ func TestAMergeOnTheClientLosesNothingWithoutASchema(t *testing.T) {
 		t.Skip("it needs the oldest release, on which every update is merged on the client")
 	}
 	s := newSite(t, controlled(t, "1.17"))
-	s.Client = connect(
-		t,
-		gateway(t, s.cluster.Config(lab.Admin), refusing("/openapi", http.StatusNotFound)),
-		discovery.OnDemand(),
-	)
+	s.Client = connect(t, gateway(t, s.cluster.Config(lab.Admin), refusing("/openapi", http.StatusNotFound)),
+		discovery.OnDemand())
 	exposed := func(rest string) string {
 		return kindNamed("Service", "web", "spec: {type: NodePort, ports: [{name: a, port: 80, "+rest+"}]}")
 	}
@@ -406,9 +364,6 @@ func TestAMergeOnTheClientLosesNothingWithoutASchema(t *testing.T) {
 	require.NoError(t, err)
 	before := fmt.Sprint(s.field(t, service, "spec", "ports"))
 	s.apply(t, apply.Options{}, exposed(""))
-	assert.Equal(
-		t,
-		strings.Replace(before, "targetPort:81", "targetPort:80", 1),
-		fmt.Sprint(s.field(t, service, "spec", "ports")),
-	)
+	assert.Equal(t, strings.Replace(before, "targetPort:81", "targetPort:80", 1),
+		fmt.Sprint(s.field(t, service, "spec", "ports")))
 }

@@ -114,10 +114,9 @@ func mutantsOf(
 ) (mutants []definitionCase) {
 	t.Helper()
 	all := mutations(original.Object, "", func(object map[string]any) any { return object })
-	outside := slices.DeleteFunc(
-		slices.Clone(all),
-		func(m mutation) bool { return strings.Contains(m.name, "openAPIV3Schema") },
-	)
+	outside := slices.DeleteFunc(slices.Clone(all), func(m mutation) bool {
+		return strings.Contains(m.name, "openAPIV3Schema")
+	})
 	for i := range count {
 		mutant, what := original.DeepCopy(), ""
 		switch i % 6 {
@@ -133,10 +132,8 @@ func mutantsOf(
 			what = "{x-kubernetes-validations: [" + ruleChanges[random.IntN(len(ruleChanges))] + "]}"
 			changeSchema(t, random, mutant, what)
 		}
-		mutants = append(
-			mutants,
-			definitionCase{fmt.Sprintf("mutant %d of %s, with %s", i, original.GetName(), what), mutant},
-		)
+		mutants = append(mutants,
+			definitionCase{fmt.Sprintf("mutant %d of %s, with %s", i, original.GetName(), what), mutant})
 	}
 	return mutants
 }
@@ -196,14 +193,8 @@ func compareDefinitions(t *testing.T, s site, cases []definitionCase) map[string
 				continue // the newest libraries know that a name is short, so their estimate of the cost is lower
 			}
 			if ours.Status != want {
-				t.Errorf(
-					"%s: the %s: %s %.400s; the server: %.400s",
-					c.what,
-					who,
-					ours.Status,
-					fmt.Sprint(ours.Problems),
-					fmt.Sprint(refusal),
-				)
+				t.Errorf("%s: the %s: %s %.400s; the server: %.400s", c.what, who, ours.Status,
+					fmt.Sprint(ours.Problems), fmt.Sprint(refusal))
 			}
 		}
 	}

@@ -33,26 +33,14 @@ func TestValidationKnowsWhichKindsNeedAPrefixedFinalizer(t *testing.T) {
 				!slices.Contains(resource.Verbs, "get") {
 				continue
 			}
-			input := documents(
-				t,
-				fmt.Sprintf(
-					`{apiVersion: %s, kind: %s, metadata: {name: a, finalizers: [cleanup]}}`,
-					kind.GroupVersion(),
-					kind.Kind,
-				),
-			)
+			input := documents(t, fmt.Sprintf(`{apiVersion: %s, kind: %s, metadata: {name: a, finalizers: [cleanup]}}`,
+				kind.GroupVersion(), kind.Kind))
 			_, refusal := s.Kind(kind).Namespace(s.namespace).Create(t.Context(), input[0].Object, fluent.DryRun())
 			refused := strings.Contains(fmt.Sprint(refusal), "metadata.finalizers")
 			results, err := manifest.Validate(t.Context(), s.Cluster(), input)
 			require.NoError(t, err)
-			assert.Equal(
-				t,
-				refused,
-				strings.Contains(fmt.Sprint(results[0].Problems), "metadata.finalizers"),
-				"%s: %v",
-				kind,
-				refusal,
-			)
+			assert.Equal(t, refused, strings.Contains(fmt.Sprint(results[0].Problems), "metadata.finalizers"), "%s: %v",
+				kind, refusal)
 			verdicts[refused]++
 		}
 		t.Log(verdicts)
@@ -81,15 +69,8 @@ func TestValidationKnowsWhatEachKindMayBeCalled(t *testing.T) {
 				continue
 			}
 			for _, name := range []string{"a.b", "1a", "A:b", strings.Repeat("a", 53), strings.Repeat("a", 64)} {
-				input := documents(
-					t,
-					fmt.Sprintf(
-						`{apiVersion: %s, kind: %s, metadata: {name: %q}}`,
-						kind.GroupVersion(),
-						kind.Kind,
-						name,
-					),
-				)
+				input := documents(t, fmt.Sprintf(`{apiVersion: %s, kind: %s, metadata: {name: %q}}`,
+					kind.GroupVersion(), kind.Kind, name))
 				_, refusal := s.Kind(kind).Namespace(s.namespace).Create(t.Context(), input[0].Object, fluent.DryRun())
 				if refusal != nil && !apierrors.IsInvalid(refusal) {
 					continue // it did not get as far as validation
@@ -144,12 +125,9 @@ func TestValidationOfMetadataAgreesWithTheServer(t *testing.T) {
 		"name: a, ownerReferences: [{" + owner + ": u}]", "name: a, ownerReferences: [{" + owner + ": ''}]", "name: a, ownerReferences: [{" + owner + ": u}, {" + owner + ": v}]",
 		"name: a, ownerReferences: [{apiVersion: v1, kind: Event, name: e, uid: u}]", "name: a, ownerReferences: [{apiVersion: a/, kind: A, name: e, uid: u}]",
 	} {
-		inputs = append(
-			inputs,
-			custom("metadata: {"+metadata+"}"),
+		inputs = append(inputs, custom("metadata: {"+metadata+"}"),
 			"{apiVersion: v1, kind: ConfigMap, metadata: {"+metadata+"}}",
-			named("inner: [{apiVersion: v1, kind: A, metadata: {"+metadata+"}}]"),
-		)
+			named("inner: [{apiVersion: v1, kind: A, metadata: {"+metadata+"}}]"))
 	}
 	for _, metadata := range []string{"", "namespace: a", "namespace: A", "generation: -1"} {
 		inputs = append(inputs, named("inner: [{apiVersion: v1, kind: A, metadata: {"+metadata+"}}]"))
@@ -163,15 +141,8 @@ func TestValidationOfMetadataAgreesWithTheServer(t *testing.T) {
 		for _, parts := range [][]string{{input}, {input, definition}} {
 			results, err := manifest.Validate(t.Context(), s.Cluster(), documents(t, parts...))
 			require.NoError(t, err)
-			assert.Equal(
-				t,
-				want,
-				results[0].Status,
-				"%s: we say %v, and the server says %v",
-				input,
-				results[0].Problems,
-				refusal,
-			)
+			assert.Equal(t, want, results[0].Status, "%s: we say %v, and the server says %v", input,
+				results[0].Problems, refusal)
 		}
 	}
 }
@@ -182,14 +153,9 @@ func TestValidationOfFormatsAgreesWithTheNewestServersCode(t *testing.T) {
 	server, err := fluenttest.NewServer(fluenttest.Sample())
 	require.NoError(t, err)
 	defer server.Close()
-	server.Inject(
-		"/version",
-		fluenttest.Handler(
-			http.HandlerFunc(
-				func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"gitVersion":"v1.37.0"}`) },
-			),
-		),
-	)
+	server.Inject("/version", fluenttest.Handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"gitVersion":"v1.37.0"}`)
+	})))
 	c := connect(t, server.Config(), discovery.OnDemand())
 	for _, declared := range []string{
 		"{type: integer, format: int32}", "{type: integer, format: int32, maximum: 4294967295}", "{type: integer, format: int32, minimum: 1}", "{type: integer, format: int64}",
@@ -199,31 +165,18 @@ func TestValidationOfFormatsAgreesWithTheNewestServersCode(t *testing.T) {
 		var external apiextensionsv1.JSONSchemaProps
 		var props apiextensions.JSONSchemaProps
 		require.NoError(t, yaml.Unmarshal([]byte(declared), &external))
-		require.NoError(
-			t,
-			apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(&external, &props, nil),
-		)
+		require.NoError(t,
+			apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(&external, &props, nil))
 		theirs, _, err := crdvalidation.NewSchemaValidatorForVersion(&props, version.MajorMinor(1, 36))
 		require.NoError(t, err)
 		for _, value := range []string{"1", "-1", "1.5", "2147483647", "2147483648", "-2147483648", "-2147483649", "3.4e+38", "3.5e+38", "-3.5e+38", "1.0e-60", "a", "a.b", "A_B"} {
-			input := documents(
-				t,
-				strings.Replace(thing("a.io", "a"), "size: 1", "size: "+value, 1),
-				strings.Replace(thingCRD("a.io"), "{type: integer}", declared, 1),
-			)
+			input := documents(t, strings.Replace(thing("a.io", "a"), "size: 1", "size: "+value, 1),
+				strings.Replace(thingCRD("a.io"), "{type: integer}", declared, 1))
 			results, err := manifest.Validate(t.Context(), c.Cluster(), input)
 			require.NoError(t, err)
 			refusal := crdvalidation.ValidateCustomResource(nil, input[0].Object.Object["size"], theirs)
-			assert.Equal(
-				t,
-				len(refusal) > 0,
-				results[0].Status == manifest.Invalid,
-				"%s as %s: we say %v, and the server says %v",
-				value,
-				declared,
-				results[0].Problems,
-				refusal,
-			)
+			assert.Equal(t, len(refusal) > 0, results[0].Status == manifest.Invalid,
+				"%s as %s: we say %v, and the server says %v", value, declared, results[0].Problems, refusal)
 		}
 	}
 }

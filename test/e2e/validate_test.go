@@ -100,13 +100,11 @@ func mutations(value any, place string, holderOf func(map[string]any) any) (all 
 				add(fmt.Sprintf("%s = %#v", at, other), func(h any) { h.(map[string]any)[key] = other })
 			}
 			if items, ok := value[key].([]any); ok && len(items) > 0 {
-				add(
-					at+" repeats an item",
-					func(h any) { h.(map[string]any)[key] = append(slices.Clone(items), items[0]) },
-				)
+				add(at+" repeats an item", func(h any) {
+					h.(map[string]any)[key] = append(slices.Clone(items), items[0])
+				})
 			}
-			all = append(
-				all,
+			all = append(all,
 				mutations(value[key], at, func(o map[string]any) any { return holderOf(o).(map[string]any)[key] })...)
 		}
 	case []any:
@@ -148,10 +146,7 @@ func TestValidationAgreesWithTheServer(t *testing.T) {
 	require.NoError(t, err)
 	eventually(t, func() error {
 		_, err := o.cluster.Get(t.Context(), "/openapi/v3/apis/pantry.example.com/v1")
-		if index, _ := o.cluster.Get(
-			t.Context(),
-			"/openapi/v3",
-		); err == nil &&
+		if index, _ := o.cluster.Get(t.Context(), "/openapi/v3"); err == nil &&
 			!strings.Contains(string(index), "pantry") {
 			err = errors.New("the index trails the document")
 		}
@@ -177,21 +172,16 @@ func TestValidationAgreesWithTheServerOnTheCorpus(t *testing.T) {
 	t.Parallel()
 	all := read(t, testkit.Corpus(t, "manifests"))
 	o := &oracle{newSite(t, private(t, "1.34")), map[string]int{}}
-	_, err := apply.Apply(
-		t.Context(),
-		o.Client,
-		read(t, testkit.Corpus(t, "crds/prometheus-operator")),
-		apply.Options{},
-	)
+	_, err := apply.Apply(t.Context(), o.Client, read(t, testkit.Corpus(t, "crds/prometheus-operator")),
+		apply.Options{})
 	require.NoError(t, err)
 	eventually(t, func() error {
 		_, _, err := manifest.Explain(t.Context(), o.Cluster(), "thanosrulers.spec")
 		return errors.Join(err, o.Refresh(t.Context()))
 	})
-	all = slices.DeleteFunc(
-		all,
-		func(d manifest.Document) bool { return len(d.Problems) > 0 },
-	) // those never reach a server
+	all = slices.DeleteFunc(all, func(d manifest.Document) bool {
+		return len(d.Problems) > 0
+	}) // those never reach a server
 	for _, d := range all {
 		o.compare(t, fmt.Sprintf("%s:%d", d.File, d.Line), d)
 	}
@@ -231,12 +221,9 @@ func compareWithKubeconform(t *testing.T, s site) {
 		}
 		results, err := manifest.Validate(t.Context(), s.Cluster(), file)
 		require.NoError(t, err)
-		assert.Equal(
-			t,
-			serverRefuses,
+		assert.Equal(t, serverRefuses,
 			slices.ContainsFunc(results, func(r manifest.Result) bool { return r.Status == manifest.Invalid }),
-			columns[0],
-		)
+			columns[0])
 		agreed++
 	}
 	t.Logf("the server shares %d verdicts, and overrules %d", agreed, overruled)
@@ -247,11 +234,8 @@ func TestValidationNeedsNoRightsAndSurvivesBrokenAddOns(t *testing.T) {
 	t.Parallel()
 	onEachRelease(t, func(t *testing.T, s site) {
 		widget := func(name, rest string) string {
-			return fmt.Sprintf(
-				`{apiVersion: %s.example.com/v1alpha1, kind: Widget, metadata: {name: a}, %s}`,
-				name,
-				rest,
-			)
+			return fmt.Sprintf(`{apiVersion: %s.example.com/v1alpha1, kind: Widget, metadata: {name: a}, %s}`, name,
+				rest)
 		}
 		eventually(t, func() error { // a new cluster takes a while to publish its CRDs
 			_, _, err := manifest.Explain(t.Context(), s.Cluster(), "gadgets.v1.working.hooks.example.com")
@@ -268,21 +252,15 @@ func TestValidationNeedsNoRightsAndSurvivesBrokenAddOns(t *testing.T) {
 		for _, result := range results {
 			statuses = append(statuses, result.Status)
 		}
-		assert.Equal(
-			t,
+		assert.Equal(t,
 			[]manifest.Status{"valid", "invalid", "valid", "invalid", "invalid", "unchecked", "unchecked", "invalid"},
-			statuses,
-		)
+			statuses)
 		absent := savedManifest(t, widget("absent", "size: 1"))
 		skipping := []string{"validate", "--strict", "--ignore-missing-schemas", "-f", absent}
 		skipped := command[map[string][]manifest.Result](t, s.cluster.Config(lab.Nobody), 0, skipping...)["results"]
 		assert.Equal(t, manifest.Skipped, skipped[0].Status)
-		assert.JSONEq(
-			t,
-			`"integer"`,
-			string(
-				command[map[string]json.RawMessage](t, s.cluster.Config(lab.Nobody), 0, "explain", "deploy.spec.replicas")["type"],
-			),
-		)
+		assert.JSONEq(t, `"integer"`, string(
+			command[map[string]json.RawMessage](t, s.cluster.Config(lab.Nobody), 0, "explain", "deploy.spec.replicas")["type"],
+		))
 	})
 }

@@ -63,11 +63,8 @@ func TestWritesAndPatches(t *testing.T) {
 		}
 		got, err := maps.Get(ctx, "a")
 		require.NoError(t, err)
-		assert.Equal(
-			t,
-			map[string]string{"count": "1", "json": "x", "merge": "x", "strategic": "x", "apply": "x"},
-			got.Data,
-		)
+		assert.Equal(t, map[string]string{"count": "1", "json": "x", "merge": "x", "strategic": "x", "apply": "x"},
+			got.Data)
 
 		wanted := newConfigMap("b", nil)
 		_, err = maps.Apply(ctx, wanted, fluent.FieldManager("one"))
@@ -103,7 +100,11 @@ func TestListPagesAndDeletes(t *testing.T) {
 		group := unique("g") + ".example.com"
 		s.apply(t, apply.Options{}, thingCRD(group))
 		for _, resource := range []string{"deployments", "things." + group} {
-			require.NoError(t, s.in(resource).DeleteCollection(ctx, fluent.Deletion(*metav1.NewDeleteOptions(0))), resource)
+			require.NoError(
+				t,
+				s.in(resource).DeleteCollection(ctx, fluent.Deletion(*metav1.NewDeleteOptions(0))),
+				resource,
+			)
 		}
 
 		require.NoError(t, maps.Delete(ctx, "m0"))
@@ -154,10 +155,8 @@ func TestSubresourcesAndWaiting(t *testing.T) {
 		})
 		require.NoError(t, err)
 		var scale autoscalingv1.Scale
-		require.NoError(
-			t,
-			s.Apis("apps", "v1").Path("namespaces", s.namespace, "deployments", "web", "scale").Get(ctx, &scale),
-		)
+		require.NoError(t,
+			s.Apis("apps", "v1").Path("namespaces", s.namespace, "deployments", "web", "scale").Get(ctx, &scale))
 		assert.EqualValues(t, 3, scale.Spec.Replicas)
 
 		asDeployment := fluent.As[appsv1.Deployment](deployments).Subresource("scale")
@@ -165,11 +164,8 @@ func TestSubresourcesAndWaiting(t *testing.T) {
 		require.ErrorContains(t, err, `the subresource "scale" of deployments is a Scale`)
 		_, err = asDeployment.Patch(ctx, "web", types.MergePatchType, []byte(`{"spec":{"replicas":4}}`))
 		require.NoError(t, err)
-		modified, err := asDeployment.Modify(
-			ctx,
-			"web",
-			func(d *appsv1.Deployment) error { *d.Spec.Replicas++; return nil },
-		)
+		modified, err := asDeployment.Modify(ctx, "web",
+			func(d *appsv1.Deployment) error { *d.Spec.Replicas++; return nil })
 		require.NoError(t, err)
 		assert.EqualValues(t, 5, *modified.Spec.Replicas)
 
@@ -190,10 +186,8 @@ func TestSubresourcesAndWaiting(t *testing.T) {
 		assert.Equal(t, "web", ready.GetName())
 
 		pods := s.in("pods")
-		_, err = pods.Create(
-			ctx,
-			object(t, `{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {containers: [{name: c, image: i}]}}`),
-		)
+		_, err = pods.Create(ctx,
+			object(t, `{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {containers: [{name: c, image: i}]}}`))
 		require.NoError(t, err)
 		require.NoError(t, pods.Evict(ctx, "p", fluent.DryRun(), fluent.Deletion(*metav1.NewDeleteOptions(0))))
 		assert.Len(t, s.names(t, "pods"), 1)
@@ -220,10 +214,8 @@ func TestTheTreeCallsAnyMethod(t *testing.T) {
 		require.NoError(t, maps.Path("a").Put(ctx, got, &got))
 		require.NoError(t, maps.Path("a").Patch(ctx, types.MergePatchType, []byte(`{"data":{"b":"c"}}`), &got))
 		assert.Equal(t, "c", got.Data["b"])
-		require.NoError(
-			t,
-			maps.Path("a").Do(ctx, http.MethodDelete, metav1.NewDeleteOptions(0), nil, fluent.Query("dryRun", "All")),
-		)
+		require.NoError(t,
+			maps.Path("a").Do(ctx, http.MethodDelete, metav1.NewDeleteOptions(0), nil, fluent.Query("dryRun", "All")))
 		require.ErrorContains(t, maps.Delete(ctx, nil), "DeleteCollection")
 		assert.Equal(t, []string{"a"}, s.names(t, "cm"))
 		require.NoError(t, maps.DeleteCollection(ctx, nil))

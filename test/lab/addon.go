@@ -38,12 +38,8 @@ func pathParameters(names ...string) string {
 }
 
 func metricPath(path string, variables ...string) string {
-	return fmt.Sprintf(
-		`,"@ROOT%s":{%s,"get":{"operationId":"readMetric",%s}}`,
-		path,
-		pathParameters(variables...),
-		okResponse,
-	)
+	return fmt.Sprintf(`,"@ROOT%s":{%s,"get":{"operationId":"readMetric",%s}}`, path, pathParameters(variables...),
+		okResponse)
 }
 
 var addOns = map[string]addOn{

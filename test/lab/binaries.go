@@ -72,19 +72,8 @@ func NodeClient(ctx context.Context) (string, error) {
 func install(ctx context.Context, spec, program string) (string, error) {
 	folder := strings.ReplaceAll(spec, "=", "-")
 	return installWith("micromamba", folder, filepath.Join("bin", program), func(dir string) error {
-		_, err := output(
-			ctx,
-			"micromamba",
-			"create",
-			"-q",
-			"-y",
-			"-p",
-			dir,
-			"--override-channels",
-			"-c",
-			"conda-forge",
-			spec,
-		)
+		_, err := output(ctx, "micromamba", "create", "-q", "-y", "-p", dir, "--override-channels", "-c", "conda-forge",
+			spec)
 		return err
 	})
 }

@@ -120,12 +120,8 @@ func (c *Cluster) Restart(ctx context.Context, version string) error {
 		"--endpoint-reconciler-type=none", // so that a Service leads to loopback
 	}
 	if version == "1.17" {
-		args = append(
-			args,
-			"--insecure-port=0",
-			"--feature-gates=TokenRequest=true",
-			"--api-audiences=https://localhost",
-		)
+		args = append(args, "--insecure-port=0", "--feature-gates=TokenRequest=true",
+			"--api-audiences=https://localhost")
 	}
 	if c.apiServer, err = c.launch(apiServer, args...); err != nil {
 		return err

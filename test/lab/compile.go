@@ -28,13 +28,8 @@ func compile(ctx context.Context, version string) (string, error) {
 		}
 		const stamp = "-X k8s.io/component-base/version."
 		major, minor, _ := strings.Cut(version, ".")
-		flags := fmt.Sprintf(
-			"-s -w %[1]sgitVersion=v%s %[1]sgitMajor=%[3]s %[1]sgitMinor=%s",
-			stamp,
-			full,
-			major,
-			minor,
-		)
+		flags := fmt.Sprintf("-s -w %[1]sgitVersion=v%s %[1]sgitMajor=%[3]s %[1]sgitMinor=%s", stamp, full, major,
+			minor)
 		// The API server is built last, because its presence means that the installation is complete.
 		for _, program := range []struct{ name, source string }{
 			{"etcd", "go.etcd.io/etcd/server/v3"},

@@ -34,9 +34,7 @@ func NewAuthority(expiry time.Time) *Authority {
 		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
 	}
 	der := must(x509.CreateCertificate(rand.Reader, template, template, &a.key.PublicKey, a.key))
-	a.certificate, a.Bundle = must(
-		x509.ParseCertificate(der),
-	), pem.EncodeToMemory(
+	a.certificate, a.Bundle = must(x509.ParseCertificate(der)), pem.EncodeToMemory(
 		&pem.Block{Type: "CERTIFICATE", Bytes: der},
 	)
 	return a

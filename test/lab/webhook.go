@@ -89,12 +89,9 @@ func (c *Cluster) ServeAdmission(ctx context.Context, fault, service string) (st
 			return
 		}
 		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprintf(
-			w,
+		fmt.Fprintf(w,
 			`{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":%q,"allowed":%t}}`,
-			review.Request.UID,
-			fault != "denying",
-		)
+			review.Request.UID, fault != "denying")
 	})
 }
 

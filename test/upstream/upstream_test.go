@@ -56,13 +56,8 @@ func TestWhatPassesOnControllerRuntimePassesOnOurs(t *testing.T) {
 			_, failedOnStock := m.run(t, suite, false, pattern(slices.Collect(maps.Keys(failed))))
 			for test, message := range failed {
 				t.Logf("failed on ours: %s", test)
-				assert.Contains(
-					t,
-					failedOnStock,
-					test,
-					"it does not fail on stock, and on ours it says: %.600s",
-					message,
-				)
+				assert.Contains(t, failedOnStock, test, "it does not fail on stock, and on ours it says: %.600s",
+					message)
 			}
 		})
 	}
@@ -208,13 +203,8 @@ func (m module) run(
 		args = append(args, "-overlay="+m.overlay(t, suite))
 	}
 	report := filepath.Join(t.TempDir(), "report.json")
-	args = append(
-		args,
-		theirs+"/pkg/"+suite,
-		"-ginkgo.json-report="+report,
-		"-ginkgo.timeout=8m",
-		"-ginkgo.focus="+focus,
-	)
+	args = append(args, theirs+"/pkg/"+suite, "-ginkgo.json-report="+report, "-ginkgo.timeout=8m",
+		"-ginkgo.focus="+focus)
 	said, _ := m.command(t, args...).CombinedOutput() // the report says what has failed
 	encoded, err := os.ReadFile(report)
 	require.NoError(t, err, "%s", said[max(0, len(said)-4000):])

@@ -47,11 +47,8 @@ type Set struct {
 // Named returns the set that has a name in a namespace.
 func Named(name, namespace string) (Set, error) {
 	if faults := validation.IsDNS1123Subdomain(name); len(faults) > 0 {
-		return Set{}, fmt.Errorf(
-			"%q cannot name a set, because the set's parent is a ConfigMap of that name: %s",
-			name,
-			faults[0],
-		)
+		return Set{}, fmt.Errorf("%q cannot name a set, because the set's parent is a ConfigMap of that name: %s", name,
+			faults[0])
 	}
 	digest := sha256.Sum256([]byte(strings.Join([]string{name, namespace, ParentKind.Kind, ParentKind.Group}, ".")))
 	return Set{name, namespace, "applyset-" + base64.RawURLEncoding.EncodeToString(digest[:]) + "-v1"}, nil

@@ -116,12 +116,8 @@ func TestAClaimIsSearchedUntilAPruneAfterItHasExpired(t *testing.T) {
 
 	killed := open(0)
 	store(killed, killed.Grow(ExtentOf(named(kinds.Secret, "away", "a")), start))
-	assert.Equal(
-		t,
-		"2026-01-02T04:04:05Z;Secret;away,home",
-		parent.GetAnnotations()[ClaimAnnotation],
-		"a stored format",
-	)
+	assert.Equal(t, "2026-01-02T04:04:05Z;Secret;away,home", parent.GetAnnotations()[ClaimAnnotation],
+		"a stored format")
 	assert.Nil(t, killed.Claim(start.Add(time.Minute)))
 	assert.NotNil(t, killed.Claim(start.Add(claimLife/2)), "a long run renews its claim")
 

@@ -23,10 +23,8 @@ func TestWhatCountsAsAMember(t *testing.T) {
 	web := named(ingress, "shop", "web")
 	owns := func(manager, field, key string) metav1.ManagedFieldsEntry {
 		entry := metav1.ManagedFieldsEntry{Manager: manager}
-		require.NoError(
-			t,
-			json.Unmarshal(fmt.Appendf(nil, `{"f:metadata":{"f:%s":{"f:%s":{}}}}`, field, key), &entry.FieldsV1),
-		)
+		require.NoError(t,
+			json.Unmarshal(fmt.Appendf(nil, `{"f:metadata":{"f:%s":{"f:%s":{}}}}`, field, key), &entry.FieldsV1))
 		return entry
 	}
 	labelledBy := func(manager string) metav1.ManagedFieldsEntry { return owns(manager, "labels", MemberLabel) }
@@ -72,9 +70,6 @@ func TestWhatCountsAsAMember(t *testing.T) {
 }
 
 func TestTheMarkIsAStoredFormat(t *testing.T) {
-	assert.Equal(
-		t,
-		"DbAxcdVoFEo4eqA73oAfhg",
-		MarkOf("applyset-a-v1", named(schema.GroupKind{Group: "apps", Kind: "Deployment"}, "shop", "web")),
-	)
+	assert.Equal(t, "DbAxcdVoFEo4eqA73oAfhg",
+		MarkOf("applyset-a-v1", named(schema.GroupKind{Group: "apps", Kind: "Deployment"}, "shop", "web")))
 }

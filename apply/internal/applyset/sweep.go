@@ -235,11 +235,8 @@ var reasonsToKeep = []func(s *Sweep, o *Object) error{
 		case Copied:
 			return errors.New("it is a copy of a member; " + remedy)
 		case Unproven:
-			return fmt.Errorf(
-				"nothing shows that %q applied it, and it may be someone's copy; %s",
-				s.survey.FieldManager,
-				remedy,
-			)
+			return fmt.Errorf("nothing shows that %q applied it, and it may be someone's copy; %s",
+				s.survey.FieldManager, remedy)
 		default:
 			return nil
 		}

@@ -53,17 +53,12 @@ func TestIsAppliedIsCertain(t *testing.T) {
 		{"limits: {cpu: 1}", "limits: {cpu: 0.6}", "limits: {cpu: 500m}", false},
 		{"data: {cpu: 1}", "data: {cpu: '0.5'}", "data: {cpu: 500m}", false},
 	} {
-		assert.Equal(
-			t,
-			tc.want,
-			fields.IsApplied(
-				fields.Of(content(t, tc.applied), shape),
-				content(t, tc.wanted),
-				content(t, tc.live),
-				true,
-			),
-			tc,
-		)
+		assert.Equal(t, tc.want, fields.IsApplied(
+			fields.Of(content(t, tc.applied), shape),
+			content(t, tc.wanted),
+			content(t, tc.live),
+			true,
+		), tc)
 	}
 }
 
@@ -90,11 +85,8 @@ func TestAnApplyOnTheClientRemovesOnlyWhatIsOursAlone(t *testing.T) {
 func TestOnlyAnotherChoiceDisplaces(t *testing.T) {
 	live := content(t, "strategy: {type: Rolling, rolling: {a: 1}}, other: {a: 1, b: 2}")
 	assert.Empty(t, fields.Displaced(live, content(t, "strategy: {type: Rolling}, other: {a: 2}"), shape))
-	assert.Equal(
-		t,
-		"[.strategy.rolling]",
-		fmt.Sprint(fields.Displaced(live, content(t, "strategy: {type: Recreate}"), shape)),
-	)
+	assert.Equal(t, "[.strategy.rolling]",
+		fmt.Sprint(fields.Displaced(live, content(t, "strategy: {type: Recreate}"), shape)))
 }
 
 func TestNullStaysWhereTheSchemaAllowsIt(t *testing.T) {

@@ -103,15 +103,13 @@ func displaced(path fieldpath.Path, live, wanted any, s Shape, isUnion bool) (pa
 		for _, name := range slices.Sorted(maps.Keys(object)) {
 			if inner, isWanted := wanted[name]; isWanted {
 				field := s.Field(name)
-				paths = append(
-					paths,
-					displaced(
-						extend(path, named(name)),
-						object[name],
-						inner,
-						field,
-						field.hasStrategy("retainKeys") || name == "updateStrategy",
-					)...)
+				paths = append(paths, displaced(
+					extend(path, named(name)),
+					object[name],
+					inner,
+					field,
+					field.hasStrategy("retainKeys") || name == "updateStrategy",
+				)...)
 			} else if isUnion {
 				paths = append(paths, extend(path, named(name)))
 			}

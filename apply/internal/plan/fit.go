@@ -29,21 +29,16 @@ func (p *planner) fit(recorded owners.Managers) {
 
 // migrate records at the manifest's version the entries whose version is unusable.
 func (p *planner) migrate(isUnusable func(apiVersion string) bool, why string) {
-	unusable := slices.DeleteFunc(
-		p.managers.Versions(),
-		func(apiVersion string) bool { return !isUnusable(apiVersion) },
-	)
+	unusable := slices.DeleteFunc(p.managers.Versions(), func(apiVersion string) bool {
+		return !isUnusable(apiVersion)
+	})
 	if len(unusable) == 0 {
 		return
 	}
 	own := p.object.GetAPIVersion()
 	p.managers = p.managers.Migrate(own, unusable)
-	message := fmt.Sprintf(
-		"its managedFields named %s, which %s, so they were migrated to %s",
-		text.And(unusable),
-		why,
-		own,
-	)
+	message := fmt.Sprintf("its managedFields named %s, which %s, so they were migrated to %s", text.And(unusable), why,
+		own)
 	p.warn(diag.ManagersMigrated, diag.Repaired, message)
 }
 

@@ -134,14 +134,12 @@ var scripts = map[string]script{
 		script{facts: Facts{SetID: "s"}, steps: []Purpose{toJoin, toApply}, want: "configured", sent: `"uid":"u"`},
 	),
 	"create-only": update(script{option: "create-only", facts: Facts{SetID: "s"}, want: "unchanged"}),
-	"an ignored field": update(
-		script{
-			option: "kubefluent/ignore-fields: size",
-			steps:  []Purpose{toApply},
-			want:   "configured",
-			sent:   `"size":1`,
-		},
-	),
+	"an ignored field": update(script{
+		option: "kubefluent/ignore-fields: size",
+		steps:  []Purpose{toApply},
+		want:   "configured",
+		sent:   `"size":1`,
+	}),
 	"the claim is lost": {
 		manifest: "size: 1",
 		facts:    Facts{SetID: "s"},
@@ -149,13 +147,11 @@ var scripts = map[string]script{
 		steps:    []Purpose{toJoin},
 		want:     "changed",
 	},
-	"a rival's conflict": update(
-		script{
-			refusals: failing(toApply, conflictWith("rival")),
-			steps:    []Purpose{toApply},
-			want:     `leave them to "rival"`,
-		},
-	),
+	"a rival's conflict": update(script{
+		refusals: failing(toApply, conflictWith("rival")),
+		steps:    []Purpose{toApply},
+		want:     `leave them to "rival"`,
+	}),
 
 	// routes
 	"no longer headless": update(script{
@@ -170,13 +166,11 @@ var scripts = map[string]script{
 		want:     "configured",
 		sent:     `"extra":null`,
 	}),
-	"1.17": update(
-		script{
-			facts: Facts{Release: 17},
-			steps: []Purpose{toValidate, toTryMerge, toMerge, toRecord},
-			want:  "configured",
-		},
-	),
+	"1.17": update(script{
+		facts: Facts{Release: 17},
+		steps: []Purpose{toValidate, toTryMerge, toMerge, toRecord},
+		want:  "configured",
+	}),
 	"1.28": update(script{
 		facts: Facts{Release: 28},
 		steps: []Purpose{toValidate, toTryMerge, toMerge, toRecord},
@@ -364,9 +358,7 @@ var scripts = map[string]script{
 	}),
 
 	// recreating
-	"immutable": update(
-		script{refusals: failing(toApply, errImmutable), steps: []Purpose{toApply}, want: "immutable"},
-	),
+	"immutable": update(script{refusals: failing(toApply, errImmutable), steps: []Purpose{toApply}, want: "immutable"}),
 	"recreated": refusedUpdate(toTryReplacement, errExists, "recreated", recreating...),
 	"with a dependent": refusedUpdate(
 		toSpareOthers,
@@ -402,25 +394,21 @@ var scripts = map[string]script{
 		want:     "recreated once in this run already",
 		rival:    true,
 	}),
-	"in its own words": update(
-		script{
-			option:   "recreate",
-			refusals: failing(toApply, invalid("size", "leave it be")),
-			steps:    append([]Purpose{toApply}, recreating...),
-			want:     "recreated",
-		},
-	),
+	"in its own words": update(script{
+		option:   "recreate",
+		refusals: failing(toApply, invalid("size", "leave it be")),
+		steps:    append([]Purpose{toApply}, recreating...),
+		want:     "recreated",
+	}),
 	"refused by a policy": update(
 		script{option: "recreate", refusals: failing(toApply, errPolicy), steps: []Purpose{toApply}, want: "denied"},
 	),
-	"refused for its metadata": update(
-		script{
-			option:   "recreate",
-			refusals: failing(toApply, invalid("metadata.uid", "field is immutable")),
-			steps:    []Purpose{toApply},
-			want:     "uid",
-		},
-	),
+	"refused for its metadata": update(script{
+		option:   "recreate",
+		refusals: failing(toApply, invalid("metadata.uid", "field is immutable")),
+		steps:    []Purpose{toApply},
+		want:     "uid",
+	}),
 	"marked to keep": update(script{
 		option:   `kubefluent/recreate: "true", helm.sh/resource-policy: keep`,
 		refusals: failing(toApply, errImmutable),
@@ -454,13 +442,10 @@ var scripts = map[string]script{
 		option:   "recreate",
 		manifest: "spec: {ports: [{nodePort: 1}, {nodePort: 2}]}",
 		live:     "spec: {ports: [{nodePort: 1}]}",
-		refusals: failing(
-			toApply,
-			errImmutable,
-		),
-		steps: append([]Purpose{toApply}, recreating...),
-		want:  "recreated",
-		sent:  `"ports":[{},{"nodePort":2}]`,
+		refusals: failing(toApply, errImmutable),
+		steps:    append([]Purpose{toApply}, recreating...),
+		want:     "recreated",
+		sent:     `"ports":[{},{"nodePort":2}]`,
 	}),
 }
 
@@ -468,14 +453,8 @@ func (s script) object(t *testing.T, metadata, content string) *unstructured.Uns
 	t.Helper()
 	apiVersion, kind, _ := strings.Cut(cmp.Or(s.kind, "a.io/v1 Thing"), " ")
 	object := &unstructured.Unstructured{}
-	written := fmt.Appendf(
-		nil,
-		"{apiVersion: %s, kind: %s, metadata: {name: a, %s}, %s}",
-		apiVersion,
-		kind,
-		metadata,
-		content,
-	)
+	written := fmt.Appendf(nil, "{apiVersion: %s, kind: %s, metadata: {name: a, %s}, %s}", apiVersion, kind, metadata,
+		content)
 	require.NoError(t, yaml.Unmarshal(written, object))
 	return object
 }
@@ -508,11 +487,8 @@ func (s script) start(t *testing.T) (prepare.Desired, Facts, *unstructured.Unstr
 		const format = "{manager: %s, operation: %s, apiVersion: %s, fieldsV1: %s}"
 		entries = append(entries, fmt.Sprintf(format, parts[0], parts[1], parts[2], parts[3]))
 	}
-	return desired, facts, s.object(
-		t,
-		`uid: u, resourceVersion: "7", managedFields: [`+strings.Join(entries, ", ")+`]`,
-		s.live,
-	)
+	return desired, facts, s.object(t, `uid: u, resourceVersion: "7", managedFields: [`+strings.Join(entries, ", ")+`]`,
+		s.live)
 }
 
 // succeed returns what a server that accepts everything would, and the step's body.

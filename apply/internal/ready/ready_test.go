@@ -148,10 +148,8 @@ func TestWhatRealControllersWrite(t *testing.T) {
 func TestARouteIsReadyWhenEachParentHasAcceptedIt(t *testing.T) {
 	noConditions := ready.Judge{Schema: func() (fields.Shape, error) { return fields.Shape{}, nil }}
 	parent := func(status string, generation int) string {
-		return fmt.Sprintf(
-			"{conditions: [%s]}, ",
-			is("Accepted", status, fmt.Sprint("observedGeneration: ", generation)),
-		)
+		return fmt.Sprintf("{conditions: [%s]}, ",
+			is("Accepted", status, fmt.Sprint("observedGeneration: ", generation)))
 	}
 	for parents, want := range map[string]string{
 		"":                                     "0 of its 2 parents",
@@ -174,10 +172,7 @@ func TestAnExpressionDecidesOnceTheGenerationIsObserved(t *testing.T) {
 		"phase: Running":                        "kubefluent/ready is false",
 		"phase: Pending, observedGeneration: 1": "not reported on generation 2",
 	} {
-		assert.Regexp(
-			t,
-			want,
-			verdict(t, own, "apiVersion: a.io/v1, kind: A, metadata: {generation: 2}, status: {"+status+"}"),
-		)
+		assert.Regexp(t, want,
+			verdict(t, own, "apiVersion: a.io/v1, kind: A, metadata: {generation: 2}, status: {"+status+"}"))
 	}
 }

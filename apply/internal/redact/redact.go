@@ -69,13 +69,8 @@ func spellings(value any) (all []string) {
 		decoded, _ := base64.StdEncoding.DecodeString(written)
 		for _, secret := range []string{written, string(decoded), strings.TrimSpace(string(decoded))} {
 			if quoted := strconv.Quote(secret); len(secret) >= shortestSecret {
-				all = append(
-					all,
-					secret,
-					quoted[1:len(quoted)-1],
-					text.Lines(secret),
-					base64.StdEncoding.EncodeToString([]byte(secret)),
-				)
+				all = append(all, secret, quoted[1:len(quoted)-1], text.Lines(secret),
+					base64.StdEncoding.EncodeToString([]byte(secret)))
 			}
 		}
 	}

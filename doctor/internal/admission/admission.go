@@ -51,10 +51,8 @@ func (a *Admission) TryUpdate(ctx context.Context, resource schema.GroupResource
 	if a.ReadOnly || len(a.Webhooks)+len(a.Policies) == 0 || i < 0 {
 		return nil
 	}
-	return a.send(
-		ctx,
-		dryRun{resource: a.resources[i], object: exam.Metadata{Name: object.Name, Namespace: object.Namespace}},
-	)
+	return a.send(ctx,
+		dryRun{resource: a.resources[i], object: exam.Metadata{Name: object.Name, Namespace: object.Namespace}})
 }
 
 // filesMetric has a series for each admission plugin that loads webhooks or policies from the API server's own files.

@@ -101,9 +101,6 @@ func (c callCounts) history(w *webhook) string {
 	if c.failures[countedAs(w)] == 0 {
 		return ""
 	}
-	return fmt.Sprintf(
-		"; since it started, the API server has counted %.0f failed of %.0f calls",
-		c.failures[countedAs(w)],
-		c.calls[countedAs(w)],
-	)
+	return fmt.Sprintf("; since it started, the API server has counted %.0f failed of %.0f calls",
+		c.failures[countedAs(w)], c.calls[countedAs(w)])
 }

@@ -75,11 +75,8 @@ func selectsPods(w *webhook, namespace, pods knownLabels) bool {
 
 func deadlockFinding(w *webhook, pods knownLabels, isDown bool) diag.Warning {
 	b := w.Backend
-	seen := fmt.Sprintf(
-		"it fails closed for CREATE of pods, and its selectors match the pods with the labels %s in %q",
-		pods.Set,
-		b.Service.Namespace,
-	)
+	seen := fmt.Sprintf("it fails closed for CREATE of pods, and its selectors match the pods with the labels %s in %q",
+		pods.Set, b.Service.Namespace)
 	finding := b.Finding(diag.WebhookDeadlock, seen)
 	if isDown {
 		finding.Message += ", and none of those pods is ready, so it cannot start again"

@@ -63,10 +63,8 @@ func examineAPIService(ctx context.Context, e *exam.Exam, s *backend.APIService)
 	case errors.Is(err, context.DeadlineExceeded):
 		return b.Conclude(append(inspected, InspectService(ctx, e, b)...), diag.BackendTimeout, exam.Evidence(err))
 	case available.Status != "True" || errors.As(err, new(*fluent.PathError)) && !errors.As(err, new(*apierrors.StatusError)):
-		return append(
-			append(inspected, InspectService(ctx, e, b)...),
-			b.Finding(diag.CheckIncomplete, available.String()+"; "+exam.Evidence(err)),
-		)
+		return append(append(inspected, InspectService(ctx, e, b)...),
+			b.Finding(diag.CheckIncomplete, available.String()+"; "+exam.Evidence(err)))
 	}
 	return b.Conclude(append(inspected, InspectService(ctx, e, b)...), cause.Of(exam.Evidence(err)), exam.Evidence(err))
 }

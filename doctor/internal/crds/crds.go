@@ -66,21 +66,17 @@ func examineCRD(ctx context.Context, e *exam.Exam, d *exam.CRD) (findings diag.W
 			),
 		}
 	}
-	unserved := slices.DeleteFunc(
-		slices.Clone(d.Status.StoredVersions),
-		func(v string) bool { return v == d.Storage() || slices.Contains(d.Served(), v) },
-	)
+	unserved := slices.DeleteFunc(slices.Clone(d.Status.StoredVersions), func(v string) bool {
+		return v == d.Storage() || slices.Contains(d.Served(), v)
+	})
 	if len(unserved) > 0 {
-		findings = append(
-			findings,
-			about(
-				diag.StoredVersionNotServed,
-				diag.AtRisk,
-				unserved,
-				"objects may be stored at a version that is no longer served, so an upgrade that drops it will be refused",
-				"status.storedVersions is "+strings.Join(d.Status.StoredVersions, ", "),
-			),
-		)
+		findings = append(findings, about(
+			diag.StoredVersionNotServed,
+			diag.AtRisk,
+			unserved,
+			"objects may be stored at a version that is no longer served, so an upgrade that drops it will be refused",
+			"status.storedVersions is "+strings.Join(d.Status.StoredVersions, ", "),
+		))
 	}
 
 	var inspected diag.Warnings
@@ -91,20 +87,16 @@ func examineCRD(ctx context.Context, e *exam.Exam, d *exam.CRD) (findings diag.W
 	switch {
 	case refused && refusal.Reason == "InvalidCABundle":
 		b.Versions = d.APIVersions(d.Served())
-		return append(
-			findings,
+		return append(findings,
 			b.Conclude(inspected, diag.CABundleInvalid, "the CRD is not in discovery: "+refusal.String())...)
 	case refused:
-		return append(
-			append(findings, inspected...),
-			about(
-				diag.CRDNotEstablished,
-				diag.Broken,
-				d.Served(),
-				"the CRD never became Established, so it is not served",
-				refusal.String(),
-			),
-		)
+		return append(append(findings, inspected...), about(
+			diag.CRDNotEstablished,
+			diag.Broken,
+			d.Served(),
+			"the CRD never became Established, so it is not served",
+			refusal.String(),
+		))
 	case d.Webhook() != nil:
 		return append(findings, judgeWebhook(ctx, e, d, b, inspected)...)
 	}

@@ -51,14 +51,8 @@ func (s *staleEntries) findings(d *exam.CRD, action diag.Action, source, lacks s
 	versions, first := slices.Sorted(maps.Keys(s.versions)), s.objects.First[0]
 	var patch []string
 	for _, i := range s.places {
-		patch = append(
-			patch,
-			fmt.Sprintf(
-				`{"op":"replace","path":"/metadata/managedFields/%d/apiVersion","value":%q}`,
-				i,
-				d.Spec.Group+"/"+d.Storage(),
-			),
-		)
+		patch = append(patch, fmt.Sprintf(`{"op":"replace","path":"/metadata/managedFields/%d/apiVersion","value":%q}`,
+			i, d.Spec.Group+"/"+d.Storage()))
 	}
 	return diag.Warnings{
 		{
@@ -73,11 +67,8 @@ func (s *staleEntries) findings(d *exam.CRD, action diag.Action, source, lacks s
 				text.And(versions),
 				lacks,
 			),
-			Evidence: fmt.Sprintf(
-				"%s, written by %s",
-				s.objects,
-				text.List(slices.Sorted(maps.Keys(s.managers)), exam.NamedObjects),
-			),
+			Evidence: fmt.Sprintf("%s, written by %s", s.objects,
+				text.List(slices.Sorted(maps.Keys(s.managers)), exam.NamedObjects)),
 			Remedy: text.WithCommand(
 				diag.ManagedFieldsStale.Remedy()+" `kubefluent apply` does that for the objects that it applies. "+
 					"The following command does it for the first object.",

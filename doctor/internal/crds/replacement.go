@@ -192,10 +192,7 @@ func (r *replacement) validateAt(ctx context.Context, version string) {
 		return
 	}
 	page, unconverted := []manifest.Document{withoutSubresources(r.document)}, exam.ObjectSet{}
-	err := exam.Scan(
-		ctx,
-		r.Exam,
-		exam.Listing{Resource: r.installed.At(readAt)},
+	err := exam.Scan(ctx, r.Exam, exam.Listing{Resource: r.installed.At(readAt)},
 		func(object *unstructured.Unstructured) {
 			if needsWebhook {
 				unconverted = unconverted.With(object)
@@ -207,8 +204,7 @@ func (r *replacement) validateAt(ctx context.Context, version string) {
 				r.validatePage(ctx, page)
 				page = page[:1]
 			}
-		},
-	)
+		})
 	if len(page) > 1 {
 		r.validatePage(ctx, page)
 	}

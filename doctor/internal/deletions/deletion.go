@@ -109,23 +109,16 @@ func (d *deletion) obstacles() (found []obstacle) {
 		}
 	}
 	for _, key := range exam.SortedKeys(d.contents.refusals) {
-		request := fmt.Sprintf(
-			"any update of %s %s, and so the removal of its finalizer",
-			key.resource,
-			d.contents.objects[key].First[0],
-		)
+		request := fmt.Sprintf("any update of %s %s, and so the removal of its finalizer", key.resource,
+			d.contents.objects[key].First[0])
 		if o, ok := d.refusal(d.contents.refusals[key], request); ok {
 			found = append(found, o)
 		}
 	}
 	for _, key := range exam.SortedKeys(d.contents.objects) {
 		objects := d.contents.objects[key]
-		get := fmt.Sprintf(
-			"%s get %s %s",
-			exam.KubectlIn(objects.First[0].Namespace),
-			text.ShellWord(key.resource.String()),
-			text.ShellWord(objects.First[0].Name),
-		)
+		get := fmt.Sprintf("%s get %s %s", exam.KubectlIn(objects.First[0].Namespace),
+			text.ShellWord(key.resource.String()), text.ShellWord(objects.First[0].Name))
 		if key.finalizer == "" {
 			found = append(found, obstacle{
 				description: fmt.Sprintf("%s %s, which have not been confirmed to have stopped", key.resource, objects),
@@ -144,13 +137,10 @@ func (d *deletion) obstacles() (found []obstacle) {
 		})
 	}
 	for _, finalizer := range d.finalizers {
-		found = append(
-			found,
-			obstacle{
-				description: "its own finalizer " + finalizer,
-				remedy:      text.WithCommand(d.code.Remedy(), d.show("{.metadata.finalizers}{.spec.finalizers}")),
-			},
-		)
+		found = append(found, obstacle{
+			description: "its own finalizer " + finalizer,
+			remedy:      text.WithCommand(d.code.Remedy(), d.show("{.metadata.finalizers}{.spec.finalizers}")),
+		})
 	}
 	return found
 }
@@ -198,12 +188,8 @@ func (d *deletion) findings(now time.Time) diag.Warnings {
 			Subject: d.name,
 			Source:  d.source,
 			Pointer: "/metadata/deletionTimestamp",
-			Message: fmt.Sprintf(
-				"the %s has not finished deleting after %s: %s",
-				d.kind,
-				duration.HumanDuration(max(now.Sub(d.since), 0)),
-				why,
-			),
+			Message: fmt.Sprintf("the %s has not finished deleting after %s: %s", d.kind,
+				duration.HumanDuration(max(now.Sub(d.since), 0)), why),
 			Evidence: strings.Join(seen, "; "),
 			Remedy:   remedy,
 			Culprit:  culprit,

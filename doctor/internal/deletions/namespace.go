@@ -45,10 +45,9 @@ func OfNamespaces(
 			contents:   &holds{},
 			known:      known,
 			finalizers: slices.Concat(n.Metadata.Finalizers, without(n.Spec.Finalizers, contentsFinalizer)),
-			conditions: slices.DeleteFunc(
-				slices.Clone(n.Status.Conditions),
-				func(c partial.Condition) bool { return c.Status != "True" },
-			),
+			conditions: slices.DeleteFunc(slices.Clone(n.Status.Conditions), func(c partial.Condition) bool {
+				return c.Status != "True"
+			}),
 			unexplained: "the doctor found no object that holds it up, but it does not read Secrets",
 		}
 		if len(n.Status.Conditions) == 0 {
@@ -67,8 +66,7 @@ func OfNamespaces(
 	if len(findings) == 0 {
 		return nil
 	}
-	return append(
-		findings,
+	return append(findings,
 		unlisted.Findings("namespaces", "more objects may hold up the Namespaces that are being deleted")...)
 }
 

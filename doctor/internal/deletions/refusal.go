@@ -53,11 +53,8 @@ func (d *deletion) refusal(message, request string) (obstacle, bool) {
 	)
 	if webhook := cause.Admission(message); webhook != "" {
 		return obstacle{
-			description: fmt.Sprintf(
-				"the admission webhook %q, which cannot be called (%s)",
-				webhook,
-				cause.Of(message),
-			),
+			description: fmt.Sprintf("the admission webhook %q, which cannot be called (%s)", webhook,
+				cause.Of(message)),
 			remedy:  text.WithCommand(repairIt, showWebhooks),
 			culprit: d.known.Webhooks[webhook],
 			lasting: true,
@@ -65,11 +62,8 @@ func (d *deletion) refusal(message, request string) (obstacle, bool) {
 	}
 	if group, _, ok := cause.Conversion(message); ok {
 		return obstacle{
-			description: fmt.Sprintf(
-				"the conversion webhook of %s, which cannot be called (%s)",
-				group,
-				cause.Of(message),
-			),
+			description: fmt.Sprintf("the conversion webhook of %s, which cannot be called (%s)", group,
+				cause.Of(message)),
 			remedy:  text.WithCommand(repairIt, d.show("{.status.conditions}")),
 			culprit: d.known.Conversions[group],
 			lasting: true,

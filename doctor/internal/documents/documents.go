@@ -73,10 +73,8 @@ func (s *survey) checkLoaded(ctx context.Context) {
 	if len(loaded) == 0 && !hasTriedV2 {
 		whole, err := s.downloadV2(ctx)
 		if err != nil {
-			s.faults = append(
-				s.faults,
-				diag.Warning{Code: diag.FetchFailed, Source: v2Path, Message: exam.Evidence(err)},
-			)
+			s.faults = append(s.faults,
+				diag.Warning{Code: diag.FetchFailed, Source: v2Path, Message: exam.Evidence(err)})
 			return
 		}
 		s.faults, loaded = append(s.faults, whole.Check()...), []*openapi.Document{whole}

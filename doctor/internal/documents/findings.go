@@ -91,14 +91,12 @@ func blameForV3(groups []*group, converterErrors map[string]error) []*group {
 	for _, owner := range exam.SortedKeys(converterErrors) {
 		if !explained[owner] {
 			source := v3Path + "/apis/" + servedBy(owner).String()
-			g := groupOf(
-				diag.Warning{
-					Code:       diag.NotConvertible,
-					APIService: owner,
-					Source:     source,
-					Message:    exam.Evidence(converterErrors[owner]),
-				},
-			)
+			g := groupOf(diag.Warning{
+				Code:       diag.NotConvertible,
+				APIService: owner,
+				Source:     source,
+				Message:    exam.Evidence(converterErrors[owner]),
+			})
 			g.stops.typeConverter = true
 			groups = append(groups, g)
 		}

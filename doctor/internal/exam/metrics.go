@@ -32,10 +32,8 @@ func (e *Exam) ReadMetrics(ctx context.Context, names ...string) (map[string][]S
 	}
 	ctx, cancel := transport.WithDeadline(ctx, 6*e.Timeout)
 	defer cancel()
-	response, err := conn.Open(
-		ctx,
-		transport.Request{Method: http.MethodGet, Path: "/metrics", Header: http.Header{"Accept": {"text/plain"}}},
-	)
+	response, err := conn.Open(ctx,
+		transport.Request{Method: http.MethodGet, Path: "/metrics", Header: http.Header{"Accept": {"text/plain"}}})
 	if err != nil {
 		return nil, err
 	}

@@ -72,9 +72,8 @@ func SortedKeys[K comparable, V any](m map[K]V) []K {
 // KeepOnlyIdentity drops the metadata that the server set, and the annotations, which may hold a copy of the object.
 func KeepOnlyIdentity(object *unstructured.Unstructured) {
 	if fields, ok := object.Object["metadata"].(map[string]any); ok {
-		maps.DeleteFunc(
-			fields,
-			func(key string, _ any) bool { return key != "name" && key != "namespace" && key != "labels" },
-		)
+		maps.DeleteFunc(fields, func(key string, _ any) bool {
+			return key != "name" && key != "namespace" && key != "labels"
+		})
 	}
 }

@@ -31,12 +31,8 @@ func ParseTarget(target string, current uint) (Release, error) {
 		return 0, fmt.Errorf("the target %q is not a release of Kubernetes, such as %s", target, Release(skew.Newest+1))
 	}
 	if parsed.Minor() <= current {
-		return 0, fmt.Errorf(
-			"the target %s is not a later release: the cluster runs %s, so name %s or later",
-			Release(parsed.Minor()),
-			Release(current),
-			Release(current+1),
-		)
+		return 0, fmt.Errorf("the target %s is not a later release: the cluster runs %s, so name %s or later",
+			Release(parsed.Minor()), Release(current), Release(current+1))
 	}
 	return Release(parsed.Minor()), nil
 }
@@ -81,11 +77,8 @@ func (r removal) String() string {
 	name := fmt.Sprintf("%s %s", r.kind.GroupVersion(), r.kind.Kind)
 	switch {
 	case r.in == 0:
-		return fmt.Sprintf(
-			"%s is an alpha version, which Kubernetes %s may have removed without notice",
-			name,
-			r.target,
-		)
+		return fmt.Sprintf("%s is an alpha version, which Kubernetes %s may have removed without notice", name,
+			r.target)
 	case r.in > skew.Newest:
 		return fmt.Sprintf("%s is to be removed in Kubernetes %s", name, r.in)
 	}

@@ -97,12 +97,8 @@ func judgeRequests(e *exam.Exam, target Release, requests requestCounts) (findin
 			Subject:  resource.GroupResource().String(),
 			Source:   "/metrics",
 			Versions: []string{resource.GroupVersion().String()},
-			Message: fmt.Sprintf(
-				"clients have requested %s %s, which is not served from Kubernetes %s",
-				resource.GroupVersion(),
-				resource.Resource,
-				removedIn,
-			),
+			Message: fmt.Sprintf("clients have requested %s %s, which is not served from Kubernetes %s",
+				resource.GroupVersion(), resource.Resource, removedIn),
 			Evidence: byVerb.String(),
 			Remedy: text.WithCommand(
 				diag.VersionRequested.Remedy(),

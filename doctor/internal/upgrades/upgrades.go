@@ -23,11 +23,9 @@ func Examine(ctx context.Context, e *exam.Exam, target Release, definitions []*e
 	requests := countRequests(ctx, e)
 	kinds := affectedKinds(e, target)
 	var unlisted exam.Gaps
-	ofWriters := exam.EachList(
-		ctx,
-		len(kinds),
-		func(i int) diag.Warnings { return examineWriters(ctx, e, kinds[i], &unlisted) },
-	)
+	ofWriters := exam.EachList(ctx, len(kinds), func(i int) diag.Warnings {
+		return examineWriters(ctx, e, kinds[i], &unlisted)
+	})
 	ofCRDs := exam.EachList(ctx, len(definitions), func(i int) diag.Warnings {
 		return examineDeprecations(ctx, e, definitions[i], requests, &unlisted)
 	})
@@ -40,10 +38,8 @@ func Examine(ctx context.Context, e *exam.Exam, target Release, definitions []*e
 			Action:  diag.NotChecked,
 			Subject: "Kubernetes " + target.String(),
 			Message: "only objects that were applied record who wrote them, so other clients of old versions are not found",
-			Evidence: fmt.Sprintf(
-				"the cluster runs %s, which keeps managedFields only after a server-side apply",
-				Release(current),
-			),
+			Evidence: fmt.Sprintf("the cluster runs %s, which keeps managedFields only after a server-side apply",
+				Release(current)),
 			Remedy: text.WithCommand(
 				"Examine the manifests of your operators too.",
 				"kubefluent doctor --target "+target.String()+" -f PATH",

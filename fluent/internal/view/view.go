@@ -124,22 +124,15 @@ func (e editor) items(at path, whole, before, after []any) (_ []any, err error) 
 		hidden.Insert(found...)
 	}
 	if len(whole) > len(before) || len(whole) < len(before) && len(hidden) > 0 {
-		return nil, fmt.Errorf(
-			"nothing was written: %s has %s, of which %s shows %d",
-			at,
-			text.Count(len(whole), "item"),
-			e.goType,
-			len(before),
-		)
+		return nil, fmt.Errorf("nothing was written: %s has %s, of which %s shows %d", at,
+			text.Count(len(whole), "item"), e.goType, len(before))
 	}
 	origins, certain := pair(at[len(at)-1], before, after, hides)
 	if !certain {
 		return nil, fmt.Errorf(
 			"nothing was written: the items of %s have fields that %s does not encode (%s), and it is uncertain "+
 				"which item each belongs to after this change; add them to the struct, or remove items in one Modify and add items in another",
-			text.Line(at.String()),
-			e.goType,
-			text.Line(text.List(sets.List(hidden), 10)),
+			text.Line(at.String()), e.goType, text.Line(text.List(sets.List(hidden), 10)),
 		)
 	}
 	result := slices.Clone(after)

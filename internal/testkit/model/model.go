@@ -164,10 +164,8 @@ func describe(path string, gv schema.GroupVersion) (any, error) {
 			if group, version, hasGroup := strings.Cut(apiVersion, "/"); hasGroup {
 				only := metav1.GroupVersionForDiscovery{GroupVersion: apiVersion, Version: version}
 				versions := []metav1.GroupVersionForDiscovery{only}
-				list.Groups = append(
-					list.Groups,
-					metav1.APIGroup{Name: group, Versions: versions, PreferredVersion: only},
-				)
+				list.Groups = append(list.Groups,
+					metav1.APIGroup{Name: group, Versions: versions, PreferredVersion: only})
 			}
 		}
 		return list, nil

@@ -113,10 +113,9 @@ func (tr *trial) checkDisturbed() *apply.Result {
 	tr.assertNoMemberIsLost()
 
 	// The next run's input cannot count on a namespace that the rival has pruned.
-	input = slices.DeleteFunc(
-		input,
-		func(o *object) bool { return o.namespace == tr.inner && tr.read(tr.objects[1]) == nil },
-	)
+	input = slices.DeleteFunc(input, func(o *object) bool {
+		return o.namespace == tr.inner && tr.read(tr.objects[1]) == nil
+	})
 	next := tr.newRunner(theSet, input)
 	next.options.Adopt = true
 	next.run()

@@ -37,7 +37,7 @@ func Body(content string) fluenttest.Fault {
 
 // Replace changes some text in a response.
 func Replace(old, replacement string) fluenttest.Fault {
-	return fluenttest.Rewrite(
-		func(body []byte) []byte { return bytes.ReplaceAll(body, []byte(old), []byte(replacement)) },
-	)
+	return fluenttest.Rewrite(func(body []byte) []byte {
+		return bytes.ReplaceAll(body, []byte(old), []byte(replacement))
+	})
 }

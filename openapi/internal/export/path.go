@@ -53,10 +53,9 @@ func (e *exporter) settleBodies(item *jsontree.Node) {
 	in := func(parameter *jsontree.Node) string {
 		return e.Behind(parameter, e.Grammar.Parameter).Get("in").Text()
 	}
-	e.pushDown(
-		item,
-		func(parameter *jsontree.Node) bool { return in(parameter) == "body" || in(parameter) == "formData" },
-	)
+	e.pushDown(item, func(parameter *jsontree.Node) bool {
+		return in(parameter) == "body" || in(parameter) == "formData"
+	})
 	for _, operation := range repair.Operations(item) {
 		parameters := slices.Collect(operation.Get("parameters").All)
 		if !slices.ContainsFunc(parameters, func(p *jsontree.Node) bool { return in(p) == "body" }) {
@@ -73,10 +72,9 @@ func (e *exporter) settleBodies(item *jsontree.Node) {
 
 // pushDown moves chosen parameters from a path to those of its operations that do not override them.
 func (e *exporter) pushDown(item *jsontree.Node, chosen func(*jsontree.Node) bool) {
-	moving := slices.DeleteFunc(
-		slices.Collect(item.Get("parameters").All),
-		func(p *jsontree.Node) bool { return !chosen(p) },
-	)
+	moving := slices.DeleteFunc(slices.Collect(item.Get("parameters").All), func(p *jsontree.Node) bool {
+		return !chosen(p)
+	})
 	if len(moving) == 0 {
 		return
 	}

@@ -16,10 +16,8 @@ func (e *exporter) refusal(n *jsontree.Node, s *repair.Shape) string {
 	case repair.Server: // which is adapted
 	case repair.Parameter:
 		if n.Get("in").Text() == "querystring" {
-			return fmt.Sprintf(
-				"OpenAPI 3.0 has no parameter for the whole query string, such as %q",
-				n.Get("name").Text(),
-			)
+			return fmt.Sprintf("OpenAPI 3.0 has no parameter for the whole query string, such as %q",
+				n.Get("name").Text())
 		}
 	case repair.Example:
 		if value := n.Get("value"); (value == nil || value.Is(jsontree.Null)) && n.Get("externalValue").Text() == "" {
@@ -32,10 +30,8 @@ func (e *exporter) refusal(n *jsontree.Node, s *repair.Shape) string {
 	case repair.Requirement:
 		for member := range n.All {
 			if _, scheme := e.Scheme(member); e.refusal(scheme, e.Grammar.SecurityScheme) != "" {
-				return fmt.Sprintf(
-					"this requirement needs the security scheme %q, which cannot be written",
-					member.Name,
-				)
+				return fmt.Sprintf("this requirement needs the security scheme %q, which cannot be written",
+					member.Name)
 			}
 		}
 	default:

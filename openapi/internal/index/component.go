@@ -119,10 +119,9 @@ func (d *Document) Named(section, name string) *Component {
 
 // Components returns all of them, in the order of their references.
 func (d *Document) Components() []*Component {
-	return slices.SortedFunc(
-		maps.Values(d.components),
-		func(a, b *Component) int { return strings.Compare(a.Ref, b.Ref) },
-	)
+	return slices.SortedFunc(maps.Values(d.components), func(a, b *Component) int {
+		return strings.Compare(a.Ref, b.Ref)
+	})
 }
 
 // KindsOf returns the Kubernetes kinds that a schema describes.

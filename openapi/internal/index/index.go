@@ -58,11 +58,7 @@ func New(text *source.Text, root *jsontree.Node) (*Document, error) {
 	}
 	d.root, d.paths = membersOf(root), membersOf(root.Get("paths"))
 	d.indexComponents(root)
-	d.kinds, d.owners, d.identifiers = sync.OnceValue(
-		d.findKinds,
-	), sync.OnceValue(
-		d.findOwners,
-	), sync.OnceValue(
+	d.kinds, d.owners, d.identifiers = sync.OnceValue(d.findKinds), sync.OnceValue(d.findOwners), sync.OnceValue(
 		d.findIdentifiers,
 	)
 	return d, nil

@@ -37,10 +37,9 @@ func (f *Finder) Trace(ref, place string) (loops, tooMany bool) {
 		}
 		trail[ref] = true
 		defer delete(trail, ref)
-		return slices.ContainsFunc(
-			f.delegationsOf(ref),
-			func(d delegation) bool { return d.from == place || returns(d.to) },
-		)
+		return slices.ContainsFunc(f.delegationsOf(ref), func(d delegation) bool {
+			return d.from == place || returns(d.to)
+		})
 	}
 	loops = returns(ref)
 	return loops, !loops && budget < 0

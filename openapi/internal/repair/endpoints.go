@@ -20,9 +20,7 @@ func Endpoints(
 	w := NewWalker(doc)
 	w.Frame(root)
 	w.parser = new(jsontree.Parser) // the frame's nodes stay in use
-	w.repeats, w.ids = new(
-		repeats,
-	), make(
+	w.repeats, w.ids = new(repeats), make(
 		map[string]bool,
 		min(usualOperationsPerPath*root.Get("paths").Len(), maxPresized),
 	)

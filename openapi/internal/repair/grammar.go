@@ -170,9 +170,7 @@ func (g *Grammar) definePaths(operationFields, itemFields fields) {
 }
 
 func securityShape() *Shape {
-	return arrayOf(
-		mapOf(strs.as(Set)).then(checkSecurityRequirement).as(Requirement),
-	).then(dropIfEmptied).
+	return arrayOf(mapOf(strs.as(Set)).then(checkSecurityRequirement).as(Requirement)).then(dropIfEmptied).
 		as(Requirements)
 }
 

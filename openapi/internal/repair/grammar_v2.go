@@ -29,16 +29,11 @@ func newSwagger2() *Grammar {
 	g.definePaths(fields{"consumes": mediaTypes, "produces": mediaTypes, "schemes": schemes}, fields{})
 
 	g.SecurityScheme = object("security scheme", fields{
-		"type":        oneOf("basic", "apiKey", "oauth2"),
-		"description": str,
-		"name":        str,
-		"in":          oneOf("query", "header"),
-		"flow": oneOf(
-			"implicit",
-			"password",
-			"application",
-			"accessCode",
-		),
+		"type":             oneOf("basic", "apiKey", "oauth2"),
+		"description":      str,
+		"name":             str,
+		"in":               oneOf("query", "header"),
+		"flow":             oneOf("implicit", "password", "application", "accessCode"),
 		"scopes":           {Role: Scopes, kind: jsontree.Object, Each: str, extensible: true},
 		"authorizationUrl": str.then(checkURL),
 		"tokenUrl":         str.then(checkURL),
@@ -54,10 +49,7 @@ func newSwagger2() *Grammar {
 }
 
 func responseShape(section string, own fields) *Shape {
-	response := object(
-		"response",
-		own.and(fields{"description": str}),
-	).reportedAs(diag.InvalidResponse).
+	response := object("response", own.and(fields{"description": str})).reportedAs(diag.InvalidResponse).
 		in(section).
 		as(Response)
 	response.standIn = blankResponse

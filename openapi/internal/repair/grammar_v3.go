@@ -27,10 +27,7 @@ func newOpenAPI3() *Grammar {
 		"server variable",
 		fields{"default": str, "enum": strs.then(dropIfEmpty), "description": str},
 	).with("default")
-	server := object(
-		"server",
-		fields{"url": str, "description": str, "variables": mapOf(variable)},
-	).with("url").
+	server := object("server", fields{"url": str, "description": str, "variables": mapOf(variable)}).with("url").
 		then(checkServer).
 		as(Server)
 	servers := arrayOf(server)
@@ -47,9 +44,7 @@ func newOpenAPI3() *Grammar {
 
 	header := object("header", nil).then(finishValueV3).in(at + "headers/").as(Header)
 	encoding := object("encoding", fields{
-		"contentType": str.then(
-			checkMediaTypes,
-		),
+		"contentType":   str.then(checkMediaTypes),
 		"headers":       mapOf(header),
 		"style":         oneOf(styles["query"]...),
 		"explode":       boolean,
@@ -60,10 +55,7 @@ func newOpenAPI3() *Grammar {
 		"example":  anything,
 		"examples": mapOf(g.Example),
 	}
-	g.MediaType = object(
-		"media type",
-		described.and(fields{"encoding": mapOf(encoding)}),
-	).then(finishExamples).
+	g.MediaType = object("media type", described.and(fields{"encoding": mapOf(encoding)})).then(finishExamples).
 		as(MediaType)
 	content := mapOf(g.MediaType)
 	header.fields = described.and(fields{
@@ -82,14 +74,11 @@ func newOpenAPI3() *Grammar {
 	callbacks := mapOf(
 		&Shape{Noun: "callback", kind: jsontree.Object, Each: g.PathItem, extensible: true, Section: at + "callbacks/"},
 	)
-	g.definePaths(
-		fields{"requestBody": g.RequestBody, "callbacks": callbacks, "servers": servers},
-		fields{
-			"summary":     str,
-			"description": str,
-			"servers":     servers,
-		},
-	)
+	g.definePaths(fields{"requestBody": g.RequestBody, "callbacks": callbacks, "servers": servers}, fields{
+		"summary":     str,
+		"description": str,
+		"servers":     servers,
+	})
 
 	g.SecurityScheme = securitySchemeV3().in(at + "securitySchemes/").as(SecurityScheme)
 	g.defineRoot(fields{
@@ -238,9 +227,9 @@ func securitySchemeV3() *Shape {
 		for _, url := range flowURLs[name] {
 			flow.fields[url] = str.then(checkURL)
 		}
-		flows[name] = flow.then(
-			func(_ *Walker, n *jsontree.Node) bool { return n.Ensure("scopes", emptyObject()) != nil },
-		)
+		flows[name] = flow.then(func(_ *Walker, n *jsontree.Node) bool {
+			return n.Ensure("scopes", emptyObject()) != nil
+		})
 	}
 	return object("security scheme", fields{
 		"type": oneOf("apiKey", "http", "oauth2", "openIdConnect", "mutualTLS"), "description": str,

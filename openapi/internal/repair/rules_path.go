@@ -182,11 +182,9 @@ func (w *Walker) Inherited(shared []*jsontree.Node, operation *jsontree.Node) []
 }
 
 func dropRepeatedParameters(w *Walker, list *jsontree.Node) bool {
-	dropRepeatsBy(
-		list,
-		w.parameterKey,
-		func(key string) { w.Skipped("the %s is declared twice; the last one counts", key) },
-	)
+	dropRepeatsBy(list, w.parameterKey, func(key string) {
+		w.Skipped("the %s is declared twice; the last one counts", key)
+	})
 	return true
 }
 

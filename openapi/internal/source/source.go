@@ -32,11 +32,8 @@ type Text struct {
 func Read(data []byte, name string, limits diag.Limits) (*Text, jsontree.Node, error) {
 	t := &Text{Name: name, Limits: limits.WithDefaults()}
 	if len(data) > t.Limits.Bytes {
-		return nil, jsontree.Node{}, fmt.Errorf(
-			"its %d bytes are %w",
-			len(data),
-			&diag.LimitError{Limit: "Bytes", Value: t.Limits.Bytes},
-		)
+		return nil, jsontree.Node{}, fmt.Errorf("its %d bytes are %w", len(data),
+			&diag.LimitError{Limit: "Bytes", Value: t.Limits.Bytes})
 	}
 	root, end, err := jsontree.Scan(data, levels)
 	if err == nil && root.Is(jsontree.Object) && isBlank(data[end:]) && utf8.Valid(data) {

@@ -73,10 +73,8 @@ func BenchmarkUnchanged(b *testing.B) {
 			apply func(*testing.B, *rest.Config, string)
 		}{{"kubectl", withKubectl}, {"flux", withFlux}, {"kubefluent", withKubefluent}} {
 			namespace := input.name + "-" + tool.name
-			require.NoError(
-				b,
-				cluster.Create(b.Context(), `{apiVersion: v1, kind: Namespace, metadata: {name: %s}}`, namespace),
-			)
+			require.NoError(b,
+				cluster.Create(b.Context(), `{apiVersion: v1, kind: Namespace, metadata: {name: %s}}`, namespace))
 			b.Run(input.name+"/"+tool.name, func(b *testing.B) {
 				var requests counter
 				config, manifests := cluster.Config(lab.Admin), stream(namespace, input.kinds)

@@ -59,13 +59,10 @@ func run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		responses = append(
-			responses,
-			snapshot.Response{
-				Entry: snapshot.Entry{Path: path, Status: http.StatusOK, ContentType: "application/json"},
-				Body:  body,
-			},
-		)
+		responses = append(responses, snapshot.Response{
+			Entry: snapshot.Entry{Path: path, Status: http.StatusOK, ContentType: "application/json"},
+			Body:  body,
+		})
 	}
 	if err := snapshot.Write(dir, responses); err != nil {
 		return err

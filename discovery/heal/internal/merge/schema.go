@@ -87,10 +87,9 @@ func (c converter) addChildren(schema, from *jsontree.Node) {
 	}
 	// kubectl takes a null for a missing field.
 	if required := schema.Get("required"); required != nil {
-		required.Children = slices.DeleteFunc(
-			slices.Clone(required.Children),
-			func(name jsontree.Node) bool { return nullable[name.Text()] },
-		)
+		required.Children = slices.DeleteFunc(slices.Clone(required.Children), func(name jsontree.Node) bool {
+			return nullable[name.Text()]
+		})
 		if required.Len() == 0 || from.Get("additionalProperties").Get("nullable").True() {
 			required.Drop()
 		}

@@ -93,13 +93,8 @@ func (f *File) FieldMarkers(markers []string) {
 func (f *File) Bytes() []byte {
 	var out bytes.Buffer
 	out.Grow(f.body.Len() + 512)
-	fmt.Fprintf(
-		&out,
-		"%s\n\n%spackage %s\n",
-		strings.Join(append([]string{Header(f.Name)}, f.Notes...), "\n"),
-		f.packageComment,
-		f.packageName,
-	)
+	fmt.Fprintf(&out, "%s\n\n%spackage %s\n", strings.Join(append([]string{Header(f.Name)}, f.Notes...), "\n"),
+		f.packageComment, f.packageName)
 	if len(f.imports) > 0 {
 		fmt.Fprintf(&out, "\nimport (\n%s)\n", f.importLines())
 	}

@@ -44,11 +44,8 @@ func FuzzAnyTextIsSafe(f *testing.F) {
 		file.Printf("A int\n}")
 		formatted, err := file.Format()
 		require.NoError(t, err)
-		assert.Regexp(
-			t,
-			`^// Code.*\n\npackage a\n\n(//( .*|\t.*)?\n)+type T struct \{\n(\t//( .*)?\n)*\tA int\n\}\n$`,
-			string(formatted),
-		)
+		assert.Regexp(t, `^// Code.*\n\npackage a\n\n(//( .*|\t.*)?\n)+type T struct \{\n(\t//( .*)?\n)*\tA int\n\}\n$`,
+			string(formatted))
 		again, err := format.Source(formatted)
 		require.NoError(t, err)
 		assert.Equal(t, string(formatted), string(again))

@@ -168,9 +168,6 @@ func TestAnApplyHasItsTypeAndNoManagedFields(t *testing.T) {
 	const read = `{"metadata":{"name":"a","managedFields":[{}]},"size":9007199254740993}`
 	written, err := encodeForApply(json.RawMessage(read), "a/v1", "A")
 	require.NoError(t, err)
-	assert.Contains(
-		t,
-		string(written),
-		`"apiVersion":"a/v1","kind":"A","metadata":{"name":"a"},"size":9007199254740993`,
-	)
+	assert.Contains(t, string(written),
+		`"apiVersion":"a/v1","kind":"A","metadata":{"name":"a"},"size":9007199254740993`)
 }

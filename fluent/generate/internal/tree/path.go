@@ -123,12 +123,8 @@ func (b *branch) describe(name string, segments []pathtemplate.Segment) []string
 	for _, operation := range b.operations {
 		details := operation.Details()
 		paragraphs = append(paragraphs, strings.TrimSuffix(
-			fmt.Sprintf(
-				"%s %s: %s",
-				operation.Method,
-				text.Clip(operation.Path, 400),
-				cmp.Or(details.Description, details.Summary),
-			),
+			fmt.Sprintf("%s %s: %s", operation.Method, text.Clip(operation.Path, 400),
+				cmp.Or(details.Description, details.Summary)),
 			": ",
 		))
 	}

@@ -15,10 +15,9 @@ import (
 )
 
 func (w *writer) writeResources(r receiver, v Version) {
-	resources := slices.SortedFunc(
-		slices.Values(v.Resources),
-		func(a, b discovery.Resource) int { return gocode.PlainFirst(a.Name, b.Name) },
-	)
+	resources := slices.SortedFunc(slices.Values(v.Resources), func(a, b discovery.Resource) int {
+		return gocode.PlainFirst(a.Name, b.Name)
+	})
 	names := make([]string, len(resources))
 	for i, resource := range resources { // before any subresource can take one
 		names[i] = r.methods.Claim(pluralName(resource))
@@ -64,12 +63,8 @@ func pluralName(resource discovery.Resource) string {
 // a kind. If the name has a dot, which would be read as the start of the group, it uses the kind.
 func handleOf(resource discovery.Resource) string {
 	if strings.Contains(resource.Name, ".") && resource.Kind != "" {
-		return fmt.Sprintf(
-			"v.client.Kind(struct{ Group, Version, Kind string }{%q, %q, %q})",
-			resource.Group,
-			resource.Version,
-			resource.Kind,
-		)
+		return fmt.Sprintf("v.client.Kind(struct{ Group, Version, Kind string }{%q, %q, %q})", resource.Group,
+			resource.Version, resource.Kind)
 	}
 	return fmt.Sprintf("v.client.Resource(%q)", resource)
 }
@@ -81,14 +76,8 @@ func (w *writer) writeHandle(r receiver, name, parameter string, t Type, handle 
 	} else {
 		goType = w.alias(t.Package) + "." + t.Name
 	}
-	w.Printf(
-		"func (v %s) %s(%s) fluent.Resource[%s] {\nreturn fluent.As[%[4]s](%s)\n}",
-		r.goType,
-		name,
-		parameter,
-		goType,
-		handle,
-	)
+	w.Printf("func (v %s) %s(%s) fluent.Resource[%s] {\nreturn fluent.As[%[4]s](%s)\n}", r.goType, name, parameter,
+		goType, handle)
 }
 
 // HoldsObjects is false for a subresource that is a stream, such as log, exec or proxy.
@@ -107,12 +96,8 @@ func (w *writer) writeStream(r receiver, name string, resource discovery.Resourc
 		segments += fmt.Sprintf(", %q", segment)
 	}
 	w.Comment(
-		fmt.Sprintf(
-			"%s returns the subresource %s of one of the %s. It is a path, since it holds no object.",
-			name,
-			sub.Name,
-			resource.Name,
-		),
+		fmt.Sprintf("%s returns the subresource %s of one of the %s. It is a path, since it holds no object.", name,
+			sub.Name, resource.Name),
 	)
 	w.Printf("func (v %s) %s(%s) fluent.Node {\nreturn %s.Path(%s)\n}", r.goType, name, parameters, r.node, segments)
 }

@@ -127,12 +127,8 @@ func (p *Package) writeRegister() (string, []byte, error) {
 	f.DescribePackage(fmt.Sprintf("Package %s holds the types of %q.\n\n%s", p.Name, p.gv, packageComment))
 	f.PackageMarker(validation + "Optional") // an older controller-gen takes a field with omitzero for required
 	f.Comment("SchemeGroupVersion is the group and version of these types.")
-	f.Printf(
-		"var SchemeGroupVersion = %s.GroupVersion{Group: %q, Version: %q}",
-		schemaLibrary.in(f),
-		p.gv.Group,
-		p.gv.Version,
-	)
+	f.Printf("var SchemeGroupVersion = %s.GroupVersion{Group: %q, Version: %q}", schemaLibrary.in(f), p.gv.Group,
+		p.gv.Version)
 	f.Comment("AddToScheme registers the kinds and their lists.")
 	f.Printf("func AddToScheme(scheme *%s.Scheme) error {", runtimeLibrary.in(f))
 	// A scheme panics if two types have one name. These are the ones that AddToGroupVersion takes.
@@ -166,9 +162,7 @@ func (p *Package) writeRegister() (string, []byte, error) {
 
 func (p *Package) writeSupport() (string, []byte, error) {
 	f := p.newFile("support.go")
-	f.Printf(
-		"%s",
-		strings.TrimSuffix(strings.TrimPrefix(strings.ReplaceAll(support.Source, "\r", ""), "package support\n"), "\n"),
-	)
+	f.Printf("%s",
+		strings.TrimSuffix(strings.TrimPrefix(strings.ReplaceAll(support.Source, "\r", ""), "package support\n"), "\n"))
 	return f.Name, f.Bytes(), nil
 }

@@ -34,14 +34,8 @@ func (t *structType) writeGetters(f *gocode.File) {
 		if result.form == pointer && result.elem.form != generated {
 			result, condition, value = result.elem, condition+" && "+value+" != nil", "*"+value
 		}
-		f.Printf(
-			"\nfunc (in *%s) %s() (value %s) {\n\tif %s {\n\t\tvalue = %s\n\t}\n\treturn value\n}",
-			t.name,
-			field.getter,
-			result.in(f),
-			condition,
-			value,
-		)
+		f.Printf("\nfunc (in *%s) %s() (value %s) {\n\tif %s {\n\t\tvalue = %s\n\t}\n\treturn value\n}", t.name,
+			field.getter, result.in(f), condition, value)
 	}
 }
 
@@ -80,10 +74,8 @@ func (t *structType) copies(f *gocode.File) (statements []string) {
 		statements = append(statements, "in.ObjectMeta.DeepCopyInto(&out.ObjectMeta)")
 	}
 	for _, field := range t.fields {
-		statements = append(
-			statements,
-			fmt.Sprintf("out.%s = %s", field.name, field.goType.copyOf(f, "in."+field.name)),
-		)
+		statements = append(statements,
+			fmt.Sprintf("out.%s = %s", field.name, field.goType.copyOf(f, "in."+field.name)))
 	}
 	if t.hasOthers {
 		statements = append(statements, "out.OtherFields = copyMap(in.OtherFields, copyJSON)")
@@ -135,9 +127,6 @@ func (t *goType) copier(f *gocode.File) string {
 		return "(*" + t.in(f) + ").DeepCopyInto"
 	}
 	// The body goes on a line of its own, since gofmt would move a long one there.
-	return fmt.Sprintf(
-		"func(in, out *%s) {\n\t*out = %s\n}",
-		t.in(f),
-		strings.ReplaceAll(t.copyOf(f, "*in"), "\n", "\n\t"),
-	)
+	return fmt.Sprintf("func(in, out *%s) {\n\t*out = %s\n}", t.in(f),
+		strings.ReplaceAll(t.copyOf(f, "*in"), "\n", "\n\t"))
 }

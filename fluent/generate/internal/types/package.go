@@ -61,10 +61,8 @@ func NewPackage(dir, name string, gv schema.GroupVersion, kinds []Kind) *Package
 	files := gocode.NewScope()
 	for _, k := range slices.SortedFunc(slices.Values(kinds), byFitness) {
 		k.ListName, k.Schema = cmp.Or(k.ListName, k.Name+"List"), cmp.Or(k.Schema.Target(), &openapi.Schema{})
-		p.kinds = append(
-			p.kinds,
-			&kind{Kind: k, goName: p.names.Claim(gocode.Verbatim(k.Name)), file: files.Claim(gocode.FileName(k.Name))},
-		)
+		p.kinds = append(p.kinds,
+			&kind{Kind: k, goName: p.names.Claim(gocode.Verbatim(k.Name)), file: files.Claim(gocode.FileName(k.Name))})
 	}
 	for _, k := range p.kinds {
 		k.goListName = p.names.Claim(gocode.Verbatim(k.ListName))

@@ -49,8 +49,7 @@ func (f field) markers() (markers []string) {
 		markers = append(markers, defaultMarker(value))
 	}
 	if t == numberType { // for a float64, controller-gen would ask for allowDangerousTypes
-		return append(
-			markers,
+		return append(markers,
 			prefixed(validation, append([]string{"Schemaless", "Type=number"}, t.valueMarkers(s)...))...)
 	}
 	if !t.fitsControllerGen(s) {

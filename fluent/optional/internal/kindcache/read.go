@@ -131,10 +131,9 @@ func (k *Kind) readEntry(ctx context.Context, e *entry, r read) error {
 		}
 	}
 	// The scope of a new informer is known only once it has sent a request.
-	stale = slices.DeleteFunc(
-		stale,
-		func(informer *feed.Informer) bool { return !slices.Contains(informers, informer) },
-	)
+	stale = slices.DeleteFunc(stale, func(informer *feed.Informer) bool {
+		return !slices.Contains(informers, informer)
+	})
 	isHit := r.name != "" && err == nil
 	if len(stale) > 0 && !isHit {
 		if time.Until(r.liveDeadline) < liveTimeout/3 { // the informer took that long to sync
@@ -180,10 +179,9 @@ func (k *Kind) readLive(ctx context.Context, e *entry, r read, stale []*feed.Inf
 	listing, cancel := context.WithDeadlineCause(ctx, r.liveDeadline, &transport.TimeoutError{After: liveTimeout})
 	defer cancel()
 	listings, failures := make([]*feed.Listing, len(stale)), make([]error, len(stale))
-	parallel.Each(
-		len(stale),
-		func(i int) { listings[i], failures[i] = stale[i].ListLive(listing, r.namespace, r.name) },
-	)
+	parallel.Each(len(stale), func(i int) {
+		listings[i], failures[i] = stale[i].ListLive(listing, r.namespace, r.name)
+	})
 	for i, err := range failures {
 		if err != nil {
 			return k.unusable(k.explain(listing, err), namespacesOf(stale[i].Source.Scope())...)
