@@ -76,10 +76,10 @@ func ExampleResource_While() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	if _, err = server.AddCRD(
-		[]byte(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, spec: {group: cert-manager.io,
-		scope: Namespaced, names: {plural: certificates, kind: Certificate}, versions: [{name: v1, served: true}]}}`),
-	); err != nil {
+	_, err = server.AddCRD([]byte(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
+		spec: {group: cert-manager.io, scope: Namespaced, names: {plural: certificates, kind: Certificate},
+		versions: [{name: v1, served: true}]}}`))
+	if err != nil {
 		log.Fatal(err)
 	}
 

@@ -45,9 +45,8 @@ func modify[T any](
 	type object struct {
 		Spec *T `json:"spec"`
 	}
-	_, err := fluent.As[object](
-		c.Resource("pods").Namespace("ns"),
-	).Modify(t.Context(), "a", func(o *object) error { change(o.Spec); return nil })
+	pods := fluent.As[object](c.Resource("pods").Namespace("ns"))
+	_, err := pods.Modify(t.Context(), "a", func(o *object) error { change(o.Spec); return nil })
 	close(sent)
 	return <-sent, err
 }

@@ -192,10 +192,8 @@ func TestTextThatRepeatsIsJudgedInEachPlace(t *testing.T) {
 			item[0], i, item[1]))
 	}
 	doc := parse(t, []byte(
-		`{"swagger":"2.0","parameters":{"limit":{"name":"limit","in":"query","type":"integer"}},"paths":{`+strings.Join(
-			paths,
-			",",
-		)+`}}`,
+		`{"swagger":"2.0","parameters":{"limit":{"name":"limit","in":"query","type":"integer"}},"paths":{`+
+			strings.Join(paths, ",")+`}}`,
 	))
 	var got []string
 	for _, w := range doc.Warnings() {

@@ -159,10 +159,7 @@ func TestTheV3DocumentsTogetherAreWithinTheLimitOnSize(t *testing.T) {
 	server.Inject("/openapi/v2", fluenttest.Status(500))
 	server.Inject("/openapi/v3/*", small.Body(validV3))
 	for limit, status := range map[int]int{2 * len(validV3): 500, 20 * len(validV3): 200} {
-		assert.Equal(t, status, ask(
-			t,
-			healedWith(server, io.Discard, heal.Options{Limits: diag.Limits{Bytes: limit}}),
-			"/openapi/v2",
-		).status)
+		limited := healedWith(server, io.Discard, heal.Options{Limits: diag.Limits{Bytes: limit}})
+		assert.Equal(t, status, ask(t, limited, "/openapi/v2").status)
 	}
 }

@@ -106,11 +106,8 @@ func TestOnlyARequestWithTheTokenReachesTheServer(t *testing.T) {
 	for _, authorization := range []string{"", "Bearer ", "Bearer wrong", "Bearer " + token + "x", "Basic " + token, "Bearer " + testkit.Token} {
 		assert.Equal(t, 401, ask(t, anonymous, "/version", "Authorization", authorization).status, authorization)
 	}
-	assert.Equal(t, 400, ask(
-		t,
-		&rest.Config{Host: strings.Replace(r.config.Host, "https", "http", 1), BearerToken: token},
-		"/version",
-	).status, "without TLS")
+	plain := &rest.Config{Host: strings.Replace(r.config.Host, "https", "http", 1), BearerToken: token}
+	assert.Equal(t, 400, ask(t, plain, "/version").status, "without TLS")
 	assert.Equal(t, 400, ask(t, r.config, "/../two/version").status)
 	assert.Equal(t, 400, ask(t, r.config, "/%2e%2e/two/version").status)
 	require.Empty(t, seen)

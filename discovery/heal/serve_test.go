@@ -41,15 +41,9 @@ func TestAValidDocumentPassesAsTheServerSentIt(t *testing.T) {
 		etag := want.header.Get("ETag")
 		assert.Equal(t, 304, ask(t, config, tc.path, "Accept", tc.accept, "If-None-Match", etag).status)
 		assert.Contains(t, strings.Join(server.responses(), ","), "304")
-		assert.Equal(t, 304, ask(
-			t,
-			server.healed(heal.Options{}),
-			tc.path,
-			"Accept",
-			tc.accept,
-			"If-None-Match",
-			`"other", W/`+etag,
-		).status, "in a new process")
+		headers := []string{"Accept", tc.accept, "If-None-Match", `"other", W/` + etag}
+		again := ask(t, server.healed(heal.Options{}), tc.path, headers...)
+		assert.Equal(t, 304, again.status, "in a new process")
 		assert.Equal(t, 304,
 			ask(t, config, tc.path, "Accept", tc.accept, "If-Modified-Since", want.header.Get("Last-Modified")).status)
 	}

@@ -366,10 +366,8 @@ func (s *server) discovery(r *http.Request) *http.Response {
 		groups = append(groups,
 			fmt.Sprintf(`{"metadata":{"name":%q},"versions":[%s]}`, k.gvk.Group, strings.Join(versions, ",")))
 	}
-	body := `{"kind":"APIGroupDiscoveryList","apiVersion":"apidiscovery.k8s.io/v2","items":[` + strings.Join(
-		groups,
-		",",
-	) + `]}`
+	items := strings.Join(groups, ",")
+	body := `{"kind":"APIGroupDiscoveryList","apiVersion":"apidiscovery.k8s.io/v2","items":[` + items + `]}`
 	response := respond(http.StatusOK, json.RawMessage(body))
 	response.Header.Set("Content-Type", "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList")
 	response.Header.Set("ETag", strconv.Quote(url.QueryEscape(body)))

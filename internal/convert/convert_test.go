@@ -40,9 +40,8 @@ func TestTheMediaTypesOfASharedResponseCountAsCopies(t *testing.T) {
 		paths = append(paths, fmt.Sprintf(`"/%d":{"get":{"responses":{"200":{"$ref":"#/components/responses/A"}}}}`, i))
 	}
 	const layout = `{"paths":{%s},"components":{"responses":{"A":{"content":{%s}}}}}`
-	root := new(
-		jsontree.Parser,
-	).Parse(fmt.Appendf(nil, layout, strings.Join(paths, ","), strings.Join(mediaTypes, ",")))
+	written := fmt.Appendf(nil, layout, strings.Join(paths, ","), strings.Join(mediaTypes, ","))
+	root := new(jsontree.Parser).Parse(written)
 	_, err := convert.ToV2(&root, diag.Limits{Expansion: 100_000})
 	assert.ErrorAs(t, err, new(*diag.LimitError))
 }

@@ -25,15 +25,8 @@ func StatusError(response *http.Response, body []byte) *apierrors.StatusError {
 	seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16)
 	var status metav1.Status
 	if json.Unmarshal(body, &status) != nil || status.Kind != "Status" {
-		status = apierrors.NewGenericServerResponse(
-			response.StatusCode,
-			response.Request.Method,
-			schema.GroupResource{},
-			"",
-			"",
-			0,
-			true,
-		).ErrStatus
+		code, method := response.StatusCode, response.Request.Method
+		status = apierrors.NewGenericServerResponse(code, method, schema.GroupResource{}, "", "", 0, true).ErrStatus
 		status.Message = describe(response, body)
 	}
 	status.Code = cmp.Or(status.Code, int32(response.StatusCode)) //nolint:gosec // three digits

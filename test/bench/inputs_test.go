@@ -66,9 +66,8 @@ func generateSpec(b *testing.B, crds int) []byte {
 	root := new(jsontree.Parser).Parse(sample)
 	var model []string
 	for item := range root.Get("paths").All {
-		if path := string(
-			item.Name,
-		); strings.HasPrefix(path, "/apis/apps/v1/") && strings.Contains(path, "/deployments") &&
+		path := string(item.Name)
+		if strings.HasPrefix(path, "/apis/apps/v1/") && strings.Contains(path, "/deployments") &&
 			!strings.Contains(path, "/watch/") {
 			model = append(model, fmt.Sprintf("%q:%s", path, item.Raw))
 		}
@@ -78,24 +77,15 @@ func generateSpec(b *testing.B, crds int) []byte {
 	for i := range crds {
 		kind := fmt.Sprintf("Kind%d", i)
 		paths = append(paths, strings.NewReplacer(
-			"/apis/apps/",
-			"/apis/"+groupOf(i)+"/",
-			`"group":"apps"`,
-			`"group":"`+groupOf(i)+`"`,
-			"/deployments",
-			fmt.Sprintf("/kind%ds", i),
-			"io.k8s.api.apps.v1.DeploymentList",
-			kind,
-			"io.k8s.api.apps.v1.Deployment",
-			kind,
-			"Deployment",
-			kind,
-			"io.k8s.api.autoscaling.v1.Scale",
-			"Other",
-			"io.k8s.apimachinery.pkg.apis.meta.v1.Status",
-			"Other",
-			"io.k8s.apimachinery.pkg.apis.meta.v1.Patch",
-			"Other",
+			"/apis/apps/", "/apis/"+groupOf(i)+"/",
+			`"group":"apps"`, `"group":"`+groupOf(i)+`"`,
+			"/deployments", fmt.Sprintf("/kind%ds", i),
+			"io.k8s.api.apps.v1.DeploymentList", kind,
+			"io.k8s.api.apps.v1.Deployment", kind,
+			"Deployment", kind,
+			"io.k8s.api.autoscaling.v1.Scale", "Other",
+			"io.k8s.apimachinery.pkg.apis.meta.v1.Status", "Other",
+			"io.k8s.apimachinery.pkg.apis.meta.v1.Patch", "Other",
 		).Replace(strings.Join(model, ",")))
 		definitions = append(definitions,
 			fmt.Sprintf(`%q:%s,"x-kubernetes-group-version-kind":[{"group":%q,"kind":%[1]q,"version":"v1"}]}`,

@@ -34,10 +34,8 @@ func crowdedCluster(b *testing.B) *rest.Config {
 		documents, err := manifest.Read(filepath.Join(corpus, "crds"))
 		require.NoError(b, err)
 		for _, d := range documents {
-			if cluster.CreateObject(
-				b.Context(),
-				d.Object,
-			) == nil { // the server refuses one, which needs its package manager
+			// The server refuses one CRD, which needs its package manager.
+			if cluster.CreateObject(b.Context(), d.Object) == nil {
 				installed++
 			}
 		}

@@ -347,9 +347,8 @@ func histories() map[string]history {
 			kindOf(
 				"autoscaling/v2",
 				"HorizontalPodAutoscaler",
-				"spec: {"+target+", metrics: ["+metric(
-					"memory",
-				)+"], behavior: {scaleDown: {stabilizationWindowSeconds: 1}}}",
+				"spec: {"+target+", metrics: ["+metric("memory")+"], "+
+					"behavior: {scaleDown: {stabilizationWindowSeconds: 1}}}",
 			),
 		},
 		"role": varying(kindOf(rbac, "Role", "HOLE"), "rules: ["+rule+"]", "rules: []", "rules: null"),

@@ -45,10 +45,8 @@ func TestTheDoctorReadsFiftyThousandObjectsInLittleMemory(t *testing.T) {
 			lamp.SetName(fmt.Sprint("lamp-", i))
 			lamp.SetNamespace(s.namespace)
 			lamp.SetAnnotations(map[string]string{
-				"kubectl.kubernetes.io/last-applied-configuration": `{"apiVersion":"` + group + `/v1beta1","a":"` + strings.Repeat(
-					"a",
-					4000,
-				) + `"}`,
+				"kubectl.kubernetes.io/last-applied-configuration": `{"apiVersion":"` + group + `/v1beta1",` +
+					`"a":"` + strings.Repeat("a", 4000) + `"}`,
 			})
 			return cluster.CreateObject(t.Context(), lamp)
 		})

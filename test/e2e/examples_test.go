@@ -199,9 +199,8 @@ func (s site) asServiceAccount(t *testing.T, example, account string) *rest.Conf
 	require.NoError(t, err)
 	request := &authenticationv1.TokenRequest{}
 	request.Name = account
-	request, err = fluent.As[authenticationv1.TokenRequest](
-		s.Resource("sa").Namespace("default").Subresource("token"),
-	).Create(t.Context(), request)
+	tokens := fluent.As[authenticationv1.TokenRequest](s.Resource("sa").Namespace("default").Subresource("token"))
+	request, err = tokens.Create(t.Context(), request)
 	require.NoError(t, err)
 	config := s.cluster.Config(lab.Nobody)
 	config.BearerToken = request.Status.Token

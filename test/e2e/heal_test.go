@@ -158,9 +158,8 @@ func TestKubectlFailsAloneAndWorksUnderHeal(t *testing.T) {
 		})
 		t.Run("port-forward over "+protocol, func(t *testing.T) {
 			announced := followLines(t, over(kubectl.healed(t, "port-forward", "--address", "127.0.0.1", pod, ":80")))()
-			conn, err := new(
-				net.Dialer,
-			).DialContext(t.Context(), "tcp", regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(announced))
+			address := regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(announced)
+			conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", address)
 			require.NoError(t, err)
 			defer conn.Close()
 			require.NoError(t, conn.SetDeadline(time.Now().Add(patience)))

@@ -108,14 +108,9 @@ func TestEveryAddOnThatServesCanBeCalled(t *testing.T) {
 				assert.Equal(t, widget.Object, viaTree)
 			}
 		}
-		assert.Equal(t, "Widget", command[struct{ Kind string }](
-			t,
-			s.cluster.Config(lab.Admin),
-			0,
-			"get",
-			"widgets.noid.example.com",
-			"one",
-		).Kind)
+		args := []string{"get", "widgets.noid.example.com", "one"}
+		got := command[struct{ Kind string }](t, s.cluster.Config(lab.Admin), 0, args...)
+		assert.Equal(t, "Widget", got.Kind)
 	})
 }
 

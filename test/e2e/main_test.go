@@ -58,10 +58,8 @@ var (
 func TestMain(m *testing.M) {
 	ctrl.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())
-	if err := flag.Set(
-		"test.parallel",
-		"8",
-	); err != nil { // the tests mostly wait; the command line still overrules this
+	// The tests mostly wait. The command line still overrules this.
+	if err := flag.Set("test.parallel", "8"); err != nil {
 		panic(err)
 	}
 	var err error

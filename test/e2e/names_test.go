@@ -74,9 +74,8 @@ func TestAKindThatIsOffByDefaultIsExplained(t *testing.T) {
 
 func TestAGoTypeIsReadAtItsOwnVersion(t *testing.T) {
 	t.Parallel()
-	resource, err := fluent.As[autoscalingv1.HorizontalPodAutoscaler](
-		newSite(t, faulty(t, newest())).Resource("hpa"),
-	).Resolve(t.Context())
+	s := newSite(t, faulty(t, newest()))
+	resource, err := fluent.As[autoscalingv1.HorizontalPodAutoscaler](s.Resource("hpa")).Resolve(t.Context())
 	require.NoError(t, err)
 	assert.Equal(t, "v1", resource.Version)
 

@@ -244,7 +244,11 @@ func TestRulesAgreeWithTheServerAfterACRDIsTightened(t *testing.T) {
 	require.NoError(t, err)
 
 	tight := documents(t, strings.NewReplacer(
-		"duration('2h')", "duration('1m')", "maxLength: 8", "maxLength: 1", "maxLength: 16", "maxLength: 3", "self > 0.0", "self > 4.5", "[gas, wood", "[wood",
+		"duration('2h')", "duration('1m')",
+		"maxLength: 8", "maxLength: 1",
+		"maxLength: 16", "maxLength: 3",
+		"self > 0.0", "self > 4.5",
+		"[gas, wood", "[wood",
 	).Replace(text))[1]
 	_, err = apply.Apply(t.Context(), o.Client, []manifest.Document{tight}, apply.Options{})
 	require.NoError(t, err)

@@ -157,16 +157,8 @@ func compareDefinitions(t *testing.T, s site, cases []definitionCase) map[string
 	for _, c := range cases {
 		texts, input = append(texts, asJSONText(c.object)), append(input, manifest.Document{Object: c.object})
 	}
-	stdout, _ := program(
-		t,
-		"cmd/kubefluent",
-		s.cluster.Config(lab.Admin),
-		"validate",
-		"-o",
-		"json",
-		"-f",
-		savedManifest(t, texts...),
-	).Output()
+	args := []string{"validate", "-o", "json", "-f", savedManifest(t, texts...)}
+	stdout, _ := program(t, "cmd/kubefluent", s.cluster.Config(lab.Admin), args...).Output()
 	var byCommand struct{ Results []manifest.Result }
 	require.NoError(t, json.Unmarshal(stdout, &byCommand))
 	require.Len(t, byCommand.Results, len(cases))

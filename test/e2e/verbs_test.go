@@ -127,9 +127,8 @@ func TestModifyLosesNoUpdateAndNoField(t *testing.T) {
 		var writers sync.WaitGroup
 		for range 8 {
 			writers.Go(func() {
-				_, err := fluent.As[counter](
-					maps,
-				).Modify(t.Context(), "a", func(c *counter) error { c.Data.Count++; return nil })
+				increment := func(c *counter) error { c.Data.Count++; return nil }
+				_, err := fluent.As[counter](maps).Modify(t.Context(), "a", increment)
 				assert.NoError(t, err)
 			})
 		}
@@ -147,9 +146,8 @@ func TestSubresourcesAndWaiting(t *testing.T) {
 		ctx, deployments := t.Context(), s.in("deploy")
 		_, err := deployments.Create(ctx, object(t, deployment))
 		require.NoError(t, err)
-		_, err = fluent.As[autoscalingv1.Scale](
-			deployments.Subresource("scale"),
-		).Modify(ctx, "web", func(scale *autoscalingv1.Scale) error {
+		scales := fluent.As[autoscalingv1.Scale](deployments.Subresource("scale"))
+		_, err = scales.Modify(ctx, "web", func(scale *autoscalingv1.Scale) error {
 			scale.Spec.Replicas = 3
 			return nil
 		})

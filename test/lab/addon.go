@@ -112,10 +112,8 @@ func (a addOn) routes(name string) map[string]string {
 	}
 	const widget = `{"apiVersion":"@GROUP/v1alpha1","kind":"Widget","metadata":{"name":"one","namespace":"default"},"size":1}`
 	routes := map[string]string{
-		"@ROOT": `{"kind":"APIResourceList","apiVersion":"v1","groupVersion":"@GROUP/v1alpha1","resources":[` + cmp.Or(
-			a.resources,
-			widgets,
-		) + `]}`,
+		"@ROOT": `{"kind":"APIResourceList","apiVersion":"v1","groupVersion":"@GROUP/v1alpha1","resources":[` +
+			cmp.Or(a.resources, widgets) + `]}`,
 		"@ROOT/namespaces/default/widgets":     `{"apiVersion":"@GROUP/v1alpha1","kind":"WidgetList","metadata":{},"items":[` + widget + `]}`,
 		"@ROOT/namespaces/default/widgets/one": widget,
 		"/openapi/v2": cmp.Or(a.v2, `{"swagger":"2.0","info":{"title":"add-on","version":"v1alpha1"},"paths":{
@@ -129,12 +127,9 @@ func (a addOn) routes(name string) map[string]string {
 		routes["/openapi/v3@ROOT"] = a.v3
 	}
 	fill := strings.NewReplacer(
-		"@ROOT",
-		"/apis/"+name+".example.com/v1alpha1",
-		"@GROUP",
-		name+".example.com",
-		"@MODEL",
-		"com.example."+name+".v1alpha1.Widget",
+		"@ROOT", "/apis/"+name+".example.com/v1alpha1",
+		"@GROUP", name+".example.com",
+		"@MODEL", "com.example."+name+".v1alpha1.Widget",
 	)
 	filled := map[string]string{}
 	for path, body := range routes {

@@ -67,11 +67,8 @@ spec:
 		}
 		// With a bundle that it cannot parse, a server may refuse even the storage version.
 		return !withObject || fault == "badca" || fault == "blankca" ||
-			c.Create(
-				ctx,
-				`{apiVersion: %s/v1, kind: Gadget, metadata: {name: one, namespace: default}, size: 3}`,
-				group,
-			) == nil
+			c.Create(ctx, `{apiVersion: %s/v1, kind: Gadget, metadata: {name: one, namespace: default}, size: 3}`,
+				group) == nil
 	})
 }
 

@@ -117,9 +117,8 @@ func (a *Admission) podsBehind(ctx context.Context, w *webhook) knownLabels {
 	ctx, cancel := transport.WithDeadline(ctx, a.patience)
 	defer cancel()
 	ref := w.Backend.Service
-	s, err := fluent.As[service](
-		a.Client.Resource("services.v1.").Namespace(ref.Namespace),
-	).Get(ctx, ref.Name, exam.Quiet())
+	services := fluent.As[service](a.Client.Resource("services.v1.").Namespace(ref.Namespace))
+	s, err := services.Get(ctx, ref.Name, exam.Quiet())
 	if err != nil || len(s.Spec.Selector) == 0 {
 		return knownLabels{}
 	}

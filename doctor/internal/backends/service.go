@@ -46,9 +46,8 @@ func InspectService(ctx context.Context, e *exam.Exam, b *backend.Backend) diag.
 	}
 	ctx, cancel := transport.WithDeadline(ctx, e.Timeout)
 	defer cancel()
-	found, err := fluent.As[service](
-		e.Client.Resource("services.v1.").Namespace(b.Service.Namespace),
-	).Get(ctx, b.Service.Name, exam.Quiet())
+	services := fluent.As[service](e.Client.Resource("services.v1.").Namespace(b.Service.Namespace))
+	found, err := services.Get(ctx, b.Service.Name, exam.Quiet())
 	switch {
 	case apierrors.IsNotFound(err):
 		return diag.Warnings{b.Finding(diag.ServiceMissing, exam.Evidence(err))}
@@ -75,9 +74,8 @@ func InspectService(ctx context.Context, e *exam.Exam, b *backend.Backend) diag.
 
 // hasReadyEndpoint reads both Endpoints and EndpointSlices, because the cluster's release decides which are maintained.
 func hasReadyEndpoint(ctx context.Context, e *exam.Exam, b *backend.Backend) (bool, error) {
-	old, oldErr := fluent.As[endpoints](
-		e.Client.Resource("endpoints.v1.").Namespace(b.Service.Namespace),
-	).Get(ctx, b.Service.Name, exam.Quiet())
+	oldAPI := fluent.As[endpoints](e.Client.Resource("endpoints.v1.").Namespace(b.Service.Namespace))
+	old, oldErr := oldAPI.Get(ctx, b.Service.Name, exam.Quiet())
 	if oldErr == nil {
 		for _, subset := range old.Subsets {
 			if len(subset.Addresses) > 0 {
