@@ -136,8 +136,12 @@ func checkLoadSurvives(t *testing.T, server *fluenttest.Server, cache, path, fau
 	t.Helper()
 	config := server.Config()
 	config.BearerToken = testkit.Token
-	cluster, err := discovery.Load(t.Context(), config, discovery.WithGroupTimeout(2*time.Second),
-		discovery.WithClusterTimeout(2*time.Second), discovery.WithCache(cache, 0))
+	timeout := time.Minute // for a busy machine
+	if fault == "hang" || fault == "trickle" {
+		timeout = 2 * time.Second // only a timeout ends these
+	}
+	cluster, err := discovery.Load(t.Context(), config, discovery.WithGroupTimeout(timeout),
+		discovery.WithClusterTimeout(timeout), discovery.WithCache(cache, 0))
 	if !assert.NoError(t, err, fault) {
 		return
 	}
