@@ -53,7 +53,11 @@ func isDropped(err error) bool {
 // fetch gets a document, with a second attempt where that can change the outcome.
 // The status of the result is 200, or 304 if the document still has the given ETag.
 func (h *healer) fetch(d document, etag string) (*received, error) {
-	sent, err := h.send(d, etag)
+	timeouts := h.groupTimeouts()
+	if d.isV2() {
+		timeouts = h.clusterTimeouts()
+	}
+	sent, err := h.send(d, etag, timeouts)
 	failed, isStatus := errors.AsType[*statusError](err)
 	switch {
 	case err == nil:
@@ -65,7 +69,7 @@ func (h *healer) fetch(d document, etag string) (*received, error) {
 	default:
 		return nil, err
 	}
-	return h.send(d, etag)
+	return h.send(d, etag, timeouts)
 }
 
 // waitedToRetry waits as a Retry-After header asks, and reports whether it did. It waits only for a short time, and
@@ -83,11 +87,11 @@ func (h *healer) groupTimeouts() transport.Timeouts {
 	return transport.ForDescription(h.options.GroupTimeout, transport.GroupSilence)
 }
 
-func (h *healer) send(d document, etag string) (*received, error) {
-	timeouts := h.groupTimeouts()
-	if d.isV2() {
-		timeouts = transport.ForDescription(h.options.ClusterTimeout, transport.ClusterSilence)
-	}
+func (h *healer) clusterTimeouts() transport.Timeouts {
+	return transport.ForDescription(h.options.ClusterTimeout, transport.ClusterSilence)
+}
+
+func (h *healer) send(d document, etag string, timeouts transport.Timeouts) (*received, error) {
 	var connecting atomic.Bool
 	request := d.client.Clone(httptrace.WithClientTrace(d.context(), &httptrace.ClientTrace{
 		GetConn: func(string) { connecting.Store(true) },

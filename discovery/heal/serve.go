@@ -16,6 +16,9 @@ const emptyV3 = `{"openapi":"3.0.0","info":{"title":"unavailable","version":"unk
 // serveDocument responds with the server's document, a repair of it, a stand-in, or the server's failure.
 func (h *healer) serveDocument(d document) (*http.Response, error) {
 	response, err := h.serveFromServer(d)
+	if !d.isV2() && errors.As(err, new(*transport.TimeoutError)) {
+		response, err = h.serveAfterStall(d, err)
+	}
 	if err == nil {
 		return response, nil
 	}

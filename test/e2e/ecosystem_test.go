@@ -31,8 +31,8 @@ func clientGoModels(config *rest.Config) (proto.Models, error) {
 	return proto.NewOpenAPIData(document)
 }
 
+// This test is not parallel, because each other test that asks for the hanging add-on stalls all of /openapi/v3.
 func TestHealingRescuesUnmodifiedClientGo(t *testing.T) {
-	t.Parallel()
 	plain := faulty(t, newest()).Config(lab.Admin)
 	healed := rest.CopyConfig(plain)
 	healed.Wrap(heal.Transport(heal.Options{}))

@@ -151,3 +151,25 @@ func TestARecentManagerSyncsOnAnOldServerUnderHeal(t *testing.T) {
 	require.ErrorContains(t, readThroughCache(s.cluster.Config(lab.Admin), 2*time.Second), "Informer to sync")
 	require.NoError(t, readThroughCache(withHeal(s.cluster.Config(lab.Admin)), patience))
 }
+
+func TestHealWaitsForADocumentThatAHangingAddOnStalls(t *testing.T) {
+	t.Parallel()
+	cluster := private(t, newest())
+	_, err := cluster.Install(t.Context(), "hang")
+	require.NoError(t, err)
+
+	otherClient, giveUp := context.WithTimeout(t.Context(), 10*time.Second)
+	defer giveUp()
+	go func() { _, _ = cluster.Get(otherClient, "/openapi/v3/apis/hang.example.com/v1alpha1") }()
+	require.Eventually(t, func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_, err := cluster.Get(ctx, "/openapi/v3")
+		return err != nil
+	}, patience, tick, "the other client's request stalls all of /openapi/v3")
+
+	config := cluster.Config(lab.Admin)
+	config.Wrap(heal.Transport(heal.Options{}))
+	body, _ := downloadDocument(t, config, "/openapi/v3/apis/apps/v1", "application/json")
+	assert.Contains(t, string(body), "io.k8s.api.apps.v1.Deployment")
+}
